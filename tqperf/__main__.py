@@ -1,0 +1,3 @@
+from tqperf.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Everything that touches Ray and TransferQueue: cluster, backends, clients, payloads and preflight."""

@@ -1,0 +1,1 @@
+"""One module per command. Heavy imports happen only when a command runs."""

@@ -1,0 +1,45 @@
+"""Options and output that the commands share."""
+
+import json
+import math
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from tqperf.redaction import redact_text
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Results = Annotated[
+    str | None,
+    Parameter(help="The store: a folder, `s3://…` or `gs://…`. Default: `TQPERF_RESULTS`, else `./results`."),
+]
+Format = Annotated[Literal["text", "json"], Parameter(help="`json` prints one document on stdout, all else on stderr.")]
+
+
+def console(stderr: bool = False) -> "Console":
+    """A console that never reads users' text as markup."""
+    from rich.console import Console
+
+    stream = sys.stderr if stderr else sys.stdout
+    return Console(file=stream, markup=False, emoji=False, highlight=False, width=None if stream.isatty() else 140)
+
+
+def print_json(document: Mapping[str, Any]) -> None:
+    print(json.dumps(_finite(document), indent=2, default=str), flush=True)
+
+
+def warn(message: str) -> None:
+    print(f"warning: {redact_text(message)}", file=sys.stderr)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or Infinity; they become null."""
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

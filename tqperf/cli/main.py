@@ -1,0 +1,68 @@
+"""The `tqperf` command."""
+
+import sys
+from collections.abc import Sequence
+from itertools import pairwise, takewhile
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError
+
+from tqperf import __version__
+from tqperf.cli.common import print_json
+from tqperf.errors import InputError, TqperfError
+from tqperf.redaction import redact_text
+
+# Each command is the function `command` of its module, which is imported only when it is called.
+COMMANDS = {
+    "run": ("run", "Measure a suite, store the results and report them."),
+    "report": ("report", "Render a stored run again."),
+    "runs": ("runs", "List the stored runs."),
+    "doctor": ("doctor", "Say what this host or cluster can run, and how to mend the rest."),
+    "serve": ("serve", "Serve the Prefect deployments and their schedules."),
+    "compare": ("compare", "Say whether B is slower than A, and in which stage."),
+    "check": ("check", "Find regressions in the stored history or in any series."),
+    "accept": ("accept", "Take a new level as normal."),
+    "exclude": ("exclude", "Leave a bad run out of the history."),
+    "bisect": ("bisect", "Find the first slow commit and its stage."),
+    "import": ("import_", "Bring old CSV files and logs into the store."),
+    "replay": ("replay", "Drive TransferQueue with a load trace."),
+    "profile": ("profile", "Record the TransferQueue calls of any program."),
+    "export": ("export", "Write a profile or a run's spans as Chrome trace JSON."),
+    "analyze": ("analyze", "Analyse I/O traces layer by layer."),
+    "serving": ("serving", "Read LLM serving sweeps."),
+}
+
+
+def build_app() -> App:
+    app = App(
+        name="tqperf",
+        help="Where the time of a TransferQueue PUT or GET goes, and which commit made it slower.",
+        version=__version__,
+        result_action="return_value",
+    )
+    for position, (name, (module, summary)) in enumerate(COMMANDS.items()):
+        app.command(f"tqperf.cli.{module}:command", name=name, help=summary, sort_key=position)
+    return app
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status."""
+    try:
+        return int(build_app()(list(arguments), exit_on_error=False, print_error=False) or 0)
+    except CycloptsError as error:
+        return _fail(InputError(str(error)), arguments)
+    except TqperfError as error:
+        return _fail(error, arguments)
+
+
+def _fail(error: TqperfError, arguments: Sequence[str]) -> int:
+    message = redact_text(str(error))
+    print(f"error: {message}", file=sys.stderr)
+    own = list(takewhile(lambda word: word != "--", arguments))
+    if "--format=json" in own or ("--format", "json") in pairwise(own):
+        print_json({"status": "failed", "errors": [message], "warnings": []})
+    return error.exit_status
+
+
+def main() -> NoReturn:
+    sys.exit(invoke(sys.argv[1:]))

@@ -1,0 +1,37 @@
+"""Expected failures. Each becomes one message and an exit status, never a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TqperfError(Exception):
+    """Base of every expected failure."""
+
+    exit_status = 2
+
+
+class InputError(TqperfError):
+    """Bad usage, a bad setting or an unreadable file."""
+
+
+class PreflightError(TqperfError):
+    """This host or cluster cannot run what was asked for."""
+
+
+class StoreError(TqperfError):
+    """The result store cannot be opened, read or written."""
+
+
+class MeasurementError(TqperfError):
+    """A measurement started and did not give a true result."""
+
+    exit_status = 3
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name nearest to a mistyped one, or else lists the choices."""
+    by_lower = {choice.lower(): choice for choice in valid}
+    nearest = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.5)
+    if nearest:
+        return f"Did you mean '{by_lower[nearest[0]]}'?"
+    return f"Choose from: {', '.join(by_lower.values())}." if by_lower else "There are none to choose from."

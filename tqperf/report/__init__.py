@@ -1,0 +1,1 @@
+"""Renderers. They draw computed results and compute nothing."""

@@ -1,0 +1,1 @@
+"""The Arrow schemas and the store."""

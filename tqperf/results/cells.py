@@ -1,0 +1,69 @@
+"""Iterations to cells."""
+
+import dataclasses
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from tqperf.results.rows import Cell, Iteration, Subject
+from tqperf.stages import in_order
+from tqperf.stats.summary import mean_parts, middle_half, middle_mean, variation
+from tqperf.units import gbit_per_s
+
+Key = TypeVar("Key")
+
+
+def summarise(iterations: Iterable[Iteration]) -> list[Cell]:
+    """One cell per variant, scale, payload and operation, in order of first appearance. Warm-up is left out."""
+    measured = [row for row in iterations if not row.warmup and row.verified is not False]
+    return [_cell(rows) for rows in _grouped(measured, lambda row: row.key).values()]
+
+
+def _cell(rows: Sequence[Iteration]) -> Cell:
+    first = rows[0]
+    totals = [row.total_s for row in rows]
+    middle = [rows[index] for index in middle_half(totals)]
+    total_s = middle_mean(totals)
+    moves_payload = first.op in ("put", "get")
+    clients = _grouped(rows, lambda row: row.client)
+    windows = [row.window_s for row in clients[first.client] if row.window_s]
+    several = len(clients) > 1
+    batches = [row.batches for row in rows if row.batches is not None]
+    link_bytes = [row.link_bytes for row in rows if row.link_bytes is not None]
+    round_bytes = sum(own[0].bytes for own in clients.values())
+    return Cell(
+        **{column.name: getattr(first, column.name) for column in dataclasses.fields(Subject)},
+        n=len(rows),
+        total_s=total_s,
+        median_s=statistics.median(totals),
+        gbit_per_s=gbit_per_s(first.bytes, total_s) if moves_payload else None,
+        aggregate_gbit_per_s=gbit_per_s(round_bytes, middle_mean(windows)) if moves_payload and windows else None,
+        client_s=[middle_mean([row.total_s for row in clients[index]]) for index in sorted(clients)] if several else [],
+        stages_s=_ordered(mean_parts([row.stages_s for row in middle])),
+        busy_s=_ordered(mean_parts([row.busy_s for row in middle])),
+        totals_s=[[row.total_s for row in own] for own in _grouped(rows, lambda row: row.round).values()],
+        variation=variation(totals),
+        batches=statistics.median_low(batches) if batches else None,
+        retried=sum(bool(row.retries) for row in rows),
+        cpu_s=_mean(row.cpu_s for row in middle),
+        page_faults=_mean(row.minor_faults + (row.major_faults or 0) for row in middle if row.minor_faults is not None),
+        peak_rss_bytes=max((row.peak_rss_bytes for row in rows if row.peak_rss_bytes is not None), default=None),
+        link_bytes=statistics.median_low(link_bytes) if link_bytes else None,
+    )
+
+
+def _grouped(rows: Iterable[Iteration], key: Callable[[Iteration], Key]) -> dict[Key, list[Iteration]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups
+
+
+def _ordered(stages: dict[str, float]) -> dict[str, float]:
+    return {name: stages[name] for name in in_order(stages)}
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.fmean(known) if known else None

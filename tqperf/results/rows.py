@@ -1,0 +1,123 @@
+"""The rows that a measuring run stores. None means "not measured" and is never shown as zero."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from tqperf.results.schema import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """What was measured, as it was observed. Iterations and cells both carry it."""
+
+    variant: str
+    scale: str
+    payload: str
+    op: str
+    bytes: int  # one client's payload; list and clear carry it too, though they do not move it
+    samples: int | None = None
+    fields: int | None = None
+    length: int | None = None
+    writers: int = 1
+    readers: int = 1
+    backend: str | None = None
+    transport: str | None = None  # tcp, rdma, zmq, shm or ray
+    gdr: bool | None = None
+    device: str | None = None
+    fallback: str | None = None  # how what ran differs from what was asked for, in words
+    nodes: dict[str, str] = field(default_factory=dict)  # process (writer, reader, controller…) to node address
+    tq_version: str | None = None
+    tq_commit: str | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        return self.variant, self.scale, self.payload, self.op
+
+    @property
+    def placement(self) -> str | None:
+        """Whether the clients shared a node."""
+        used = {node for process, node in self.nodes.items() if process.startswith(("writer", "reader"))}
+        return None if not used else "one node" if len(used) == 1 else f"{len(used)} nodes"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Iteration(Subject):
+    """One call by one client."""
+
+    round: int  # from 0
+    iteration: int  # from 0 within a round, warm-up included
+    warmup: bool = False
+    client: int = 0
+    started_at: datetime | None = None
+    total_s: float
+    window_s: float | None = None  # with several clients: from their common start to the last one's end
+    stages_s: dict[str, float] = field(default_factory=dict)  # adds up to total_s; empty without probes
+    busy_s: dict[str, float] = field(default_factory=dict)  # each stage's own time, summed over threads and tasks
+    batches: int | None = None
+    retries: int | None = None
+    verified: bool | None = None
+    cpu_s: float | None = None
+    minor_faults: int | None = None
+    major_faults: int | None = None
+    rss_bytes: int | None = None
+    peak_rss_bytes: int | None = None
+    link_bytes: int | None = None  # sent and received by the client's node, loopback left out
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell(Subject):
+    """The measured iterations of one variant, scale, payload and operation."""
+
+    n: int
+    total_s: float  # total_s, stages_s and busy_s are means over the middle half, ranked by total
+    median_s: float
+    gbit_per_s: float | None = None  # one client's rate; PUT and GET only
+    aggregate_gbit_per_s: float | None = None  # all clients together, when there are several
+    client_s: list[float] = field(default_factory=list)  # each client's own total_s, when there are several
+    stages_s: dict[str, float] = field(default_factory=dict)
+    busy_s: dict[str, float] = field(default_factory=dict)
+    totals_s: list[list[float]] = field(default_factory=list)  # every measured total, one list a round
+    variation: float | None = None  # sample deviation of the totals over their mean
+    batches: int | None = None
+    retried: int = 0  # iterations with hidden retries
+    cpu_s: float | None = None
+    page_faults: float | None = None
+    peak_rss_bytes: int | None = None
+    link_bytes: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpanRow:
+    """One probed call. Times count from the start of its operation, which is the span without a parent."""
+
+    variant: str
+    scale: str
+    payload: str
+    op: str
+    round: int
+    iteration: int
+    client: int
+    span_id: int
+    parent_id: int | None
+    name: str
+    stage: str
+    thread: int
+    start_s: float
+    end_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ceiling:
+    """The best rate that the hardware gave a plain copy in the same run."""
+
+    kind: str  # memcpy, tcp, d2h or h2d
+    bytes: int
+    gbit_per_s: float
+    source: str
+    target: str
+
+
+ITERATIONS = Table("iterations", Iteration)
+CELLS = Table("cells", Cell)
+SPANS = Table("spans", SpanRow)
+CEILINGS = Table("ceilings", Ceiling)

@@ -1,0 +1,67 @@
+"""A run as it is stored: the manifest written first, the outcome written last, and the tables between."""
+
+import re
+import secrets
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from tqperf import __version__
+from tqperf.results.cells import summarise
+from tqperf.results.rows import Ceiling, Cell, Iteration
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    run_id: str
+    kind: str  # breakdown, bisect, import, replay or serving
+    name: str  # of the suite, trace or file
+    started_at: datetime
+    suite: dict[str, Any] = field(default_factory=dict)  # the resolved settings
+    environment: dict[str, Any] = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION
+    tqperf_version: str = __version__
+
+    @classmethod
+    def new(cls, kind: str, name: str, suite: dict[str, Any], environment: dict[str, Any]) -> "Manifest":
+        """A manifest that starts now, under a new id that is safe as a folder name."""
+        now = datetime.now(UTC)
+        slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-") or kind
+        run_id = f"{now:%Y%m%d-%H%M%S}-{slug}-{secrets.token_hex(2)}"
+        return cls(run_id=run_id, kind=kind, name=name, started_at=now, suite=suite, environment=environment)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    status: str  # ok, partial or failed
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    finished_at: datetime | None = None
+
+
+UNFINISHED = Outcome(status="partial", errors=["The run has no status file: it is still running, or it was killed."])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    manifest: Manifest
+    outcome: Outcome
+    iterations: list[Iteration] = field(default_factory=list)
+    ceilings: list[Ceiling] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)  # full paths or URIs
+
+    @property
+    def run_id(self) -> str:
+        return self.manifest.run_id
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        return summarise(self.iterations)
+
+    @property
+    def variants(self) -> list[str]:
+        """The variants that have results, in the order in which they first ran."""
+        return list(dict.fromkeys(cell.variant for cell in self.cells))

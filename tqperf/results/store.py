@@ -1,0 +1,125 @@
+"""The result store: one folder per run."""
+
+import dataclasses
+import json
+import os
+import secrets
+from collections.abc import Collection
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tqperf.errors import InputError, StoreError, suggest
+from tqperf.results.location import Location
+from tqperf.results.rows import CEILINGS, ITERATIONS
+from tqperf.results.run import FORMAT_VERSION, UNFINISHED, Manifest, Outcome, Run
+from tqperf.results.schema import Row, Table
+from tqperf.results.writer import RunWriter
+
+
+class Store:
+    """`uri` is a folder, `s3://…` or `gs://…`; by default `TQPERF_RESULTS`, else `./results`."""
+
+    def __init__(self, uri: str | os.PathLike[str] | None = None) -> None:
+        self.location = Location(uri)
+
+    def check_writable(self) -> None:
+        name = f".write-check-{secrets.token_hex(4)}"
+        self.location.write(name, b"tqperf")
+        self.location.delete(name)
+
+    def begin(self, manifest: Manifest) -> RunWriter:
+        return RunWriter(self.location, manifest)
+
+    def run_ids(self) -> list[str]:
+        """Every run, oldest first."""
+        return self.location.folders("runs")
+
+    def resolve(self, name: str | None = None, kinds: Collection[str] | None = None) -> str:
+        """The id that `name` means: a whole id, a unique part of one, `latest` (the default) or `latest~N`.
+
+        `kinds` limits which runs `latest` counts.
+        """
+        ids = self.run_ids()
+        name = name or "latest"
+        if name in ids:
+            return name
+        head, _, back = name.partition("~")
+        if head == "latest" and (not back or back.isdecimal()):
+            newest_first = (run_id for run_id in reversed(ids) if kinds is None or self.manifest(run_id).kind in kinds)
+            found = next(islice(newest_first, int(back or 0), None), None)
+            if found is None:
+                raise InputError(f"The store {self.location.label} has no run '{name}'. `tqperf run` makes one.")
+            return found
+        matches = [run_id for run_id in ids if name in run_id]
+        if len(matches) > 1:
+            raise InputError(
+                f"'{name}' matches {len(matches)} runs, the latest being {matches[-1]}. Give more of the id."
+            )
+        if not matches:
+            raise InputError(f"The store {self.location.label} has no run '{name}'. {suggest(name, ids[-10:])}")
+        return matches[0]
+
+    def manifest(self, run_id: str) -> Manifest:
+        document = self._document(run_id, "manifest.json")
+        if document is None:
+            raise StoreError(f"Run {run_id} has no manifest.json.")
+        version = document.get("format_version")
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise StoreError(
+                f"Run {run_id} has store format {version}; this tqperf reads up to {FORMAT_VERSION}. Upgrade tqperf."
+            )
+        return _build(Manifest, document, "started_at", run_id)
+
+    def outcome(self, run_id: str) -> Outcome:
+        document = self._document(run_id, "status.json")
+        return UNFINISHED if document is None else _build(Outcome, document, "finished_at", run_id)
+
+    def read(self, run_id: str, name: str) -> bytes | None:
+        """A file of a run, or None."""
+        return self.location.read(f"runs/{run_id}/{name}")
+
+    def arrow_parts(self, run_id: str, table: Table[Row], columns: Collection[str] | None = None) -> list[Any]:
+        """Each stored part of a table as an Arrow table, in the order of writing."""
+        parts = []
+        for part in self.location.files(f"runs/{run_id}/{table.name}"):
+            try:
+                stored = pq.ParquetFile(pa.BufferReader(self.read(run_id, f"{table.name}/{part}") or b""))
+                parts.append(stored.read(columns, use_threads=False))
+            except (OSError, pa.ArrowException) as error:
+                raise StoreError(f"Run {run_id} has a damaged {table.name}/{part}: {error}") from error
+        return parts
+
+    def rows(self, run_id: str, table: Table[Row]) -> list[Row]:
+        return [row for part in self.arrow_parts(run_id, table) for row in table.from_arrow(part)]
+
+    def load(self, name: str | None = None, kinds: Collection[str] | None = None) -> Run:
+        """A whole run; `name` and `kinds` are as for `resolve`."""
+        run_id = self.resolve(name, kinds)
+        files = [file for file in self.location.files(f"runs/{run_id}") if "/" not in file]
+        return Run(
+            manifest=self.manifest(run_id),
+            outcome=self.outcome(run_id),
+            iterations=self.rows(run_id, ITERATIONS),
+            ceilings=self.rows(run_id, CEILINGS),
+            files=[self.location.address(f"runs/{run_id}/{file}") for file in files],
+        )
+
+    def _document(self, run_id: str, name: str) -> dict[str, Any] | None:
+        data = self.read(run_id, name)
+        try:
+            return None if data is None else dict(json.loads(data))
+        except (TypeError, ValueError) as error:
+            raise StoreError(f"Run {run_id} has a damaged {name}: {error}") from error
+
+
+def _build(kind: type[Row], document: dict[str, Any], time_key: str, run_id: str) -> Row:
+    known = {column.name for column in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    values = {key: value for key, value in document.items() if key in known}
+    try:
+        return kind(**values | {time_key: datetime.fromisoformat(values[time_key])})
+    except (KeyError, TypeError, ValueError) as error:
+        raise StoreError(f"Run {run_id} has a damaged {kind.__name__.lower()}: {error}") from error

@@ -1,0 +1,1 @@
+"""The typed suite schema and the shipped suites."""
