@@ -1,0 +1,43 @@
+"""Keeps users' text as text in terminals, Markdown and spreadsheets."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# The last two alternatives would make a bare address a link, and a line's start a list.
+_MARKUP = re.compile(r"[\\`*_\[\]<>|~&#!$]|:(?=//)|^[-+=]")
+_FORMULA_START = ("=", "+", "-", "@")
+
+
+def printable(text: object) -> str:
+    """`text` without the control characters that a terminal would obey. Line breaks and tabs stay."""
+    return _CONTROL.sub("\ufffd", str(text).replace("\r\n", "\n"))
+
+
+def one_line(text: object) -> str:
+    return printable(" ".join(str(text).split()))
+
+
+def markdown_text(text: object) -> str:
+    """`text` on one line, safe in a Markdown paragraph, heading, list item or table cell."""
+    return _MARKUP.sub(lambda found: f"\\{found[0]}", one_line(text))
+
+
+def markdown_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    """A table whose cells are all escaped."""
+    lines = [map(markdown_text, header), ["---"] * len(header), *(map(markdown_text, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def csv_bytes(header: Sequence[object], rows: Iterable[Sequence[object]]) -> bytes:
+    """UTF-8 CSV in which no text cell reads as a formula. Numbers stay numbers and None is an empty cell."""
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows(map(_inert, row) for row in (header, *rows))
+    return buffer.getvalue().encode(errors="replace")
+
+
+def _inert(cell: object) -> object:
+    risky = isinstance(cell, str) and (cell.startswith(("\t", "\r")) or cell.lstrip().startswith(_FORMULA_START))
+    return f"'{cell}" if risky else cell
