@@ -1,0 +1,1 @@
+"""What the numbers mean: comparisons, growth, ceilings and changes in the history."""

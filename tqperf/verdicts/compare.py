@@ -1,0 +1,164 @@
+"""Is B slower than A, and in which stage."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tqperf.results.rows import Cell
+from tqperf.stages import in_order
+from tqperf.stats.ratio import Estimate, estimate_ratio, joint_confidence, judge, rounds_to_settle
+from tqperf.units import format_bytes
+
+TOLERANCE = 0.05
+ONE_ROUND = (
+    "With one round a side, an interval covers only that start of the processes, and two starts of the same code "
+    "can differ by more. Measure with rounds=5 before you rely on a verdict."
+)
+_OBSERVED = {
+    "backend": "backend",
+    "transport": "transport",
+    "gdr": "GDR",
+    "device": "device",
+    "placement": "placement",
+    "fallback": "fallback",
+    "tq_version": "TransferQueue version",
+    "tq_commit": "TransferQueue commit",
+    "samples": "samples",
+    "fields": "fields",
+    "length": "length",
+    "writers": "writers",
+    "readers": "readers",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """One operation at one scale and payload, on both sides."""
+
+    a: Cell
+    b: Cell
+    ratio: float  # B's time over A's
+    interval: tuple[float, float] | None
+    confidence: float
+    verdict: str  # faster, slower, same or inconclusive
+    stage: str | None  # the largest change; None unless both sides have stages
+    stage_deltas_s: dict[str, float]  # B less A; they add up to the difference of the totals
+    rounds: tuple[int, int]
+    rounds_needed: int | None  # a side, to settle an inconclusive verdict; None if settled or out of reach
+
+    @property
+    def scale(self) -> str:
+        return self.a.scale
+
+    @property
+    def payload(self) -> str:
+        return self.a.payload
+
+    @property
+    def op(self) -> str:
+        return self.a.op
+
+    @property
+    def one_round(self) -> bool:
+        return max(self.rounds) == 1
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Something other than the time that differs between two sides."""
+
+    name: str
+    a: str
+    b: str
+
+
+def compare_cells(a: Sequence[Cell], b: Sequence[Cell], tolerance: float = TOLERANCE) -> list[Comparison]:
+    """Compare the cells of two variants that have the same scale, payload, operation and size, in A's order."""
+    pairs = [(left, right) for left, right in _namesakes(a, b) if left.bytes == right.bytes]
+    estimates = [estimate_ratio(_rounds(left), _rounds(right)) for left, right in pairs]
+    confidence = joint_confidence(estimates)
+    return [
+        _comparison(*pair, estimate, confidence, tolerance) for pair, estimate in zip(pairs, estimates, strict=True)
+    ]
+
+
+def left_out(a: Sequence[Cell], b: Sequence[Cell], names: tuple[str, str]) -> list[str]:
+    """Why `compare_cells` passes over some cells, in words."""
+    pairs = _namesakes(a, b)
+    reasons = [
+        f"{left.scale} ({left.payload}) is not compared, because the payload sizes differ: {_size(left)} in "
+        f"{names[0]} and {_size(right)} in {names[1]}."
+        for left, right in pairs
+        if left.bytes != right.bytes
+    ]
+    paired = {left.key[1:] for left, _ in pairs}
+    for name, cells in zip(names, (a, b), strict=True):
+        alone: dict[str, list[str]] = {}
+        for cell in cells:
+            if cell.key[1:] not in paired:
+                alone.setdefault(f"{cell.scale} ({cell.payload})", []).append(cell.op)
+        reasons += [f"Only {name} has {', '.join(ops)} at {where}." for where, ops in alone.items()]
+    return list(dict.fromkeys(reasons))
+
+
+def observed_differences(comparisons: Sequence[Comparison]) -> list[Difference]:
+    """What the compared cells saw differently. What only one side recorded is no known difference."""
+    found = [
+        Difference(label, _spelled(left), _spelled(right))
+        for comparison in comparisons
+        for column, label in _OBSERVED.items()
+        for left, right in [(getattr(comparison.a, column), getattr(comparison.b, column))]
+        if left != right and (column == "fallback" or None not in (left, right))
+    ]
+    return list(dict.fromkeys(found))
+
+
+def stage_deltas(before: dict[str, float], after: dict[str, float]) -> dict[str, float]:
+    """After less before. Each side's stages add up to its total, so a stage that one side lacks took no time there."""
+    if not before or not after:
+        return {}
+    return {name: after.get(name, 0.0) - before.get(name, 0.0) for name in in_order([*before, *after])}
+
+
+def leading_stage(deltas: dict[str, float], direction: float) -> str | None:
+    """The stage that moved most the way that the total did."""
+    return max(deltas, key=lambda name: deltas[name] * math.copysign(1, direction), default=None)
+
+
+def _comparison(a: Cell, b: Cell, estimate: Estimate, confidence: float, tolerance: float) -> Comparison:
+    verdict = judge(estimate, confidence, tolerance)
+    deltas = stage_deltas(a.stages_s, b.stages_s)
+    changed = verdict in ("slower", "faster")
+    return Comparison(
+        a=a,
+        b=b,
+        ratio=estimate.ratio,
+        interval=estimate.interval(confidence),
+        confidence=confidence,
+        verdict=verdict,
+        stage=leading_stage(deltas if changed else _sizes(deltas), estimate.ratio - 1 if changed else 1),
+        stage_deltas_s=deltas,
+        rounds=estimate.rounds,
+        rounds_needed=rounds_to_settle(estimate, confidence, tolerance) if verdict == "inconclusive" else None,
+    )
+
+
+def _sizes(deltas: dict[str, float]) -> dict[str, float]:
+    return {name: abs(delta) for name, delta in deltas.items()}
+
+
+def _namesakes(a: Sequence[Cell], b: Sequence[Cell]) -> list[tuple[Cell, Cell]]:
+    others = {cell.key[1:]: cell for cell in b}
+    return [(cell, others[cell.key[1:]]) for cell in a if cell.key[1:] in others]
+
+
+def _rounds(cell: Cell) -> list[list[float]]:
+    return cell.totals_s or [[cell.total_s]]
+
+
+def _size(cell: Cell) -> str:
+    return f"{format_bytes(cell.bytes)} ({cell.bytes:,} bytes)"
+
+
+def _spelled(value: object) -> str:
+    return "none" if value is None else ("on" if value else "off") if isinstance(value, bool) else str(value)

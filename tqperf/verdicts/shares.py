@@ -1,0 +1,66 @@
+"""The rate of each stage that moves the payload, as a share of what the hardware gave a plain copy."""
+
+import math
+from dataclasses import dataclass
+
+from tqperf.results.rows import Ceiling, Cell
+from tqperf.results.run import Run
+from tqperf.units import format_bytes, gbit_per_s
+
+# No ceiling is measured for RDMA, so it has no row.
+_TRANSFER_CEILING = {"tcp": "tcp", "zmq": "tcp", "ray": "tcp", "shm": "memcpy"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Share:
+    variant: str
+    scale: str
+    payload: str
+    op: str
+    stage: str  # transfer, d2h or h2d
+    gbit_per_s: float  # one client's payload over the stage's time
+    ceiling: str  # its kind: tcp, memcpy, d2h or h2d
+    ceiling_gbit_per_s: float
+    share: float  # above 1 when the stage uses several streams, or part of the payload stays on the node
+    note: str | None
+
+
+def ceiling_shares(run: Run) -> list[Share]:
+    """A share for each moving stage of PUT and GET whose ceiling was measured in this run."""
+    return [
+        _share(cell, stage, ceiling)
+        for cell in run.cells
+        if cell.op in ("put", "get") and cell.bytes
+        for stage in ("d2h", "transfer", "h2d")
+        if cell.stages_s.get(stage, 0.0) > 0 and (ceiling := _ceiling(cell, stage, run.ceilings))
+    ]
+
+
+def _ceiling(cell: Cell, stage: str, ceilings: list[Ceiling]) -> Ceiling | None:
+    kind = _TRANSFER_CEILING.get(cell.transport or "") if stage == "transfer" else stage
+    measured = [ceiling for ceiling in ceilings if ceiling.kind == kind and ceiling.gbit_per_s > 0]
+    return min(measured, key=lambda ceiling: abs(math.log(max(ceiling.bytes, 1) / cell.bytes)), default=None)
+
+
+def _share(cell: Cell, stage: str, ceiling: Ceiling) -> Share:
+    rate = gbit_per_s(cell.bytes, cell.stages_s[stage])
+    clients = cell.writers if cell.op == "put" else cell.readers
+    notes = [f"The rate is that of one of {clients} clients that ran at once."] if clients > 1 else []
+    if stage == "transfer" and cell.placement not in (None, "one node") and cell.link_bytes is not None:
+        link_share = gbit_per_s(cell.link_bytes, cell.stages_s[stage]) / ceiling.gbit_per_s
+        notes.append(
+            f"{format_bytes(cell.link_bytes)} crossed the link for a payload of {format_bytes(cell.bytes)}"
+            + (f", which is {link_share:.0%} of the ceiling." if ceiling.kind == "tcp" else ".")
+        )
+    return Share(
+        variant=cell.variant,
+        scale=cell.scale,
+        payload=cell.payload,
+        op=cell.op,
+        stage=stage,
+        gbit_per_s=rate,
+        ceiling=ceiling.kind,
+        ceiling_gbit_per_s=ceiling.gbit_per_s,
+        share=rate / ceiling.gbit_per_s,
+        note=" ".join(notes) or None,
+    )
