@@ -1,0 +1,15 @@
+"""The one way in for the tables that users give us. docs/input-files.md has the rules.
+
+with open_table(path, any_of("value"), "a 'value' column") as table:
+    value, when = table.require("value"), table.find("timestamp", "date")
+    for row in table.rows():
+        print(row.line, row.number(value), row.time(when))
+print(table.warnings)
+"""
+
+from tqperf.tables.header import Column, any_of, name_key
+from tqperf.tables.rows import Batch, Row
+from tqperf.tables.table import InputTable, open_table
+from tqperf.tables.text import open_lines
+
+__all__ = ["Batch", "Column", "InputTable", "Row", "any_of", "name_key", "open_lines", "open_table"]
