@@ -1,10 +1,13 @@
 """Bytes in a folder or a bucket, through `pyarrow.fs`."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import fs
@@ -12,11 +15,53 @@ from pyarrow import fs
 from tqperf.errors import StoreError
 from tqperf.redaction import redact_text
 
+_ADVICE = {
+    "NO_SUCH_BUCKET|no bucket '": "Create the bucket first; tqperf never does.",
+    "ACCESS_DENIED|INVALID_ACCESS_KEY|SIGNATURE_DOES": "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
+    "NETWORK_CONNECTION": "Check that it is up; a store other than Amazon's needs AWS_ENDPOINT_URL.",
+}
+
 
 def resolve_uri(uri: str | os.PathLike[str] | None) -> str:
     """The store that a `--results` value means. A folder comes back as an absolute path."""
     text = os.fspath(uri or os.environ.get("TQPERF_RESULTS") or "results")
-    return text if "://" in text else str(Path(text).expanduser().absolute())
+    if re.match(r"(s3|gs|gcs):(?!//)", text, re.IGNORECASE):
+        raise StoreError("A bucket's URI needs two slashes, as in s3://BUCKET/PREFIX.")
+    return text if "://" in text else os.path.abspath(os.path.expanduser(text))
+
+
+def without_login(uri: str) -> str:
+    """`uri` less the `KEY:SECRET@` before its bucket."""
+    return re.sub(r"(?<=://)[^/:@]*:[^?]*@", "", uri)
+
+
+def _connect(uri: str) -> tuple[Any, str]:
+    """The file system and root path of a store, with limits that make a dead store cost seconds, not minutes."""
+    scheme, separator, rest = uri.partition("://")
+    scheme = scheme.lower()
+    if not separator:
+        return fs.LocalFileSystem(), uri
+    if scheme not in ("s3", "gs", "gcs", "file"):
+        raise OSError("a store is a folder, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX")
+    if scheme != "file" and not rest.partition("?")[0].partition("/")[0].rpartition("@")[2]:
+        raise OSError("it names no bucket")
+    try:
+        parsed, root = fs.FileSystem.from_uri(f"{scheme}://{rest}")
+    except pa.ArrowException as error:
+        # Arrow quotes the URI, or a piece of it, and a login that breaks the syntax would escape redaction.
+        if "@" in rest:
+            raise OSError("the URI is malformed; percent-encode its keys, or put them in the environment") from None
+        raise OSError(str(error)) from None
+    if scheme == "file":
+        return parsed, root
+    # A URI cannot carry these limits, and pickling is the one way to read back the options that it did carry.
+    options = parsed.__reduce__()[1][0]
+    if scheme == "s3":
+        limits = {"connect_timeout": 3, "request_timeout": 5, "retry_strategy": fs.AwsStandardS3RetryStrategy(3)}
+        return fs.S3FileSystem(**options | limits | {"allow_delayed_open": True, "background_writes": False}), root
+    return fs.GcsFileSystem(
+        **options | {"retry_time_limit": options["retry_time_limit"] or timedelta(seconds=10)}
+    ), root
 
 
 class Location:
@@ -24,9 +69,9 @@ class Location:
 
     def __init__(self, uri: str | os.PathLike[str] | None = None) -> None:
         self.uri = resolve_uri(uri)
-        self.label = redact_text(self.uri.partition("?")[0] if "://" in self.uri else self.uri).rstrip("/")
+        self.label = without_login(self.uri).partition("?")[0].rstrip("/") if "://" in self.uri else self.uri
         with self._failing("open"):
-            self._fs, root = fs.FileSystem.from_uri(self.uri) if "://" in self.uri else (fs.LocalFileSystem(), self.uri)
+            self._fs, root = _connect(self.uri)
         self._root = str(root).rstrip("/")
         self.is_local = isinstance(self._fs, fs.LocalFileSystem)
 
@@ -75,6 +120,9 @@ class Location:
         base = f"{self._root}/{name}".rstrip("/")
         with self._failing("read"):
             found = self._fs.get_file_info(fs.FileSelector(base, allow_not_found=True, recursive=recursive))
+            bucket = self._root.partition("/")[0]
+            if not found and not self.is_local and self._fs.get_file_info(bucket).type == fs.FileType.NotFound:
+                raise OSError(f"there is no bucket '{bucket}'")
         return sorted(
             info.path[len(base) + 1 :] for info in found if info.type == kind and not info.base_name.startswith(".")
         )
@@ -84,4 +132,6 @@ class Location:
         try:
             yield
         except (OSError, pa.ArrowException) as error:
-            raise StoreError(redact_text(f"Cannot {action} the store {self.label}: {error}")) from error
+            advice = next((advice for sign, advice in _ADVICE.items() if re.search(sign, str(error))), "")
+            message = f"Cannot {action} the store {self.label}: {str(error).rstrip('.')}. {advice}"
+            raise StoreError(redact_text(message.strip())) from error

@@ -5,9 +5,9 @@ import json
 import os
 import secrets
 from collections.abc import Collection
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import islice
-from typing import Any
+from typing import Any, get_origin, get_type_hints
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,6 +17,7 @@ from tqperf.results.location import Location
 from tqperf.results.rows import CEILINGS, ITERATIONS
 from tqperf.results.run import FORMAT_VERSION, UNFINISHED, Manifest, Outcome, Run
 from tqperf.results.schema import Row, Table
+from tqperf.results.spool import Spool
 from tqperf.results.writer import RunWriter
 
 
@@ -32,7 +33,10 @@ class Store:
         self.location.delete(name)
 
     def begin(self, manifest: Manifest) -> RunWriter:
-        return RunWriter(self.location, manifest)
+        """Start a run's folder, and upload the runs that an earlier failure of this store left in the spool."""
+        writer = RunWriter(self.location, manifest)
+        writer.warnings += Spool(self.location).upload()
+        return writer
 
     def run_ids(self) -> list[str]:
         """Every run, oldest first."""
@@ -94,7 +98,10 @@ class Store:
         return parts
 
     def rows(self, run_id: str, table: Table[Row]) -> list[Row]:
-        return [row for part in self.arrow_parts(run_id, table) for row in table.from_arrow(part)]
+        try:
+            return [row for part in self.arrow_parts(run_id, table) for row in table.from_arrow(part)]
+        except TypeError as error:
+            raise StoreError(f"Run {run_id} has a damaged table '{table.name}': {error}") from error
 
     def load(self, name: str | None = None, kinds: Collection[str] | None = None) -> Run:
         """A whole run; `name` and `kinds` are as for `resolve`."""
@@ -120,6 +127,10 @@ def _build(kind: type[Row], document: dict[str, Any], time_key: str, run_id: str
     known = {column.name for column in dataclasses.fields(kind)}  # type: ignore[arg-type]
     values = {key: value for key, value in document.items() if key in known}
     try:
-        return kind(**values | {time_key: datetime.fromisoformat(values[time_key])})
+        values[time_key] = datetime.fromisoformat(values[time_key]).astimezone(UTC)
+        for key, hint in get_type_hints(kind).items():
+            if key in values and key != time_key and not isinstance(values[key], get_origin(hint) or hint):
+                raise TypeError(f"'{key}' has the wrong type")
+        return kind(**values)
     except (KeyError, TypeError, ValueError) as error:
         raise StoreError(f"Run {run_id} has a damaged {kind.__name__.lower()}: {error}") from error

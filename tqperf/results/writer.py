@@ -10,20 +10,30 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tqperf.errors import StoreError
 from tqperf.redaction import redact
 from tqperf.results.location import Location
 from tqperf.results.run import Manifest, Outcome
 from tqperf.results.schema import Row, Table
+from tqperf.results.spool import Spool
 
 
 class RunWriter:
+    """If the store fails once the run has begun, the whole run moves to the local spool and goes on there."""
+
     def __init__(self, location: Location, manifest: Manifest) -> None:
         self.manifest = manifest
-        self.files: list[str] = []  # full paths or URIs, table parts left out
+        self.location = location  # where the run is now: the store, or its spool
         self.warnings: list[str] = []  # about the store itself; they join the outcome's
-        self._location = location
+        self._spool = Spool(location)
+        self._written: dict[str, bytes] = {}  # kept so that a spooled run is whole, whatever the store lost
         self._parts: Counter[str] = Counter()
         self.write_json("manifest.json", dataclasses.asdict(manifest))
+
+    @property
+    def files(self) -> list[str]:
+        """Full paths or URIs, table parts left out."""
+        return [self.location.address(self._path(name)) for name in self._written if "/" not in name]
 
     def append(self, table: Table[Row], rows: Iterable[Row]) -> None:
         """Add rows to a table, as one new Parquet file."""
@@ -31,19 +41,26 @@ class RunWriter:
         if arrow.num_rows:
             buffer = pa.BufferOutputStream()
             pq.write_table(arrow, buffer, compression="zstd")
-            self._put(f"{table.name}/part-{self._parts[table.name]:05}.parquet", buffer.getvalue().to_pybytes())
+            self.write(f"{table.name}/part-{self._parts[table.name]:05}.parquet", buffer.getvalue().to_pybytes())
             self._parts[table.name] += 1
 
     def write(self, name: str, data: bytes) -> str:
         """Add a file and return its full path or URI."""
-        self.files.append(self._put(name, data))
-        return self.files[-1]
+        try:
+            self.location.write(self._path(name), data)
+        except StoreError as failure:
+            if not self._written or self.location is self._spool.location:
+                raise
+            self._move_to_spool(failure, self._written | {name: data})
+        self._written[name] = data
+        return self.location.address(self._path(name))
 
     def write_json(self, name: str, document: Mapping[str, Any]) -> str:
         return self.write(name, json.dumps(redact(document), indent=2, default=datetime.isoformat).encode())
 
     def finish(self, outcome: Outcome) -> Outcome:
         """Write the status file, which marks the run as ended, and return what it says."""
+        location = self.location
         final = dataclasses.replace(
             outcome,
             errors=redact(outcome.errors),
@@ -51,9 +68,21 @@ class RunWriter:
             finished_at=outcome.finished_at or datetime.now(UTC),
         )
         self.write_json("status.json", dataclasses.asdict(final))
+        if self.location is not location:  # this very write failed, and the status should say so
+            return self.finish(final)
+        self._spool.release()
         return final
 
-    def _put(self, name: str, data: bytes) -> str:
-        path = f"runs/{self.manifest.run_id}/{name}"
-        self._location.write(path, data)
-        return self._location.address(path)
+    def _path(self, name: str) -> str:
+        return f"runs/{self.manifest.run_id}/{name}"
+
+    def _move_to_spool(self, failure: StoreError, files: Mapping[str, bytes]) -> None:
+        try:
+            self._spool.keep(self.manifest.run_id, files)
+        except (OSError, StoreError) as error:
+            raise StoreError(f"{failure} The local spool failed too: {error}") from error
+        self.location = self._spool.location
+        self.warnings.append(
+            f"{failure} The results are kept in {self.location.address(self._path(''))}; "
+            "the next run with this store uploads them."
+        )
