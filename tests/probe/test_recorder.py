@@ -1,0 +1,68 @@
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tqperf.probe.points import Point
+from tqperf.probe.recorder import Recorder, carrying_submit
+
+
+def names(operation):
+    return [(span.name, span.parent_id) for span in operation.trace().spans]
+
+
+def test_concurrent_operations_keep_their_own_spans_across_tasks_and_pools(monkeypatch):
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", carrying_submit(ThreadPoolExecutor.submit))
+    finished = []
+    recorder = Recorder(finished.append)
+    move = recorder.wrap(lambda: None, Point(":move", "transfer", batch=True))
+
+    async def work(batches):
+        for _ in range(batches):
+            await asyncio.get_running_loop().run_in_executor(None, move)
+
+    put = recorder.wrap(work, Point(":put", "unattributed", op="put"))
+
+    async def both():
+        await asyncio.gather(put(2), put(5))
+
+    asyncio.run(both())
+    assert sorted(map(names, finished), key=len) == [[("put", None)] + [("move", 0)] * count for count in (2, 5)]
+
+
+def test_calls_outside_an_operation_pass_through():
+    finished = []
+    assert Recorder(finished.append).wrap(lambda x: x + 1, Point(":add", "merge"))(1) == 2
+    assert finished == []
+
+
+def test_failed_batches_count_as_retries():
+    recorder = Recorder()
+    send = recorder.wrap(lambda codes: codes, Point(":send", "transfer", batch=True, failed=any))
+    drop = recorder.wrap(lambda: 1 / 0, Point(":drop", "transfer", batch=True))
+    with recorder.operation("put") as operation:
+        send([0, -800])
+        with pytest.raises(ZeroDivisionError):
+            drop()
+        send([0])
+    assert (operation.trace().batches, operation.trace().retries) == (1, 2)
+
+
+def test_a_blocked_operation_names_its_innermost_open_stage():
+    recorder, entered, release, running = Recorder(), threading.Event(), threading.Event(), []
+    inner = recorder.wrap(lambda: (entered.set(), release.wait(10)), Point(":send", "transfer"))
+    outer = recorder.wrap(inner, Point(":put_data", "meta_processing"))
+
+    def put():
+        with recorder.operation("put") as operation:
+            running.append(operation)
+            outer()
+
+    thread = threading.Thread(target=put)
+    thread.start()
+    entered.wait(10)
+    stages = running[0].open_stages()
+    release.set()
+    thread.join()
+    assert stages == ["transfer (send)"]

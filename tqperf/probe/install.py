@@ -1,0 +1,69 @@
+"""Puts the probes on the TransferQueue that this process has loaded."""
+
+import importlib
+import inspect
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from packaging.version import InvalidVersion, Version
+
+from tqperf.probe.points import POINTS, Point
+from tqperf.probe.recorder import Recorder, carrying_submit
+from tqperf.stages import UNATTRIBUTED
+
+
+class Probes:
+    """Patches TransferQueue until `remove`. Do this before `tq.init`, since the client keeps bound methods.
+
+    With a `backend`, only its points are patched and expected.
+    """
+
+    def __init__(self, recorder: Recorder, backend: str | None = None) -> None:
+        self._recorder = recorder
+        self._originals: list[tuple[Any, str, Any]] = []
+        self.version = str(getattr(importlib.import_module("transfer_queue"), "__version__", "unknown"))
+        self._replace(ThreadPoolExecutor, "submit", carrying_submit(ThreadPoolExecutor.submit))
+        for point in POINTS:
+            wanted = backend is None or not point.backends or backend in point.backends
+            if wanted and not self._patch(point) and self._expected(point):
+                recorder.missing.append(point)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"TransferQueue {self.version} has no {point.name} to probe, so the stage '{point.stage}' is not measured "
+            "where that function is called. Its time and its caller's own time are in 'unattributed'."
+            for point in self._recorder.missing
+        ]
+
+    def remove(self) -> None:
+        while self._originals:
+            setattr(*self._originals.pop())
+
+    def _patch(self, point: Point) -> bool:
+        module, _, path = point.target.partition(":")
+        *owners, attribute = path.split(".")
+        try:
+            owner: Any = importlib.import_module(f"transfer_queue.{module}".rstrip("."))
+            for name in owners:
+                owner = getattr(owner, name)
+            declared = inspect.getattr_static(owner, attribute)
+        except (ImportError, AttributeError):
+            return False
+        if isinstance(declared, staticmethod | classmethod):
+            self._replace(owner, attribute, type(declared)(self._recorder.wrap(declared.__func__, point)))
+        else:
+            self._replace(owner, attribute, self._recorder.wrap(getattr(owner, attribute), point))
+        return True
+
+    def _replace(self, owner: Any, attribute: str, value: Any) -> None:
+        self._originals.append((owner, attribute, inspect.getattr_static(owner, attribute)))
+        setattr(owner, attribute, value)
+
+    def _expected(self, point: Point) -> bool:
+        if point.stage == UNATTRIBUTED:
+            return False
+        try:
+            return Version(self.version) >= Version(point.since)
+        except InvalidVersion:
+            return True

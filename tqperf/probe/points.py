@@ -1,0 +1,186 @@
+"""Where to probe TransferQueue. Supporting a new release means adding or dating rows here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tqperf.stages import UNATTRIBUTED
+
+SIMPLE, MOONCAKE, YUANRONG = ("SimpleStorage",), ("MooncakeStore",), ("Yuanrong",)
+KEY_VALUE = MOONCAKE + YUANRONG
+
+
+@dataclass(frozen=True)
+class Point:
+    target: str  # module below transfer_queue, a colon, and the attribute path
+    stage: str  # of the call's own time
+    under: tuple[str, ...] = ()  # the callers, whose own time would swallow this call if it went unprobed
+    only_under: bool = False  # other callers use the function for something else
+    backends: tuple[str, ...] = ()  # empty for all
+    since: str = "0.1.8"  # the first release that has the function
+    op: str | None = None  # the operation that a call starts when none is under way
+    batch: bool = False  # one call moves or removes one batch
+    failed: Callable[[Any], bool] | None = None  # reads the result, after the timer has stopped
+    stage_for: Callable[[tuple[Any, ...]], str] | None = None  # where the stage depends on the arguments
+
+    @property
+    def name(self) -> str:
+        return self.target.partition(":")[2]
+
+
+def _host_copy_stage(arguments: tuple[Any, ...]) -> str:
+    """For data that is on the host already, the call only builds pointer lists."""
+    tensors = arguments[0] if arguments else ()
+    return "d2h" if tensors and (tensors[0].is_cuda or tensors[-1].is_cuda) else "loop_overhead"
+
+
+def _in(owner: str, *functions: str) -> tuple[str, ...]:
+    return tuple(f"{owner.partition(':')[2]}.{function}" for function in functions)
+
+
+_INTERFACE = {
+    "kv_put": "put",
+    "kv_batch_put": "put",
+    "kv_batch_get": "get",
+    "kv_batch_get_by_meta": "get",
+    "kv_list": "list",
+    "kv_clear": "clear",
+}
+_CLIENT = "client:AsyncTransferQueueClient"
+_COMMON = (
+    # The package re-exports the interface, so each function has two names to patch.
+    *(
+        Point(f"{module}:{prefix}{function}", UNATTRIBUTED, op=op)
+        for function, op in _INTERFACE.items()
+        for module in ("", "interface")
+        for prefix in ("", "async_")
+    ),
+    Point(f"{_CLIENT}.async_put", UNATTRIBUTED, op="put"),
+    Point(f"{_CLIENT}.async_get_data", UNATTRIBUTED, op="get"),
+    Point(f"{_CLIENT}.async_clear_samples", UNATTRIBUTED, op="clear"),
+    Point(f"{_CLIENT}.async_clear_partition", UNATTRIBUTED, op="clear"),
+    Point(f"{_CLIENT}.async_get_meta", "retrieve_meta", op="list"),
+    Point(f"{_CLIENT}.async_kv_list", "retrieve_meta", op="list"),
+    Point(f"{_CLIENT}.async_kv_retrieve_meta", "retrieve_meta"),
+    Point(f"{_CLIENT}.async_set_custom_meta", "set_custom_meta"),
+    Point(f"{_CLIENT}._mark_clearing_in_controller", "notify", _in(_CLIENT, "async_clear_samples"), since="0.1.10"),
+    Point(f"{_CLIENT}._clear_meta_in_controller", "notify", _in(_CLIENT, "async_clear_samples")),
+    Point("metadata:BatchMeta.add_fields", "meta_processing", _in(_CLIENT, "async_put"), only_under=True),
+)
+
+_UNITS = "storage.managers.simple_storage_manager:AsyncSimpleStorageManager"
+_KV = "storage.managers.base:KVStorageManager"
+_MANAGERS = (
+    Point(
+        "storage.managers.base:StorageManager.notify_data_update",
+        "notify",
+        _in(_UNITS, "put_data") + _in(_KV, "put_data"),
+    ),
+    Point(f"{_KV}.put_data", "meta_processing", _in(_CLIENT, "async_put"), backends=KEY_VALUE),
+    # Its own time goes on freeing the buffers that were merged.
+    Point(f"{_KV}.get_data", "merge", _in(_CLIENT, "async_get_data"), backends=KEY_VALUE),
+    Point(f"{_KV}.clear_data", UNATTRIBUTED, backends=KEY_VALUE),
+    Point(f"{_KV}._generate_keys", "key_gen", _in(_KV, "put_data", "get_data", "clear_data"), backends=KEY_VALUE),
+    Point(f"{_KV}._generate_values", "key_gen", _in(_KV, "put_data"), backends=KEY_VALUE),
+    Point(
+        f"{_KV}._get_shape_type_custom_backend_meta_list",
+        "key_gen",
+        _in(_KV, "get_data", "clear_data"),
+        backends=KEY_VALUE,
+    ),
+    Point(f"{_KV}._merge_tensors_to_tensordict", "merge", _in(_KV, "get_data"), backends=KEY_VALUE),
+)
+
+_MESSAGE = "utils.zmq_utils:ZMQMessage"
+_SIMPLE = (
+    Point(f"{_UNITS}.put_data", "meta_processing", _in(_CLIENT, "async_put"), backends=SIMPLE),
+    Point(f"{_UNITS}.get_data", "merge", _in(_CLIENT, "async_get_data"), backends=SIMPLE),
+    Point(f"{_UNITS}.clear_data", UNATTRIBUTED, backends=SIMPLE),
+    Point(f"{_UNITS}._group_by_hash", "route", _in(_UNITS, "put_data", "get_data", "clear_data"), backends=SIMPLE),
+    Point(f"{_UNITS}._select_by_positions", "route", _in(_UNITS, "put_data"), backends=SIMPLE),
+    Point(f"{_UNITS}._put_to_single_storage_unit", "transfer", _in(_UNITS, "put_data"), backends=SIMPLE, batch=True),
+    Point(f"{_UNITS}._get_from_single_storage_unit", "transfer", _in(_UNITS, "get_data"), backends=SIMPLE, batch=True),
+    Point(f"{_UNITS}._clear_single_storage_unit", "transfer", _in(_UNITS, "clear_data"), backends=SIMPLE, batch=True),
+    Point(f"{_MESSAGE}.serialize", "serialize", _in(_UNITS, "_put_to_single_storage_unit"), True, SIMPLE),
+    Point(f"{_MESSAGE}.deserialize", "deserialize", _in(_UNITS, "_get_from_single_storage_unit"), True, SIMPLE),
+)
+
+_MODULE = "storage.clients.mooncake_client"
+_STORE = f"{_MODULE}:MooncakeStoreClient"
+_STAGING = "utils.mooncake_utils:GdrStaging"
+_PUT_WORKERS = _in(_STORE, "_put_tensors_thread_worker", "_put_bytes_thread_worker")
+_GET_WORKERS = _in(_STORE, "_get_tensors_thread_worker", "_get_bytes_thread_worker")
+_PUT_GDR, _GET_GDR = _in(_STORE, "_put_tensors_gdr"), _in(_STORE, "_get_tensors_gdr")
+_ENCODE = ("batch_encode_into",)
+_MOONCAKE = (
+    Point(f"{_STORE}.put", "classify", _in(_KV, "put_data"), backends=MOONCAKE),
+    Point(f"{_STORE}.get", "classify", _in(_KV, "get_data"), backends=MOONCAKE),
+    Point(f"{_STORE}.clear", "loop_overhead", _in(_KV, "clear_data"), backends=MOONCAKE),
+    *(Point(f"{_MODULE}:{name}", "loop_overhead", _in(_STORE, "put"), backends=MOONCAKE) for name in _PUT_WORKERS),
+    *(Point(f"{_MODULE}:{name}", "loop_overhead", _in(_STORE, "get"), backends=MOONCAKE) for name in _GET_WORKERS),
+    Point(f"{_STORE}._put_tensors_gdr", "loop_overhead", _in(_STORE, "put"), backends=MOONCAKE, since="0.1.9"),
+    Point(f"{_STORE}._get_tensors_gdr", "loop_overhead", _in(_STORE, "get"), backends=MOONCAKE, since="0.1.9"),
+    Point(
+        f"{_STORE}._preprocess_tensors_for_put", "d2h", _PUT_WORKERS[:1], backends=MOONCAKE, stage_for=_host_copy_stage
+    ),
+    Point(f"{_MODULE}:allocate_empty_tensors", "alloc", _GET_WORKERS + _ENCODE, backends=MOONCAKE),
+    Point(f"{_STORE}._register_all_buffers", "register", _PUT_WORKERS + _GET_WORKERS, backends=MOONCAKE),
+    Point(f"{_STORE}._unregister_all_buffers", "register", _PUT_WORKERS + _GET_WORKERS, backends=MOONCAKE),
+    Point("utils.serial_utils:batch_encode_into", "serialize", _PUT_WORKERS[1:], True, MOONCAKE),
+    Point("utils.serial_utils:batch_decode_from", "deserialize", _GET_WORKERS[1:], True, MOONCAKE),
+    Point(f"{_STAGING}.pack", "d2d", _PUT_GDR, backends=MOONCAKE, since="0.1.9"),
+    Point(f"{_STAGING}.unpack", "d2d", _GET_GDR, backends=MOONCAKE, since="0.1.9"),
+    # A tensor larger than the staging buffer bypasses pack and unpack.
+    *(
+        Point(f"{_STAGING}.{function}", "d2d", _PUT_GDR + _GET_GDR, True, MOONCAKE, since="0.1.9")
+        for function in ("memcpy_d2d_async", "memcpy_h2d_async", "synchronize")
+    ),
+    Point(
+        f"{_MODULE}:MooncakeDistributedStore.batch_upsert_from",
+        "transfer",
+        _PUT_WORKERS + _PUT_GDR,
+        backends=MOONCAKE,
+        batch=True,
+        failed=any,
+    ),
+    Point(
+        f"{_MODULE}:MooncakeDistributedStore.batch_get_into",
+        "transfer",
+        _GET_WORKERS + _GET_GDR,
+        backends=MOONCAKE,
+        batch=True,
+        failed=lambda sizes: any(size < 0 for size in sizes),
+    ),
+    Point(
+        f"{_MODULE}:MooncakeDistributedStore.batch_remove",
+        "transfer",
+        _in(_STORE, "clear"),
+        backends=MOONCAKE,
+        batch=True,
+    ),
+)
+
+_ROUTER = "storage.clients.yuanrong_client:YuanrongStorageClient"
+_ADAPTERS = {
+    "GeneralKVClientAdapter": {"mset_zero_copy": "put", "mget_zero_copy": "get", "clear": "clear"},
+    "NPUTensorKVClientAdapter": {"put": "put", "get": "get", "clear": "clear"},
+}
+_YUANRONG = (
+    *(
+        Point(f"{_ROUTER}.{op}", "classify", _in(_KV, f"{op}_data"), backends=YUANRONG)
+        for op in ("put", "get", "clear")
+    ),
+    *(
+        Point(
+            f"storage.clients.yuanrong_client:{adapter}.{function}",
+            "transfer",
+            _in(_ROUTER, op),
+            backends=YUANRONG,
+            batch=True,
+        )
+        for adapter, functions in _ADAPTERS.items()
+        for function, op in functions.items()
+    ),
+)
+
+POINTS = _COMMON + _MANAGERS + _SIMPLE + _MOONCAKE + _YUANRONG
