@@ -1,6 +1,7 @@
 """Where runs wait on this host while their store is down."""
 
 import hashlib
+import os
 import shutil
 from collections.abc import Mapping
 
@@ -31,10 +32,14 @@ class Spool:
         if self._held:
             self._held.release()
 
+    def waiting(self) -> list[str]:
+        """The ids of the runs that are here."""
+        return self.location.folders("runs") if os.path.isdir(self._folder) else []
+
     def upload(self) -> list[str]:
         """Move every ended run to the store, and say in a sentence what became of each."""
         notes = []
-        for run_id in self.location.folders("runs") if self._folder.is_dir() else []:
+        for run_id in self.waiting():
             try:
                 with self._lock(run_id).acquire(blocking=False):
                     if self._upload(f"runs/{run_id}"):
@@ -46,10 +51,10 @@ class Spool:
         return notes
 
     def _upload(self, folder: str) -> bool:
-        waiting = self.location.files(folder)
-        if not waiting:  # another process has just uploaded it
+        kept = self.location.files(folder)
+        if not kept:  # another process has just uploaded it
             return False
-        missing = set(waiting) - set(self._store.files(folder))
+        missing = set(kept) - set(self._store.files(folder))
         # In the writer's order, so that an upload that is cut short reads as a partial run.
         for name in sorted(missing, key=lambda name: (name != "manifest.json", name == "status.json", name)):
             self._store.write(f"{folder}/{name}", (self._folder / folder / name).read_bytes())

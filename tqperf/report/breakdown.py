@@ -1,0 +1,135 @@
+"""The breakdown chart: a row for each scale, a panel for each operation, and a stacked bar for each variant."""
+
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Rectangle
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from tqperf.report import words
+from tqperf.report.figures import INK, MUTED, SLOWER, chart, label, to_png, wrapped
+from tqperf.results.rows import Cell
+from tqperf.stages import OPERATIONS, in_order
+from tqperf.units import format_seconds
+
+# Inches. Panels are placed by hand, which is several times quicker than a layout engine.
+_WIDTH, _MARGIN, _NAMES, _GAP = 12.0, 0.2, 1.75, 0.3
+_LINE, _BAR_ROW, _ABOVE_PANEL, _BELOW_PANEL = 0.19, 0.66, 0.55, 0.35
+_PANEL_WEIGHT = {"put": 3.0, "list": 1.0, "get": 3.0, "clear": 1.5}
+_LEGEND_COLUMNS = 7
+_NARROWEST_LABELLED = 0.3
+_NO_STAGES = {"facecolor": "white", "edgecolor": MUTED, "hatch": "///", "linewidth": 0.6}
+
+
+def breakdown_chart(scales: Sequence[Sequence[Cell]], name: str) -> bytes:
+    """`scales` holds the cells of each row. Variants share a panel's axis; panels do not share theirs."""
+    cells = [cell for row in scales for cell in row]
+    ops = [op for op in OPERATIONS if any(cell.op == op for cell in cells)]
+    ran = [(wrapped(line, 165), "FALLBACK" in line) for line in words.what_ran_lines(cells)]
+    keys = _legend_keys(cells)
+    header = 0.5 + _LINE * sum(text.count("\n") + 1 for text, _ in ran)
+    rows = [_ABOVE_PANEL + _BAR_ROW * len(words.by_variant(row)) + _BELOW_PANEL for row in scales]
+    height = header + sum(rows) + 0.25 + 0.22 * -(-len(keys) // _LEGEND_COLUMNS)
+    with chart(_WIDTH, height, constrained=False) as figure:
+        _text(figure, _MARGIN, 0.15, f"{label(name, 60)}: where the time goes", size=13, weight="bold")
+        top = 0.45
+        for text, fell_back in ran:
+            _text(figure, _MARGIN, top, text, color=SLOWER if fell_back else MUTED)
+            top += _LINE * (text.count("\n") + 1)
+        for index, row in enumerate(scales):
+            _draw_row(figure, row, ops, header + sum(rows[:index]))
+        figure.legend(handles=keys, loc="lower center", ncols=_LEGEND_COLUMNS, handlelength=1.2, columnspacing=1.5)
+        return to_png(figure)
+
+
+def _draw_row(figure: Figure, cells: Sequence[Cell], ops: Sequence[str], top: float) -> None:
+    variants = words.by_variant(cells)
+    _text(figure, _MARGIN, top + 0.1, label(words.scale_title(cells), 120), size=10.5, weight="bold")
+    top += _ABOVE_PANEL
+    for index, own in enumerate(variants):
+        middle = top + _BAR_ROW * (index + 0.5)
+        colour = SLOWER if any(cell.fallback for cell in own) else INK
+        name = label(own[0].variant, 20 if colour == INK else 10) + ("" if colour == INK else " (fallback)")
+        _text(figure, _MARGIN, middle - 0.2, name, weight="bold", color=colour)
+        _text(figure, _MARGIN, middle - 0.04, wrapped(words.data_path(own[0]), 28), size=7.5, color=MUTED)
+    unit = (_WIDTH - 2 * _MARGIN - _NAMES - _GAP * (len(ops) - 1)) / sum(_PANEL_WEIGHT[op] for op in ops)
+    left, tall, height = _MARGIN + _NAMES, _BAR_ROW * len(variants), figure.get_figheight()
+    for op in ops:
+        width = unit * _PANEL_WEIGHT[op]
+        axes = figure.add_axes((left / _WIDTH, 1 - (top + tall) / height, width / _WIDTH, tall / height))
+        _text(figure, left, top - 0.18, words.operation(op), size=10, weight="bold")
+        _draw_panel(axes, [next((cell for cell in own if cell.op == op), None) for own in variants], width)
+        left += width + _GAP
+
+
+def _draw_panel(axes: Axes, cells: Sequence[Cell | None], inches: float) -> None:
+    present = [cell for cell in cells if cell]
+    end = 1.04 * max((_reach(cell) for cell in present), default=1.0)
+    start = min((sum(min(s, 0.0) for s in cell.stages_s.values()) for cell in present), default=0.0)
+    axes.set(xlim=(start, end), ylim=(len(cells), 0), yticks=[])
+    unit, factor = ("s", 1.0) if end >= 2 else ("ms", 1e3)
+    axes.xaxis.set_major_locator(MaxNLocator(max(2, int(inches * 1.6)), steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value * factor:g} {unit}" if value else "0"))
+    axes.tick_params(labelsize=8, length=2, labelbottom=bool(present))
+    axes.grid(axis="x")
+    for row, cell in enumerate(cells):
+        caption = _caption(cell) if cell else "not measured"
+        axes.text(start + 0.04 * (end - start) / inches, row + 0.25, caption, size=8.5, color=INK if cell else MUTED)
+        if cell:
+            _draw_bar(axes, cell, row, inches / (end - start))
+
+
+def _draw_bar(axes: Axes, cell: Cell, row: int, inches_per_s: float) -> None:
+    if not cell.stages_s:
+        axes.add_artist(Rectangle((0, row + 0.32), cell.total_s, 0.4, **_NO_STAGES))  # type: ignore[arg-type]
+    right = left = 0.0
+    for stage, seconds in cell.stages_s.items():
+        # Old files can have a negative remainder. It is drawn left of zero, not hidden.
+        start = right if seconds >= 0 else left + seconds
+        right, left = right + max(seconds, 0.0), left + min(seconds, 0.0)
+        colour = words.stage_colour(stage)
+        axes.add_artist(Rectangle((start, row + 0.32), abs(seconds), 0.4, facecolor=colour, linewidth=0, zorder=2))
+        room = abs(seconds) * inches_per_s
+        if room >= _NARROWEST_LABELLED:
+            share = f"{seconds / cell.total_s:.0%}"
+            text = f"{stage} {share}" if room >= 0.066 * len(stage) + 0.4 else share
+            axes.text(start + abs(seconds) / 2, row + 0.53, text, ha="center", va="center", size=8, color=_on(colour))
+    totals = [total for one_round in cell.totals_s for total in one_round]
+    axes.plot(totals, [row + 0.84] * len(totals), "o", color=INK, alpha=0.55, markersize=3.5, markeredgewidth=0)
+
+
+def _caption(cell: Cell) -> str:
+    parts = [format_seconds(cell.total_s)]
+    if cell.op in ("put", "get"):
+        together = cell.aggregate_gbit_per_s
+        parts += [
+            f"{words.rate(together)} in all" if together else words.rate(cell.gbit_per_s) or "",
+            words.count(cell.batches, "batch", "batches") if cell.batches else "",
+            f"{cell.retried} retried" if cell.retried else "",
+        ]
+    return " · ".join(filter(None, parts))
+
+
+def _reach(cell: Cell) -> float:
+    stacked = sum(max(seconds, 0.0) for seconds in cell.stages_s.values())
+    return max(cell.total_s, stacked, *(total for one_round in cell.totals_s for total in one_round))
+
+
+def _legend_keys(cells: Sequence[Cell]) -> list[Patch | Line2D]:
+    stages = in_order(stage for cell in cells for stage in cell.stages_s)
+    keys: list[Patch | Line2D] = [Patch(color=words.stage_colour(stage), label=stage) for stage in stages]
+    if not all(cell.stages_s for cell in cells):
+        keys.append(Patch(label="total, no stages", **_NO_STAGES))  # type: ignore[arg-type]
+    return [*keys, Line2D([], [], marker="o", linestyle="", color=INK, alpha=0.55, markersize=4, label="one iteration")]
+
+
+def _text(figure: Figure, left: float, top: float, text: str, **style: object) -> None:
+    figure.text(left / _WIDTH, 1 - top / figure.get_figheight(), text, va="top", **style)  # type: ignore[arg-type]
+
+
+def _on(background: str) -> str:
+    red, green, blue = to_rgb(background)
+    return "white" if 0.299 * red + 0.587 * green + 0.114 * blue < 0.52 else "black"

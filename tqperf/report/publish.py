@@ -1,0 +1,69 @@
+"""The charts and the page of a measuring run."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from tqperf.report import words
+from tqperf.report.breakdown import breakdown_chart
+from tqperf.report.growth import growth_chart
+from tqperf.report.run_page import run_page
+from tqperf.report.throughput import ceilings_chart, clients_chart
+from tqperf.results.rows import Cell
+from tqperf.results.writer import RunWriter
+from tqperf.verdicts.assessment import Assessment
+
+Item = TypeVar("Item")
+
+# More than these, and a chart goes on in a second image.
+_SCALES_A_CHART = 6
+_BARS_A_CHART = 32
+
+
+def publish(assessment: Assessment, writer: RunWriter) -> dict[str, bytes]:
+    """Add the charts and `report.html` to the run's folder, and return them by name."""
+    files = render_files(assessment)
+    for name, data in files.items():
+        writer.write(name, data)
+    return files
+
+
+def render_files(assessment: Assessment) -> dict[str, bytes]:
+    """The charts and `report.html`, by name. A run without results has the page alone."""
+    run, name = assessment.run, assessment.run.manifest.name
+    cells = {cell.key: cell for cell in run.cells}
+    shares = [(share, cells[share.variant, share.scale, share.payload, share.op]) for share in assessment.shares]
+    moving = [cell for cell in run.cells if cell.op in ("put", "get")]
+    concurrent = moving if any(cell.client_s for cell in moving) else []
+    charts = {
+        **_numbered("breakdown", (breakdown_chart(rows, name) for rows in _breakdown_pages(assessment))),
+        **_numbered("growth", _growth_charts(assessment)),
+        **_numbered("clients", (clients_chart(part, name) for part in _parts(concurrent, _BARS_A_CHART))),
+        **_numbered("ceilings", (ceilings_chart(part, name) for part in _parts(shares, _BARS_A_CHART))),
+    }
+    return charts | {"report.html": run_page(assessment, charts)}
+
+
+def _breakdown_pages(assessment: Assessment) -> list[Sequence[list[Cell]]]:
+    scales = words.by_scale(assessment)
+    if len(scales) <= _SCALES_A_CHART:
+        return _parts(scales, _SCALES_A_CHART)
+    payloads = dict.fromkeys(row[0].payload for row in scales)
+    groups = ([row for row in scales if row[0].payload == payload] for payload in payloads)
+    return [part for group in groups for part in _parts(group, _SCALES_A_CHART)]
+
+
+def _growth_charts(assessment: Assessment) -> Iterator[bytes]:
+    for variant, payload in dict.fromkeys((line.variant, line.payload) for line in assessment.growth):
+        lines = [line for line in assessment.growth if (line.variant, line.payload) == (variant, payload)]
+        cells = [cell for cell in assessment.run.cells if (cell.variant, cell.payload) == (variant, payload)]
+        lines.sort(key=lambda line: line.op not in ("put", "get"))
+        for part in _parts(lines, 8):
+            yield growth_chart(part, cells, assessment.run.manifest.name)
+
+
+def _parts(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _numbered(stem: str, images: Iterable[bytes]) -> dict[str, bytes]:
+    return {f"{stem}-{number}.png" if number > 1 else f"{stem}.png": png for number, png in enumerate(images, 1)}

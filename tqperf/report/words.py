@@ -1,0 +1,141 @@
+"""How reports name cells. Every word comes from what was observed, never from what the suite asked for."""
+
+from collections.abc import Iterable, Sequence
+
+from tqperf.results.rows import Cell, Subject
+from tqperf.stages import OPERATIONS, STAGES
+from tqperf.units import format_bytes, format_seconds
+from tqperf.verdicts.assessment import Assessment, variants_in_order
+from tqperf.verdicts.compare import Comparison
+
+_TRANSPORTS = {"tcp": "TCP", "rdma": "RDMA", "zmq": "ZeroMQ", "shm": "shared memory", "ray": "Ray's object store"}
+_UNKNOWN_STAGE_COLOUR = "#777777"
+
+
+def operation(op: str) -> str:
+    return op.upper() if op in ("put", "get") else op
+
+
+def stage_label(name: str) -> str:
+    return STAGES[name].label if name in STAGES else name
+
+
+def stage_colour(name: str) -> str:
+    return STAGES[name].colour if name in STAGES else _UNKNOWN_STAGE_COLOUR
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def rate(gbit_per_s: float | None) -> str | None:
+    if gbit_per_s is None:
+        return None
+    return f"{gbit_per_s:,.0f} Gb/s" if gbit_per_s >= 100 else f"{gbit_per_s:#.3g} Gb/s".replace(". ", " ")
+
+
+def percent(share: float | None) -> str | None:
+    return None if share is None else "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def data_path(cell: Subject) -> str:
+    """Backend, transport, GDR path and device, as far as they were recorded."""
+    transport = _TRANSPORTS.get(cell.transport or "", cell.transport)
+    on_accelerator = cell.device not in (None, "cpu")
+    parts = [
+        " over ".join(filter(None, (cell.backend, transport))),
+        "GDR path" if cell.gdr else "host path" if cell.gdr is False and on_accelerator else None,
+        cell.device and f"{cell.device.upper()} data",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def what_ran(cell: Subject) -> str:
+    """The data path, the placement and the version, and any fallback."""
+    version = " ".join(filter(None, (cell.tq_version, cell.tq_commit and f"({cell.tq_commit[:8]})")))
+    parts = [data_path(cell), cell.placement, version and f"TransferQueue {version}"]
+    text = ", ".join(filter(None, parts)) or "set-up not recorded"
+    return f"{text}. FALLBACK: {cell.fallback}" if cell.fallback else text
+
+
+def what_ran_lines(cells: Iterable[Subject]) -> list[str]:
+    """One line a variant, or more if its cells did not all run alike."""
+    listed = list(cells)
+    lines = []
+    for variant in dict.fromkeys(cell.variant for cell in listed):
+        ways: dict[str, list[str]] = {}
+        for cell in listed:
+            if cell.variant == variant:
+                ways.setdefault(what_ran(cell), []).append(f"{operation(cell.op)} at {cell.scale}")
+        for way, where in ways.items():
+            lines.append(f"{variant}: {way}" if len(ways) == 1 else f"{variant} ({', '.join(where)}): {way}")
+    return lines
+
+
+def variant_name(cell: Subject) -> str:
+    """The suite's name for a variant can promise a path that was not taken, so a fallback is marked on it."""
+    return f"{cell.variant} (fallback)" if cell.fallback else cell.variant
+
+
+def scale_title(cells: Sequence[Subject]) -> str:
+    """The scale and payload that `cells` share, with shape, size and clients."""
+    first = cells[0]
+    shape = f"{first.samples} samples × {first.fields} fields × {first.length}"
+    parts = [
+        shape if None not in (first.samples, first.fields, first.length) else None,
+        first.payload,
+        " or ".join(dict.fromkeys(format_bytes(cell.bytes) for cell in cells)),
+    ]
+    if max(first.writers, first.readers) > 1:
+        parts[-1] = f"{parts[-1]} a client, {count(first.writers, 'writer')}, {count(first.readers, 'reader')}"
+    return f"{first.scale}: {', '.join(filter(None, parts))}"
+
+
+def by_scale(assessment: Assessment) -> list[list[Cell]]:
+    """The cells of each payload and scale, ordered by the suite's variants and then by operation."""
+    variants = variants_in_order(assessment.run)
+    payloads = list(dict.fromkeys(cell.payload for cell in assessment.run.cells))
+    groups: dict[tuple[str, str], list[Cell]] = {}
+    for cell in sorted(assessment.run.cells, key=lambda cell: payloads.index(cell.payload)):
+        groups.setdefault((cell.payload, cell.scale), []).append(cell)
+
+    def position(cell: Cell) -> tuple[int, int]:
+        return variants.index(cell.variant), (*OPERATIONS, cell.op).index(cell.op)
+
+    return [sorted(cells, key=position) for cells in groups.values()]
+
+
+def by_variant(cells: Iterable[Cell]) -> list[list[Cell]]:
+    groups: dict[str, list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(cell.variant, []).append(cell)
+    return list(groups.values())
+
+
+def by_pair(assessment: Assessment) -> list[list[Comparison]]:
+    """The comparisons of each later variant with the first."""
+    groups: dict[str, list[Comparison]] = {}
+    for comparison in assessment.comparisons:
+        groups.setdefault(comparison.b.variant, []).append(comparison)
+    return list(groups.values())
+
+
+def verdict_lines(assessment: Assessment) -> list[str]:
+    """What a reader wants first: how the variants compare, and where the time of the largest payload went."""
+    if not assessment.run.cells:
+        return ["Nothing was measured."]
+    lines = []
+    for own in by_variant(max(by_scale(assessment), key=lambda cells: cells[0].bytes)):
+        moves = [_in_brief(cell) for cell in own if cell.op in ("put", "get")]
+        lines += [f"{variant_name(own[0])} at {own[0].scale}: {'; '.join(moves)}."] * bool(moves)
+    return lines
+
+
+def largest_stage(cell: Cell) -> str | None:
+    return max(cell.stages_s, key=cell.stages_s.__getitem__, default=None)
+
+
+def _in_brief(cell: Cell) -> str:
+    text = f"{operation(cell.op)} takes {format_seconds(cell.total_s)} ({rate(cell.gbit_per_s)})"
+    stage = largest_stage(cell)
+    return f"{text}, {cell.stages_s[stage] / cell.total_s:.0%} of it in {stage}" if stage else text
