@@ -1,0 +1,156 @@
+"""Comparisons as words, tables and JSON-like data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tqperf.report import words
+from tqperf.report.run_tables import Grid
+from tqperf.stats.ratio import MOST_ROUNDS
+from tqperf.units import format_seconds
+from tqperf.verdicts.compare import Comparison, observed_differences
+
+_VERDICTS = ("slower", "faster", "same", "inconclusive")
+_EXPLAINING_STAGES = 3
+_NAMED_CHANGES = 4
+
+
+def comparison_document(comparison: Comparison) -> dict[str, Any]:
+    return {
+        "scale": comparison.scale,
+        "payload": comparison.payload,
+        "op": comparison.op,
+        "a": comparison.a.variant,
+        "b": comparison.b.variant,
+        "bytes": comparison.a.bytes,
+        "a_total_s": comparison.a.total_s,
+        "b_total_s": comparison.b.total_s,
+        "a_gbit_per_s": comparison.a.gbit_per_s,
+        "b_gbit_per_s": comparison.b.gbit_per_s,
+        "ratio": comparison.ratio,
+        "interval": list(comparison.interval) if comparison.interval else None,
+        "confidence": comparison.confidence,
+        "verdict": comparison.verdict,
+        "stage": comparison.stage,
+        "stage_deltas_s": comparison.stage_deltas_s,
+        "rounds": list(comparison.rounds),
+        "rounds_needed": comparison.rounds_needed,
+    }
+
+
+def by_pair(comparisons: Sequence[Comparison]) -> list[list[Comparison]]:
+    """The comparisons of each pair of variants."""
+    pairs: dict[tuple[str, str], list[Comparison]] = {}
+    for comparison in comparisons:
+        pairs.setdefault((comparison.a.variant, comparison.b.variant), []).append(comparison)
+    return list(pairs.values())
+
+
+def pair_title(pair: Sequence[Comparison]) -> str:
+    sides = [comparison.b for comparison in pair], [comparison.a for comparison in pair]
+    return " against ".join(words.variant_name(max(cells, key=lambda cell: bool(cell.fallback))) for cells in sides)
+
+
+def verdict_lines(comparisons: Sequence[Comparison]) -> list[str]:
+    """For each pair of variants the count of each verdict, then a sentence for each of the largest changes."""
+    lines = []
+    for pair in by_pair(comparisons):
+        verdicts = [comparison.verdict for comparison in pair]
+        counts = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in _VERDICTS if verdict in verdicts)
+        lines.append(f"{pair_title(pair)}: {counts}.")
+        changed = [comparison for comparison in pair if comparison.verdict in ("slower", "faster")]
+        changed.sort(key=lambda found: (found.verdict != "slower", -abs(found.b.total_s - found.a.total_s)))
+        lines += [_sentence(comparison) for comparison in changed[:_NAMED_CHANGES]]
+    return lines
+
+
+def comparison_grids(comparisons: Sequence[Comparison]) -> list[Grid]:
+    """A table for each pair of variants."""
+    return [
+        Grid.of(pair_title(pair), [_row(found) for found in pair], 4, _notes(pair)) for pair in by_pair(comparisons)
+    ]
+
+
+def stage_grid(comparison: Comparison) -> Grid:
+    """Every stage of one comparison, on both sides."""
+    rows = [
+        {
+            "Stage": stage,
+            "A": _seconds(comparison.a.stages_s.get(stage)),
+            "B": _seconds(comparison.b.stages_s.get(stage)),
+            "B less A": signed_seconds(delta),
+        }
+        for stage, delta in comparison.stage_deltas_s.items()
+    ]
+    return Grid.of(subject(comparison), rows, 1, [])
+
+
+def subject(comparison: Comparison) -> str:
+    return f"{words.operation(comparison.op)} at {_scale(comparison)}"
+
+
+def verdict_text(comparison: Comparison) -> str:
+    """The verdict with its size, such as "2.68× faster"."""
+    if comparison.verdict == "faster":
+        return f"{1 / comparison.ratio:.2f}× faster"
+    return f"{comparison.ratio:.2f}× slower" if comparison.verdict == "slower" else comparison.verdict
+
+
+def interval_text(comparison: Comparison) -> str | None:
+    return comparison.interval and " to ".join(map(ratio_text, comparison.interval))
+
+
+def ratio_text(ratio: float) -> str:
+    return ">999" if ratio > 999 else "<0.001" if ratio < 0.001 else f"{ratio:.{2 if ratio >= 0.5 else 3}f}"
+
+
+def signed_seconds(seconds: float) -> str:
+    return "0" if abs(seconds) < 1e-8 else f"{'+' if seconds > 0 else '−'}{format_seconds(abs(seconds))}"
+
+
+def _sentence(comparison: Comparison) -> str:
+    times = f"{format_seconds(comparison.a.total_s)} to {format_seconds(comparison.b.total_s)}"
+    stage = comparison.stage
+    cause = f", most of all in {stage} ({signed_seconds(comparison.stage_deltas_s[stage])})" if stage else ""
+    return f"{subject(comparison)} is {verdict_text(comparison)}: {times}{cause}."
+
+
+def _row(comparison: Comparison) -> dict[str, str | None]:
+    deltas = comparison.stage_deltas_s
+    ranked = sorted(deltas, key=lambda stage: (stage != comparison.stage, -abs(deltas[stage])))
+    leading = [stage for stage in ranked[:_EXPLAINING_STAGES] if abs(deltas[stage]) > abs(deltas[ranked[0]]) / 4]
+    needed = comparison.rounds_needed
+    unsettled = comparison.verdict == "inconclusive" and comparison.interval
+    return {
+        "Scale": _scale(comparison),
+        "Op": words.operation(comparison.op),
+        "Verdict": verdict_text(comparison),
+        "Stages that moved": ", ".join(f"{stage} {signed_seconds(deltas[stage])}" for stage in leading) or None,
+        "A": format_seconds(comparison.a.total_s),
+        "B": format_seconds(comparison.b.total_s),
+        "A's rate": words.rate(comparison.a.gbit_per_s),
+        "B's rate": words.rate(comparison.b.gbit_per_s),
+        "B/A": ratio_text(comparison.ratio),
+        "Interval": interval_text(comparison),
+        "Rounds to settle": (str(needed) if needed else f">{MOST_ROUNDS}") if unsettled else None,
+    }
+
+
+def _notes(pair: Sequence[Comparison]) -> list[str]:
+    first = pair[0]
+    notes = [f"A is {first.a.variant} and B is {first.b.variant}."]
+    if any(comparison.interval for comparison in pair):
+        allowing = f", which allows for {len(pair)} comparisons" if first.confidence > 0.9501 else ""
+        covers = " They cover one start only." if any(comparison.one_round for comparison in pair) else ""
+        notes[0] += f" Intervals have {100 * first.confidence:.3g}% confidence{allowing}.{covers}"
+    if not all(comparison.interval for comparison in pair):
+        notes.append("A side with a single iteration gives no interval.")
+    differences = [f"{found.name} {found.a} → {found.b}" for found in observed_differences(pair)]
+    return notes + [f"Differences: {'; '.join(differences)}."] * bool(differences)
+
+
+def _scale(comparison: Comparison) -> str:
+    return comparison.scale if comparison.payload == "dense" else f"{comparison.scale} {comparison.payload}"
+
+
+def _seconds(seconds: float | None) -> str | None:
+    return None if seconds is None else format_seconds(seconds)
