@@ -29,7 +29,7 @@ def breakdown_chart(scales: Sequence[Sequence[Cell]], name: str) -> bytes:
     cells = [cell for row in scales for cell in row]
     ops = [op for op in OPERATIONS if any(cell.op == op for cell in cells)]
     ran = [(wrapped(line, 165), "FALLBACK" in line) for line in words.what_ran_lines(cells)]
-    keys = _legend_keys(cells)
+    keys = legend_keys(cells)
     header = 0.5 + _LINE * sum(text.count("\n") + 1 for text, _ in ran)
     rows = [_ABOVE_PANEL + _BAR_ROW * len(words.by_variant(row)) + _BELOW_PANEL for row in scales]
     height = header + sum(rows) + 0.25 + 0.22 * -(-len(keys) // _LEGEND_COLUMNS)
@@ -61,11 +61,12 @@ def _draw_row(figure: Figure, cells: Sequence[Cell], ops: Sequence[str], top: fl
         width = unit * _PANEL_WEIGHT[op]
         axes = figure.add_axes((left / _WIDTH, 1 - (top + tall) / height, width / _WIDTH, tall / height))
         _text(figure, left, top - 0.18, words.operation(op), size=10, weight="bold")
-        _draw_panel(axes, [next((cell for cell in own if cell.op == op), None) for own in variants], width)
+        draw_panel(axes, [next((cell for cell in own if cell.op == op), None) for own in variants], width)
         left += width + _GAP
 
 
-def _draw_panel(axes: Axes, cells: Sequence[Cell | None], inches: float) -> None:
+def draw_panel(axes: Axes, cells: Sequence[Cell | None], inches: float) -> None:
+    """A bar for each cell, on axes that are `inches` wide."""
     present = [cell for cell in cells if cell]
     end = 1.04 * max((_reach(cell) for cell in present), default=1.0)
     start = min((sum(min(s, 0.0) for s in cell.stages_s.values()) for cell in present), default=0.0)
@@ -118,7 +119,7 @@ def _reach(cell: Cell) -> float:
     return max(cell.total_s, stacked, *(total for one_round in cell.totals_s for total in one_round))
 
 
-def _legend_keys(cells: Sequence[Cell]) -> list[Patch | Line2D]:
+def legend_keys(cells: Sequence[Cell]) -> list[Patch | Line2D]:
     stages = in_order(stage for cell in cells for stage in cell.stages_s)
     keys: list[Patch | Line2D] = [Patch(color=words.stage_colour(stage), label=stage) for stage in stages]
     if not all(cell.stages_s for cell in cells):

@@ -7,8 +7,7 @@ from matplotlib.figure import Figure
 
 from tqperf.report import comparison as spell
 from tqperf.report import words
-from tqperf.report.breakdown import _draw_panel as draw_panel
-from tqperf.report.breakdown import _legend_keys as legend_keys
+from tqperf.report.breakdown import draw_panel, legend_keys
 from tqperf.report.figures import FASTER, INK, MUTED, SLOWER, chart, label, to_png, wrapped
 from tqperf.verdicts.compare import Comparison
 

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from tqperf.report import words
+from tqperf.report.comparison import comparison_document
 from tqperf.verdicts.assessment import Assessment
 
 
@@ -23,7 +24,7 @@ def run_document(assessment: Assessment) -> dict[str, Any]:
             for cells in words.by_scale(assessment)
             for cell in cells
         ],
-        "comparisons": [],
+        "comparisons": [comparison_document(comparison) for comparison in assessment.comparisons],
         "growth": [dataclasses.asdict(line) for line in assessment.growth],
         "ceilings": [dataclasses.asdict(ceiling) for ceiling in run.ceilings],
         "shares": [dataclasses.asdict(share) for share in assessment.shares],

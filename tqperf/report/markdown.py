@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from PIL import Image
 
-from tqperf.report import run_tables, words
+from tqperf.report import comparison, run_tables, words
 from tqperf.report.escape import markdown_table, markdown_text
 from tqperf.report.page import data_uri
 from tqperf.verdicts.assessment import Assessment
@@ -17,13 +17,13 @@ _IMAGE_BUDGET_BYTES = 400_000
 def run_markdown(assessment: Assessment, files: Mapping[str, bytes]) -> str:
     """`files` is what `publish` returned."""
     run = assessment.run
-    grids = [*map(run_tables.summary, words.by_scale(assessment)), *run_tables.comparisons(assessment)]
+    grids = [*map(run_tables.summary, words.by_scale(assessment)), *comparison.comparison_grids(assessment.comparisons)]
     images = inline_images(files)
     blocks = [
         f"# {markdown_text(run.manifest.name)}: {markdown_text(run.outcome.status)}",
         f"Run {markdown_text(run.run_id)}",
         bullets("Errors", run.outcome.errors),
-        *map(markdown_text, words.verdict_lines(assessment)),
+        *map(markdown_text, [*comparison.verdict_lines(assessment.comparisons), *words.headline(assessment)]),
         *images[:1],
         bullets("Warnings", assessment.warnings),
         *map(_section, [*grids, *run_tables.extras(assessment)]),

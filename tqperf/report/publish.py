@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from tqperf.report import words
 from tqperf.report.breakdown import breakdown_chart
+from tqperf.report.comparison_charts import comparison_charts
 from tqperf.report.growth import growth_chart
 from tqperf.report.run_page import run_page
 from tqperf.report.throughput import ceilings_chart, clients_chart
@@ -36,6 +37,7 @@ def render_files(assessment: Assessment) -> dict[str, bytes]:
     concurrent = moving if any(cell.client_s for cell in moving) else []
     charts = {
         **_numbered("breakdown", (breakdown_chart(rows, name) for rows in _breakdown_pages(assessment))),
+        **comparison_charts(assessment.comparisons),
         **_numbered("growth", _growth_charts(assessment)),
         **_numbered("clients", (clients_chart(part, name) for part in _parts(concurrent, _BARS_A_CHART))),
         **_numbered("ceilings", (ceilings_chart(part, name) for part in _parts(shares, _BARS_A_CHART))),

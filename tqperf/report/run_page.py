@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tqperf.report import run_tables, words
+from tqperf.report import comparison, run_tables, words
 from tqperf.report.page import render_page
 from tqperf.results.rows import Cell
 from tqperf.stages import in_order
@@ -22,11 +22,11 @@ def run_page(assessment: Assessment, charts: Mapping[str, bytes]) -> bytes:
         "run.html.j2",
         f"tqperf: {run.manifest.name}",
         run=run,
-        verdict=words.verdict_lines(assessment),
+        verdict=[*comparison.verdict_lines(assessment.comparisons), *words.headline(assessment)],
         warnings=assessment.warnings,
         charts=charts,
         scales=scales,
-        comparisons=run_tables.comparisons(assessment),
+        comparisons=comparison.comparison_grids(assessment.comparisons),
         extras=run_tables.extras(assessment),
         environment=list(_flattened(run.manifest.environment)),
         nodes=list(dict.fromkeys((cell.variant, *node) for cell in run.cells for node in cell.nodes.items())),

@@ -66,22 +66,6 @@ def resources(cells: Sequence[Cell]) -> Grid:
     return Grid.of("Resources of the calling process", rows, 2, [])
 
 
-def comparisons(assessment: Assessment) -> list[Grid]:
-    grids = []
-    for found in words.by_pair(assessment):
-        rows = [
-            {
-                "Scale": _scale(assessment, each.scale, each.payload),
-                "Op": words.operation(each.op),
-                "Verdict": each.verdict,
-                "Ratio": f"{each.ratio:.2f}",
-            }
-            for each in found
-        ]
-        grids.append(Grid.of(f"{found[0].b.variant} against {found[0].a.variant}", rows, 3, []))
-    return grids
-
-
 def extras(assessment: Assessment) -> list[Grid]:
     """The tables that only some runs have: clients, ceilings and growth."""
     return [grid for grid in (_clients(assessment), _shares(assessment), _growth(assessment)) if grid.rows]

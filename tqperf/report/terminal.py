@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from tqperf.report import run_tables, words
+from tqperf.report import comparison, run_tables, words
 from tqperf.report.escape import one_line, printable
 from tqperf.results.rows import Cell, Iteration
 from tqperf.results.run import Run
@@ -29,7 +29,8 @@ def print_run(assessment: Assessment, console: Console, verbose: bool = False) -
         if any(cell.stages_s for cell in cells):
             console.print(_stage_tree(cells))
             console.print()
-    for grid in (*map(run_tables.summary, scales), *run_tables.extras(assessment), *run_tables.comparisons(assessment)):
+    compared = comparison.comparison_grids(assessment.comparisons)
+    for grid in (*map(run_tables.summary, scales), *run_tables.extras(assessment), *compared):
         print_grid(grid, console)
     print_ending(run, assessment.warnings, console)
 

@@ -6,7 +6,6 @@ from tqperf.results.rows import Cell, Subject
 from tqperf.stages import OPERATIONS, STAGES
 from tqperf.units import format_bytes, format_seconds
 from tqperf.verdicts.assessment import Assessment, variants_in_order
-from tqperf.verdicts.compare import Comparison
 
 _TRANSPORTS = {"tcp": "TCP", "rdma": "RDMA", "zmq": "ZeroMQ", "shm": "shared memory", "ray": "Ray's object store"}
 _UNKNOWN_STAGE_COLOUR = "#777777"
@@ -112,16 +111,8 @@ def by_variant(cells: Iterable[Cell]) -> list[list[Cell]]:
     return list(groups.values())
 
 
-def by_pair(assessment: Assessment) -> list[list[Comparison]]:
-    """The comparisons of each later variant with the first."""
-    groups: dict[str, list[Comparison]] = {}
-    for comparison in assessment.comparisons:
-        groups.setdefault(comparison.b.variant, []).append(comparison)
-    return list(groups.values())
-
-
-def verdict_lines(assessment: Assessment) -> list[str]:
-    """What a reader wants first: how the variants compare, and where the time of the largest payload went."""
+def headline(assessment: Assessment) -> list[str]:
+    """A sentence for each variant on where the time of the largest payload went."""
     if not assessment.run.cells:
         return ["Nothing was measured."]
     lines = []

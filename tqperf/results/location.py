@@ -46,7 +46,7 @@ def _connect(uri: str) -> tuple[Any, str]:
     if scheme != "file" and not rest.partition("?")[0].partition("/")[0].rpartition("@")[2]:
         raise OSError("it names no bucket")
     try:
-        parsed, root = fs.FileSystem.from_uri(f"{scheme}://{rest}")
+        parsed, root = fs.FileSystem.from_uri(f"{scheme}://{rest}".replace(" ", "%20"))
     except pa.ArrowException as error:
         # Arrow quotes the URI, or a piece of it, and a login that breaks the syntax would escape redaction.
         if "@" in rest:
@@ -57,7 +57,7 @@ def _connect(uri: str) -> tuple[Any, str]:
     # A URI cannot carry these limits, and pickling is the one way to read back the options that it did carry.
     options = parsed.__reduce__()[1][0]
     if scheme == "s3":
-        limits = {"connect_timeout": 3, "request_timeout": 5, "retry_strategy": fs.AwsStandardS3RetryStrategy(3)}
+        limits = {"connect_timeout": 3, "request_timeout": 4, "retry_strategy": fs.AwsStandardS3RetryStrategy(2)}
         return fs.S3FileSystem(**options | limits | {"allow_delayed_open": True, "background_writes": False}), root
     return fs.GcsFileSystem(
         **options | {"retry_time_limit": options["retry_time_limit"] or timedelta(seconds=10)}

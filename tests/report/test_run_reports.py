@@ -1,0 +1,180 @@
+import base64
+import dataclasses
+import io
+import re
+
+import pytest
+from matplotlib.text import Text
+from PIL import Image, ImageColor
+from rich.console import Console
+from support.browser import RENDERED_CHARTS, browser
+from support.made_runs import iterations, run_of
+
+from tqperf.report import breakdown, figures, markdown, words
+from tqperf.report.document import run_document
+from tqperf.report.markdown import run_markdown
+from tqperf.report.publish import publish, render_files
+from tqperf.report.terminal import print_run
+from tqperf.results.rows import Ceiling
+from tqperf.results.run import Outcome
+from tqperf.results.store import Store
+from tqperf.stages import STAGES
+from tqperf.verdicts.assessment import assess
+
+HOSTILE = "_<script>document.title='x'</script> $\\frac{$ [red]|![](x)"
+FALLBACK = "asked for RDMA, ran over TCP"
+
+
+def terminal(rows, verbose=False, **options):
+    console = Console(file=io.StringIO(), width=140)
+    print_run(assess(run_of(rows, **options)), console, verbose)
+    return console.file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def hostile():
+    rows = iterations("plain", HOSTILE, rounds=3, noise=0.01)
+    rows += iterations(HOSTILE, HOSTILE, stages={"transfer": 2}, rounds=3, noise=0.01, fallback=FALLBACK)
+    assessment = assess(run_of(rows, name=HOSTILE, outcome=Outcome(status="partial", errors=[HOSTILE])))
+    return assessment, render_files(assessment)
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """Draws a breakdown, and returns the PNG and each visible text with its box."""
+
+    def draw(rows):
+        texts = []
+
+        def spy(figure):
+            figure.canvas.draw()
+            owners = [figure, *figure.axes, *figure.legends]
+            shown = [text for owner in owners for text in owner.texts if isinstance(text, Text)]
+            texts.extend((text.get_text(), text.get_window_extent().frozen()) for text in shown)
+            return figures.to_png(figure)
+
+        monkeypatch.setattr(breakdown, "to_png", spy)
+        return breakdown.breakdown_chart(words.by_scale(assess(run_of(rows))), "example"), texts
+
+    return draw
+
+
+def test_the_summary_has_time_rate_batches_and_largest_stage():
+    text = terminal(iterations())
+    assert re.search(r"tcp +PUT +100 ms +±0% +4 +21.5 Gb/s +24 +transfer +70%", text)
+    assert re.search(r"merge +33.0 ms +22%", text)
+    assert "GET less PUT is 50.0 ms" in text
+
+
+def test_verbose_adds_a_tree_for_every_iteration():
+    assert "iteration" not in terminal(iterations())
+    headings = re.findall(r"tcp, round 0, iteration \d.*", terminal(iterations(), verbose=True))
+    assert (len(headings), "warm-up" in headings[0], "warm-up" in headings[1]) == (5, True, False)
+
+
+def test_without_probes_no_stage_is_shown_as_zero():
+    text = terminal(iterations(probes=False, batches=None))
+    assert "100 ms" in text
+    assert not re.search("Largest stage|Batches|unattributed", text)
+
+
+def test_hidden_retries_are_counted_in_the_table():
+    rows = [dataclasses.replace(row, retries=int(row.iteration == 2)) for row in iterations()]
+    assert re.search(r"PUT .* 1 of 4", terminal(rows))
+
+
+@pytest.mark.parametrize(
+    ("observed", "expected"),
+    [
+        ({"gdr": True, "device": "gpu", "transport": "rdma"}, "MooncakeStore over RDMA, GDR path, GPU data, one node"),
+        ({"device": "gpu", "nodes": {"writer": "a", "reader": "b"}}, "over TCP, host path, GPU data, 2 nodes"),
+        (dict.fromkeys(("backend", "transport", "gdr", "device", "tq_version")) | {"nodes": {}}, "not recorded"),
+    ],
+)
+def test_titles_say_what_was_observed_whatever_the_variant_is_called(observed, expected):
+    assert expected in terminal(iterations("gdr", **observed))
+
+
+def test_a_fallback_is_marked_in_every_table_row_and_in_the_chart(drawn):
+    rows = iterations("gdr", fallback=FALLBACK)
+    ceilings = [Ceiling(kind="tcp", bytes=2**28, gbit_per_s=40, source="a", target="b")]
+    table_rows = [line for line in terminal(rows, ceilings=ceilings).splitlines() if re.match(r"(small +)?gdr ", line)]
+    assert len(table_rows) == 6
+    assert all("(fallback)" in line for line in table_rows)
+    assert any(FALLBACK in text for text, _ in drawn(rows)[1])
+
+
+def test_the_chart_has_each_stage_in_its_colour_and_no_labels_collide(drawn):
+    rows = iterations("a-long-name-for-a-variant", noise=0.2) + iterations("quick", slower=0.01, device="gpu")
+    png, texts = drawn(rows + iterations("quick", "tiny", slower=0.001, probes=False))
+    colours = {colour for _, colour in Image.open(io.BytesIO(png)).convert("RGB").getcolors(10**6)}
+    shown = {name for name, stage in STAGES.items() if ImageColor.getrgb(stage.colour) in colours}
+    assert shown >= {"transfer", "merge", "alloc", "notify"}
+    assert not shown & {"d2h", "d2d", "h2d"}
+    assert [(a, b) for i, (a, box) in enumerate(texts) for b, other in texts[:i] if box.overlaps(other)] == []
+
+
+def test_the_json_has_the_promised_keys(hostile):
+    document = run_document(hostile[0])
+    assert document.keys() >= {"run_id", "status", "errors", "warnings", "files", "comparisons", "cells"}
+    put = document["cells"][0]
+    assert put.keys() >= {"variant", "scale", "payload", "op", "n", "bytes", "median_s", "batches", "transport"}
+    assert sum(put["stages_s"].values()) == pytest.approx(put["total_s"])
+    assert (document["comparisons"][0]["verdict"], document["comparisons"][0]["stage"]) == ("slower", "transfer")
+
+
+def test_a_failed_run_without_results_still_gets_its_page():
+    run = run_of([], outcome=Outcome(status="failed", errors=["No RDMA adapter."]))
+    files = publish(assess(run), Store().begin(run.manifest))
+    assert list(files) == ["report.html"]
+    assert b"No RDMA adapter." in Store().read(run.run_id, "report.html")
+    assert "No RDMA adapter." in run_markdown(assess(run), files)
+    assert "error: No RDMA adapter." in terminal([], outcome=run.outcome)
+
+
+def test_a_sweep_over_clients_gets_growth_clients_and_ceilings():
+    rows = [
+        row
+        for clients in (1, 2, 4)
+        for client in range(clients)
+        for row in iterations(
+            scale=f"x{clients}",
+            stages={"notify": clients**2.5},
+            noise=0.01,
+            writers=clients,
+            client=client,
+            window_s=0.5,
+        )
+    ]
+    ceilings = [Ceiling(kind="tcp", bytes=2**28, gbit_per_s=61.36, source="a", target="b")]
+    options = {"ceilings": ceilings, "sweep": {"over": "clients"}}
+    files = render_files(assess(run_of(rows, **options)))
+    assert set(files) == {"breakdown.png", "growth.png", "clients.png", "ceilings.png", "report.html"}
+    text = terminal(rows, **options)
+    assert re.search(r"x4 +tcp +PUT +(\d+ ms, ){3}\d+ ms +17.2 Gb/s", text)
+    assert re.search(r"PUT transfer +TCP stream, 61.4 Gb/s .* 50%", text)
+    assert "notify (power 2.5)" in text
+
+
+def test_markdown_carries_small_charts_and_only_those(hostile):
+    page = run_markdown(*hostile)
+    images = [base64.b64decode(data) for data in re.findall(r"(?<!\\)!\[.*?\]\(data:image/png;base64,(.*?)\)", page)]
+    assert len(images) == page.count("![") == 3
+    assert all(len(image) < 100_000 and Image.open(io.BytesIO(image)).width > 1000 for image in images)
+    assert "<script" not in page.replace("\\<", "")
+
+
+def test_charts_beyond_the_budget_are_named_instead(hostile, monkeypatch):
+    monkeypatch.setattr(markdown, "_IMAGE_BUDGET_BYTES", 1)
+    assert "in the run's folder: breakdown.png, comparison.png" in run_markdown(*hostile)
+
+
+def test_chromium_shows_the_page_offline_with_names_as_text(hostile, tmp_path):
+    (tmp_path / "report.html").write_bytes(hostile[1]["report.html"])
+    with browser(tmp_path / "chromium") as page:
+        page.open((tmp_path / "report.html").as_uri())
+        assert page.evaluate(RENDERED_CHARTS) == 3
+        headings = page.evaluate("[...document.querySelectorAll('h1, h2')].map(h => h.textContent)")
+        assert headings == [f"tqperf: {HOSTILE}", "Verdict", "Breakdown", "Comparisons", "Environment"]
+        assert page.evaluate("document.scripts.length + performance.getEntriesByType('resource').length") == 0
+        assert "Example CPU" in page.evaluate("document.body.innerText")

@@ -1,0 +1,66 @@
+"""A real S3 server for tests."""
+
+import os
+import secrets
+import subprocess
+import urllib.request
+from contextlib import contextmanager
+
+from pyarrow import fs
+
+from support.programs import need_program
+from support.waiting import free_port, wait_for
+
+
+class Minio:
+    def __init__(self, folder):
+        self.folder = folder
+        self.address = f"127.0.0.1:{free_port()}"
+        self.key, self.secret = "tqperf-test", secrets.token_hex(16)
+        self.environment = {
+            "AWS_ENDPOINT_URL": f"http://{self.address}",
+            "AWS_ACCESS_KEY_ID": self.key,
+            "AWS_SECRET_ACCESS_KEY": self.secret,
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def start(self):
+        settings = {
+            "MINIO_ROOT_USER": self.key,
+            "MINIO_ROOT_PASSWORD": self.secret,
+            "MINIO_BROWSER": "off",
+            "MINIO_UPDATE": "off",
+            "HOME": str(self.folder),
+        }
+        self.process = subprocess.Popen(
+            [need_program("minio"), "server", self.folder / "data", "--address", self.address],
+            env=os.environ | settings,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        wait_for(lambda: urllib.request.urlopen(f"http://{self.address}/minio/health/cluster", timeout=5), "MinIO")
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def filesystem(self):
+        """A client that owes nothing to tqperf."""
+        endpoint = {"endpoint_override": self.address, "scheme": "http", "region": "us-east-1"}
+        return fs.S3FileSystem(access_key=self.key, secret_key=self.secret, allow_bucket_creation=True, **endpoint)
+
+    def new_bucket(self):
+        name = f"bucket-{secrets.token_hex(4)}"
+        self.filesystem().create_dir(name)
+        return name
+
+
+@contextmanager
+def running_minio(folder):
+    minio = Minio(folder)
+    need_program("minio")
+    try:
+        minio.start()
+        yield minio
+    finally:
+        minio.stop()
