@@ -7,7 +7,7 @@ from tqperf.report import words
 from tqperf.report.run_tables import Grid
 from tqperf.stats.ratio import MOST_ROUNDS
 from tqperf.units import format_seconds
-from tqperf.verdicts.compare import Comparison, observed_differences
+from tqperf.verdicts.compare import Comparison, Difference, observed_differences
 
 _VERDICTS = ("slower", "faster", "same", "inconclusive")
 _EXPLAINING_STAGES = 3
@@ -70,18 +70,19 @@ def comparison_grids(comparisons: Sequence[Comparison]) -> list[Grid]:
     ]
 
 
-def stage_grid(comparison: Comparison) -> Grid:
-    """Every stage of one comparison, on both sides."""
-    rows = [
-        {
-            "Stage": stage,
-            "A": _seconds(comparison.a.stages_s.get(stage)),
-            "B": _seconds(comparison.b.stages_s.get(stage)),
-            "B less A": signed_seconds(delta),
-        }
-        for stage, delta in comparison.stage_deltas_s.items()
+def stage_grids(comparisons: Sequence[Comparison]) -> list[Grid]:
+    """Every stage on both sides, for each PUT and GET that has stages."""
+    return [
+        Grid.of(f"{subject(found)}, {pair_title([found])}", _stage_rows(found), 1, [])
+        for found in comparisons
+        if found.stage_deltas_s and found.op in ("put", "get")
     ]
-    return Grid.of(subject(comparison), rows, 1, [])
+
+
+def difference_grids(differences: Sequence[Difference]) -> list[Grid]:
+    """One table, or none if nothing differs."""
+    rows: list[list[str | None]] = [[found.name, found.a, found.b] for found in differences]
+    return [Grid("What else differs", ["", "A", "B"], rows, 3)] if rows else []
 
 
 def subject(comparison: Comparison) -> str:
@@ -135,11 +136,23 @@ def _row(comparison: Comparison) -> dict[str, str | None]:
     }
 
 
+def _stage_rows(comparison: Comparison) -> list[dict[str, str | None]]:
+    return [
+        {
+            "Stage": stage,
+            "A": _seconds(comparison.a.stages_s.get(stage)),
+            "B": _seconds(comparison.b.stages_s.get(stage)),
+            "B less A": signed_seconds(delta),
+        }
+        for stage, delta in comparison.stage_deltas_s.items()
+    ]
+
+
 def _notes(pair: Sequence[Comparison]) -> list[str]:
     first = pair[0]
     notes = [f"A is {first.a.variant} and B is {first.b.variant}."]
     if any(comparison.interval for comparison in pair):
-        allowing = f", which allows for {len(pair)} comparisons" if first.confidence > 0.9501 else ""
+        allowing = ", to allow for their number" if first.confidence > 0.9501 else ""
         covers = " They cover one start only." if any(comparison.one_round for comparison in pair) else ""
         notes[0] += f" Intervals have {100 * first.confidence:.3g}% confidence{allowing}.{covers}"
     if not all(comparison.interval for comparison in pair):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tqperf.results.rows import Cell
 from tqperf.results.run import Run
-from tqperf.verdicts.compare import ONE_ROUND, Comparison, compare_cells, left_out
+from tqperf.verdicts.compare import ONE_ROUND, Comparison, compare_pairs, left_out
 from tqperf.verdicts.growth import TOTAL, Growth, sweep_growth
 from tqperf.verdicts.shares import Share, ceiling_shares
 
@@ -25,7 +25,7 @@ class Assessment:
 def assess(run: Run) -> Assessment:
     sides = {name: [cell for cell in run.cells if cell.variant == name] for name in variants_in_order(run)}
     names = list(sides)
-    comparisons = [found for name in names[1:] for found in compare_cells(sides[names[0]], sides[name])]
+    comparisons = compare_pairs([(sides[names[0]], sides[name]) for name in names[1:]])
     growth = sweep_growth(run)
     warnings = [
         *run.outcome.warnings,

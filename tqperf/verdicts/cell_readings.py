@@ -8,11 +8,9 @@ from typing import Any
 from tqperf.results.rows import CELLS
 from tqperf.results.run import Manifest
 from tqperf.results.store import Store
-from tqperf.units import GIB
+from tqperf.verdicts.environment import SUITE_SETTINGS, machines
 from tqperf.verdicts.series import Reading, canonical
 
-# What changes a cell's time. The TransferQueue under test is left out, because it is what varies.
-_SUITE_SETTINGS = ("warmup", "iterations", "rounds", "probes", "seed", "format")
 _NAME = ("variant", "scale", "payload", "op")
 _PAYLOAD = ("bytes", "samples", "fields", "length", "writers", "readers")
 _PATH = ("backend", "transport", "gdr", "device")
@@ -42,28 +40,15 @@ def cell_readings(store: Store, manifest: Manifest) -> Iterator[Reading]:
             )
 
 
-def hardware(environment: Mapping[str, Any], nodes: Mapping[str, str]) -> list[str]:
-    """The kinds of machine that ran these processes. Addresses change from night to night, so they are left out."""
-    machines = environment.get("hardware") or {}
-    used = [machines[node] for node in nodes.values() if node in machines] or machines.values()
-    return sorted({canonical(_machine(machine)) for machine in used})
-
-
-def _machine(machine: Any) -> Any:
-    if not isinstance(machine, Mapping):
-        return machine
-    # The memory that a kernel reports moves by some megabytes from boot to boot.
-    return {key: round(value / GIB) if key == "memory_bytes" and value else value for key, value in machine.items()}
-
-
 def _surroundings(manifest: Manifest, variant: str, nodes: Mapping[str, str]) -> dict[str, str]:
     own = (manifest.suite.get("variants") or {}).get(variant) or {}
-    settings = {key: manifest.suite.get(key) for key in _SUITE_SETTINGS} | own | {"transferqueue": None}
+    # The TransferQueue under test is what varies within a series.
+    settings = {key: manifest.suite.get(key) for key in SUITE_SETTINGS} | own | {"transferqueue": None}
     clients = {node for process, node in nodes.items() if process.startswith(("writer", "reader"))}
     return {
         "suite settings": canonical({key: value for key, value in settings.items() if value not in (None, {})}),
         "placement": str(len(clients)),
-        "hardware": canonical(hardware(manifest.environment, nodes)),
+        "hardware": " ".join(sorted(set(map(canonical, machines(manifest.environment, nodes))))),
     }
 
 

@@ -74,7 +74,14 @@ class Difference:
 
 def compare_cells(a: Sequence[Cell], b: Sequence[Cell], tolerance: float = TOLERANCE) -> list[Comparison]:
     """Compare the cells of two variants that have the same scale, payload, operation and size, in A's order."""
-    pairs = [(left, right) for left, right in _namesakes(a, b) if left.bytes == right.bytes]
+    return compare_pairs([(a, b)], tolerance)
+
+
+def compare_pairs(
+    variants: Sequence[tuple[Sequence[Cell], Sequence[Cell]]], tolerance: float = TOLERANCE
+) -> list[Comparison]:
+    """`compare_cells` for several pairs of variants, with intervals that allow for all of their cells."""
+    pairs = [(left, right) for a, b in variants for left, right in _namesakes(a, b) if left.bytes == right.bytes]
     estimates = [estimate_ratio(_rounds(left), _rounds(right)) for left, right in pairs]
     confidence = joint_confidence(estimates)
     return [
@@ -128,7 +135,7 @@ def leading_stage(deltas: dict[str, float], direction: float) -> str | None:
 def _comparison(a: Cell, b: Cell, estimate: Estimate, confidence: float, tolerance: float) -> Comparison:
     verdict = judge(estimate, confidence, tolerance)
     deltas = stage_deltas(a.stages_s, b.stages_s)
-    changed = verdict in ("slower", "faster")
+    largest = max(deltas, key=lambda name: abs(deltas[name]), default=None)
     return Comparison(
         a=a,
         b=b,
@@ -136,15 +143,11 @@ def _comparison(a: Cell, b: Cell, estimate: Estimate, confidence: float, toleran
         interval=estimate.interval(confidence),
         confidence=confidence,
         verdict=verdict,
-        stage=leading_stage(deltas if changed else _sizes(deltas), estimate.ratio - 1 if changed else 1),
+        stage=leading_stage(deltas, estimate.ratio - 1) if verdict in ("slower", "faster") else largest,
         stage_deltas_s=deltas,
         rounds=estimate.rounds,
         rounds_needed=rounds_to_settle(estimate, confidence, tolerance) if verdict == "inconclusive" else None,
     )
-
-
-def _sizes(deltas: dict[str, float]) -> dict[str, float]:
-    return {name: abs(delta) for name, delta in deltas.items()}
 
 
 def _namesakes(a: Sequence[Cell], b: Sequence[Cell]) -> list[tuple[Cell, Cell]]:

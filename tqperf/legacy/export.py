@@ -1,0 +1,65 @@
+"""A run as the old script's breakdown_results.csv."""
+
+from collections import Counter, defaultdict
+
+from tqperf.legacy.columns import NAMES, OPS, columns_of, telling_columns
+from tqperf.legacy.scales import scale_label
+from tqperf.legacy.timing_lines import gather_calls
+from tqperf.report.escape import csv_bytes
+from tqperf.results.rows import Iteration
+from tqperf.results.run import Run
+from tqperf.units import GIB
+from tqperf.verdicts.assessment import variants_in_order
+
+Record = dict[str, float | str | None]
+
+_FIRST = ("scale", "batch_size", "field_num", "data_gb", "bq_calls", "put_wall_s", "get_wall_s")
+
+
+def legacy_csv(run: Run, timing_log: str, variant: str | None = None) -> str:
+    """A row for each measured iteration of one variant, by default the suite's first that has results.
+
+    `timing_log` is that variant's raw log, whose headings count the measured iterations of each scale from 1. Its
+    lines fill the columns that the probes do not, and all of them where the probes were off.
+    """
+    variant = variant or next(iter(variants_in_order(run)), None)
+    cycles: dict[tuple[str, int, int], dict[int, dict[str, Iteration]]] = defaultdict(lambda: defaultdict(dict))
+    for row in run.iterations:
+        if row.variant == variant and row.op in OPS and not row.warmup and row.verified is not False:
+            cycles[scale_label(row.scale, row.payload), row.round, row.iteration][row.client][row.op] = row
+    widest = max((len(calls) for clients in cycles.values() for calls in clients.values()), default=0)
+    logged = {(call.scale, call.iteration, call.op): call.columns for call in gather_calls(timing_log.splitlines())[0]}
+    several_rounds = len({round_ for _, round_, _ in cycles}) > 1
+    records: list[Record] = []
+    numbers: Counter[str] = Counter()
+    for (label, round_, _), clients in cycles.items():
+        numbers[label] += 1
+        # The old plot script fails on an empty cell, so a PUT whose GET never finished has no row.
+        for calls in (calls for calls in clients.values() if len(calls) == widest):
+            printed = {op: logged.get((label, numbers[label], op), {}) if len(clients) == 1 else {} for op in calls}
+            ending: Record = {"round": round_ if several_rounds else None, "iter": numbers[label]}
+            records.append(_record(label, calls, printed) | ending)
+    present = dict.fromkeys(name for record in records for name, value in record.items() if value is not None)
+    header = sorted(present, key=lambda name: (name == "iter", name == "round", name not in _FIRST)) or [
+        *_FIRST,
+        "iter",
+    ]
+    return csv_bytes(header, ([record.get(name) or 0 for name in header] for record in records)).decode()
+
+
+def _record(label: str, calls: dict[str, Iteration], printed: dict[str, dict[str, float]]) -> Record:
+    first = next(iter(calls.values()))
+    record: Record = {
+        "scale": label,
+        "batch_size": first.samples,
+        "field_num": first.fields,
+        "data_gb": first.bytes / GIB,
+        "bq_calls": calls.get("get", first).batches,
+    }
+    for op, row in calls.items():
+        ours = columns_of(op, row.stages_s, row.total_s, bool(row.gdr), row.batches)
+        probed = set(telling_columns(op)) if row.stages_s else set()
+        theirs = {name: value for name, value in printed[op].items() if name not in probed}
+        record[f"{op}_wall_s"] = ours[NAMES[op].total]
+        record |= {f"{op}.{name}": value for name, value in (theirs | ours if row.stages_s else ours | theirs).items()}
+    return record
