@@ -1,0 +1,51 @@
+# The deployments for a process work pool. See docs/operations.md.
+#
+#   prefect work-pool create tqperf --type process
+#   prefect deploy --all --prefect-file deployments/prefect.yaml
+#   TQPERF_RESULTS=s3://BUCKET prefect worker start --pool tqperf --limit 1
+#
+# The worker runs the tqperf that is installed beside it, so nothing is built, pushed or pulled. The store and the Ray
+# cluster are the worker's TQPERF_RESULTS and RAY_ADDRESS, unless a run's parameters say otherwise.
+name: tqperf
+build: []
+push: []
+pull: []
+
+definitions:
+  pool: &pool
+    name: tqperf
+
+deployments:
+  - name: quick
+    entrypoint: tqperf.flows.breakdown:breakdown
+    description: Both CPU backends at two scales, in a few minutes.
+    parameters: {suite: quick}
+    work_pool: *pool
+
+  - name: nightly
+    entrypoint: tqperf.flows.breakdown:breakdown
+    description: Five rounds of the CPU backends, then a check of the history.
+    parameters: {suite: nightly}
+    work_pool: *pool
+    schedules:
+      - {slug: nightly, cron: "0 2 * * *", timezone: UTC, active: true}
+
+  - name: baseline
+    entrypoint: tqperf.flows.breakdown:breakdown
+    description: GPU data over RDMA, by way of the host.
+    parameters: {suite: baseline}
+    work_pool: *pool
+
+  - name: gdr
+    entrypoint: tqperf.flows.breakdown:breakdown
+    description: The host path against GPUDirect RDMA, then a check of the history.
+    parameters: {suite: gdr}
+    work_pool: *pool
+    schedules:
+      # Paused, since it needs GPUs and RDMA adapters. Make it active once `tqperf doctor gdr` passes on the worker.
+      - {slug: nightly, cron: "0 4 * * *", timezone: UTC, active: false}
+
+  - name: replay
+    entrypoint: tqperf.flows.replay:replay
+    description: Drive TransferQueue with a load trace.
+    work_pool: *pool

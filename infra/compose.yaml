@@ -1,0 +1,97 @@
+# A Prefect server on PostgreSQL, an S3 store and a worker. See docs/operations.md.
+#
+#   (umask 077; for name in POSTGRES_PASSWORD S3_SECRET_KEY; do echo "$name=$(openssl rand -hex 24)"; done > infra/.env)
+#   docker compose -f infra/compose.yaml up --build --detach
+name: tqperf
+
+x-tqperf: &tqperf
+  build: {context: .., dockerfile: infra/Dockerfile}
+  init: true
+
+x-client-environment: &client-environment
+  PREFECT_API_URL: http://prefect:4200/api
+  AWS_ENDPOINT_URL: http://s3:9000
+  AWS_ACCESS_KEY_ID: tqperf
+  AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?Put S3_SECRET_KEY in infra/.env}
+  AWS_EC2_METADATA_DISABLED: "true"
+  TQPERF_RESULTS: s3://tqperf
+
+services:
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: prefect
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Put POSTGRES_PASSWORD in infra/.env}
+    volumes: [postgres:/var/lib/postgresql/data]
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, prefect]
+      interval: 5s
+      retries: 24
+
+  s3:
+    image: ${S3_IMAGE:-quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z}
+    restart: unless-stopped
+    command: [server, /data]
+    environment:
+      MINIO_ROOT_USER: tqperf
+      MINIO_ROOT_PASSWORD: ${S3_SECRET_KEY:?Put S3_SECRET_KEY in infra/.env}
+      MINIO_BROWSER: "off"
+      MINIO_UPDATE: "off"
+    ports: ["127.0.0.1:9000:9000"]
+    volumes: [s3:/data]
+    healthcheck:
+      test: [CMD, mc, ready, local]
+      interval: 5s
+      retries: 24
+
+  prefect:
+    <<: *tqperf
+    restart: unless-stopped
+    command: [prefect, server, start, --host, 0.0.0.0]
+    environment:
+      PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${POSTGRES_PASSWORD:?Put POSTGRES_PASSWORD in infra/.env}@postgres/prefect
+      PREFECT_SERVER_UI_API_URL: /api
+      # With leases in memory, a restart during a run would leave the measuring slot taken for good.
+      PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
+    ports: ["127.0.0.1:4200:4200"]
+    volumes: [prefect:/home/tqperf]
+    depends_on:
+      postgres: {condition: service_healthy}
+    healthcheck:
+      test: [CMD, wget, --quiet, --output-document=-, "http://127.0.0.1:4200/api/health"]
+      interval: 10s
+      start_period: 2m
+
+  # Makes the bucket, the work pool and the deployments, then ends.
+  setup:
+    <<: *tqperf
+    command:
+      - sh
+      - -ec
+      - |
+        python -c 'from pyarrow import fs; fs.FileSystem.from_uri("s3://tqperf?allow_bucket_creation=true")[0].create_dir("tqperf")'
+        prefect --no-prompt work-pool create tqperf --type process --overwrite
+        prefect --no-prompt deploy --all --prefect-file /deployments/prefect.yaml
+    environment: *client-environment
+    volumes: [../deployments:/deployments:ro]
+    depends_on:
+      prefect: {condition: service_healthy}
+      s3: {condition: service_healthy}
+
+  worker:
+    <<: *tqperf
+    restart: unless-stopped
+    environment: *client-environment
+    shm_size: 4gb
+    stop_grace_period: 1m
+    # Holds the spool and the TransferQueue versions under test.
+    volumes: [worker:/home/tqperf]
+    depends_on:
+      setup: {condition: service_completed_successfully}
+
+volumes:
+  postgres:
+  prefect:
+  s3:
+  worker:

@@ -1,0 +1,92 @@
+# A Ray cluster with two GPU and RDMA nodes, for the suites baseline and gdr. See docs/operations.md.
+#
+# It needs the KubeRay operator, NVIDIA's device plugin with GPUDirect RDMA, and an RDMA device plugin. Set the image
+# (the GPU build of infra/Dockerfile) and the RDMA resource's name, then make the secret and apply this file:
+#
+#   kubectl create secret generic tqperf --from-env-file=tqperf.env
+#
+# tqperf.env holds PREFECT_API_URL, TQPERF_RESULTS, the store's keys and RAY_AUTH_TOKEN (openssl rand -hex 32).
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: tqperf-home
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: 20Gi}
+---
+apiVersion: ray.io/v1
+kind: RayCluster
+metadata:
+  name: tqperf
+spec:
+  # The head holds the writer and the worker the reader, so both need the hardware.
+  headGroupSpec:
+    rayStartParams: {}
+    template:
+      metadata: &metadata
+        labels: {app.kubernetes.io/name: tqperf}
+      spec:
+        affinity: &one-pod-a-host
+          podAntiAffinity:
+            requiredDuringSchedulingIgnoredDuringExecution:
+              - topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {app.kubernetes.io/name: tqperf}
+        tolerations: &tolerations
+          - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+        securityContext: {fsGroup: 1000}
+        containers:
+          - &ray
+            name: ray
+            image: &image tqperf:cuda
+            env:
+              - {name: RAY_worker_niceness, value: "0"}
+              - {name: RAY_AUTH_MODE, value: token}
+              - name: RAY_AUTH_TOKEN
+                valueFrom:
+                  secretKeyRef: {name: tqperf, key: RAY_AUTH_TOKEN}
+            resources:
+              # Requests then equal the limits, so that no other pod shares these cores. `medium` needs over 32 GiB.
+              limits: {cpu: "16", memory: 96Gi, nvidia.com/gpu: "1", rdma/rdma_shared_device_a: "1"}
+            securityContext:
+              # RDMA pins memory. An added capability takes effect only for root.
+              runAsUser: 0
+              capabilities: {add: [IPC_LOCK]}
+            volumeMounts:
+              - {name: ray-session, mountPath: /tmp/ray}
+              - {name: shared-mem, mountPath: /dev/shm}
+          # The flow is a Ray driver, so it runs beside a Ray node and shares that node's sockets and memory.
+          - name: prefect-worker
+            image: *image
+            envFrom:
+              - secretRef: {name: tqperf}
+            env:
+              - {name: RAY_ADDRESS, value: "127.0.0.1:6379"}
+              - {name: RAY_AUTH_MODE, value: token}
+              - {name: TQPERF_HOME, value: /var/lib/tqperf}
+            resources:
+              limits: {cpu: "2", memory: 4Gi}
+            securityContext: {runAsUser: 0}
+            volumeMounts:
+              - {name: ray-session, mountPath: /tmp/ray}
+              - {name: shared-mem, mountPath: /dev/shm}
+              - {name: home, mountPath: /var/lib/tqperf}
+        volumes:
+          - &ray-session {name: ray-session, emptyDir: {}}
+          - &shared-mem {name: shared-mem, emptyDir: {medium: Memory}}
+          - name: home
+            persistentVolumeClaim: {claimName: tqperf-home}
+  workerGroupSpecs:
+    - groupName: gpu-rdma
+      replicas: 1
+      minReplicas: 1
+      maxReplicas: 1
+      rayStartParams: {}
+      template:
+        metadata: *metadata
+        spec:
+          affinity: *one-pod-a-host
+          tolerations: *tolerations
+          containers: [*ray]
+          volumes: [*ray-session, *shared-mem]
