@@ -34,10 +34,10 @@ def markdown_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -
 def csv_bytes(header: Sequence[object], rows: Iterable[Sequence[object]]) -> bytes:
     """UTF-8 CSV in which no text cell reads as a formula. Numbers stay numbers and None is an empty cell."""
     buffer = io.StringIO()
-    csv.writer(buffer).writerows(map(_inert, row) for row in (header, *rows))
+    csv.writer(buffer).writerows(map(inert, row) for row in (header, *rows))
     return buffer.getvalue().encode(errors="replace")
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     risky = isinstance(cell, str) and (cell.startswith(("\t", "\r")) or cell.lstrip().startswith(_FORMULA_START))
     return f"'{cell}" if risky else cell
