@@ -12,8 +12,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-COPY constraints.txt /opt/tqperf/
-RUN pip install --no-cache-dir -c /opt/tqperf/constraints.txt --index-url "$TORCH_INDEX" torch==2.13.0
+RUN pip install --no-cache-dir --no-deps --index-url "$TORCH_INDEX" torch==2.13.0
 
 ARG EXTRAS=mooncake
 COPY . /opt/tqperf/
