@@ -9,13 +9,14 @@ import io
 import textwrap
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.rcsetup import cycler  # type: ignore[attr-defined]
 
 from tqperf.report.escape import one_line
 
@@ -39,7 +40,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=SERIES),
+    "axes.prop_cycle": cycler(color=SERIES),
     "grid.color": GRID,
     "xtick.color": MUTED,
     "ytick.color": MUTED,
@@ -62,6 +63,16 @@ def chart(width: float, height: float, constrained: bool = True) -> Iterator[Fig
         figure = Figure(figsize=(width, height), layout="constrained" if constrained else None)
         FigureCanvasAgg(figure)
         yield figure
+
+
+def titled(figure: Figure, title: str, lines: Sequence[str]) -> SubFigure:
+    """Head a constrained figure with a title and smaller lines, and return the room below them."""
+    figure.suptitle(title, x=0.01, ha="left")
+    body = figure.add_subfigure(figure.add_gridspec()[0])
+    body.suptitle(
+        "\n".join(wrapped(line, 150) for line in lines), x=0.01, ha="left", size=9, weight="normal", color=MUTED
+    )
+    return body
 
 
 def to_png(figure: Figure, dpi: int = 110) -> bytes:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from tqperf.report import words
-from tqperf.report.figures import INK, MARKERS, MUTED, SLOWER, chart, label, plain_log_axis, to_png, wrapped
+from tqperf.report.figures import INK, MARKERS, MUTED, SLOWER, chart, label, plain_log_axis, titled, to_png
 from tqperf.results.rows import Cell
 from tqperf.stages import STAGES, in_order
 from tqperf.verdicts.growth import Growth, StageGrowth
@@ -20,11 +20,9 @@ def growth_chart(lines: Sequence[Growth], cells: Sequence[Cell], name: str) -> b
     """A log-log panel for each of one variant's `lines`, on which linear growth runs parallel to the dotted line."""
     columns = 2 if len(lines) > 1 else 1
     rows = math.ceil(len(lines) / columns)
-    ran = "\n".join(wrapped(line, 150) for line in words.what_ran_lines(cells))
-    with chart(11, 1.3 + 0.18 * ran.count("\n") + 3.0 * rows) as figure:
-        figure.suptitle(f"{label(name, 60)}: growth with {lines[0].over}", x=0.01, ha="left")
-        body = figure.subfigures()
-        body.suptitle(ran, x=0.01, ha="left", size=9, weight="normal", color=SLOWER if "FALLBACK" in ran else MUTED)
+    ran = words.what_ran_lines(cells)
+    with chart(11, 1.1 + 0.18 * len(ran) + 3.0 * rows) as figure:
+        body = titled(figure, f"{label(name, 60)}: growth with {lines[0].over}", ran)
         for index, line in enumerate(lines):
             _draw_panel(body.add_subplot(rows, columns, index + 1), line)
         stages = in_order(stage.stage for line in lines for stage in _shown(line))

@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from matplotlib.figure import Figure, SubFigure
-
 from tqperf.report import words
-from tqperf.report.figures import INK, MUTED, SERIES, SLOWER, chart, label, to_png, wrapped
+from tqperf.report.figures import INK, SERIES, chart, label, titled, to_png
 from tqperf.report.run_tables import CEILING_NAMES
 from tqperf.results.rows import Cell
 from tqperf.verdicts.shares import Share
@@ -16,9 +14,9 @@ def clients_chart(cells: Sequence[Cell], name: str) -> bytes:
     cells = sorted(cells, key=lambda cell: (cell.op != "put", cell.variant, cell.payload))
     variants = list(dict.fromkeys(cell.variant for cell in cells))
     with chart(11, _height(cells, len(cells))) as figure:
-        rates, times = _titled(figure, f"{label(name, 60)}: clients that ran at once", cells).subplots(
-            1, 2, sharey=True
-        )
+        rates, times = titled(
+            figure, f"{label(name, 60)}: clients that ran at once", words.what_ran_lines(cells)
+        ).subplots(1, 2, sharey=True)
         for row, cell in enumerate(cells):
             colour = SERIES[variants.index(cell.variant) % len(SERIES)]
             rate = cell.aggregate_gbit_per_s if cell.client_s else cell.gbit_per_s
@@ -38,7 +36,9 @@ def clients_chart(cells: Sequence[Cell], name: str) -> bytes:
 def ceilings_chart(shares: Sequence[tuple[Share, Cell]], name: str) -> bytes:
     cells = [cell for _, cell in shares]
     with chart(11, _height(cells, len(shares))) as figure:
-        axes = _titled(figure, f"{label(name, 60)}: share of the hardware's ceiling", cells).subplots()
+        axes = titled(
+            figure, f"{label(name, 60)}: share of the hardware's ceiling", words.what_ran_lines(cells)
+        ).subplots()
         colours = [words.stage_colour(share.stage) for share, _ in shares]
         bars = axes.barh(range(len(shares)), [100 * share.share for share, _ in shares], 0.6, color=colours)
         captions = [
@@ -54,20 +54,8 @@ def ceilings_chart(shares: Sequence[tuple[Share, Cell]], name: str) -> bytes:
         return to_png(figure)
 
 
-def _titled(figure: Figure, title: str, cells: Sequence[Cell]) -> SubFigure:
-    ran = _ran(cells)
-    figure.suptitle(title, x=0.01, ha="left")
-    body = figure.subfigures()
-    body.suptitle(ran, x=0.01, ha="left", size=9, weight="normal", color=SLOWER if "FALLBACK" in ran else MUTED)
-    return body
-
-
-def _ran(cells: Sequence[Cell]) -> str:
-    return "\n".join(wrapped(line, 150) for line in words.what_ran_lines(cells))
-
-
 def _height(cells: Sequence[Cell], rows: int) -> float:
-    return 1.5 + 0.18 * _ran(cells).count("\n") + 0.28 * rows
+    return 1.5 + 0.18 * len(words.what_ran_lines(cells)) + 0.28 * rows
 
 
 def _name(cell: Cell) -> str:
