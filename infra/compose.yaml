@@ -52,6 +52,7 @@ services:
     environment:
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${POSTGRES_PASSWORD:?Put POSTGRES_PASSWORD in infra/.env}@postgres/prefect
       PREFECT_SERVER_UI_API_URL: /api
+      PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT: "false"
       # With leases in memory, a restart during a run would leave the measuring slot taken for good.
       PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
     ports: ["127.0.0.1:4200:4200"]

@@ -19,11 +19,12 @@ def run_markdown(assessment: Assessment, files: Mapping[str, bytes]) -> str:
     run = assessment.run
     grids = [*map(run_tables.summary, words.by_scale(assessment)), *comparison.comparison_grids(assessment.comparisons)]
     images = inline_images(files)
+    verdict = [*comparison.verdict_lines(assessment.comparisons), *words.headline(assessment)]
     blocks = [
         f"# {markdown_text(run.manifest.name)}: {markdown_text(run.outcome.status)}",
         f"Run {markdown_text(run.run_id)}",
         bullets("Errors", run.outcome.errors),
-        *map(markdown_text, [*comparison.verdict_lines(assessment.comparisons), *words.headline(assessment)]),
+        "\n".join(f"- {markdown_text(line)}" for line in verdict),
         *images[:1],
         bullets("Warnings", assessment.warnings),
         *map(_section, [*grids, *run_tables.extras(assessment)]),
