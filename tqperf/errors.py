@@ -22,6 +22,10 @@ class StoreError(TqperfError):
     """The result store cannot be opened, read or written."""
 
 
+class DamagedRunError(StoreError):
+    """A file of one run cannot be understood. The other runs may well be sound."""
+
+
 class MeasurementError(TqperfError):
     """A measurement started and did not give a true result."""
 

@@ -12,7 +12,7 @@ from typing import Any, get_origin, get_type_hints
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tqperf.errors import InputError, StoreError, suggest
+from tqperf.errors import DamagedRunError, InputError, StoreError, suggest
 from tqperf.results.location import Location
 from tqperf.results.rows import CEILINGS, ITERATIONS
 from tqperf.results.run import FORMAT_VERSION, UNFINISHED, Manifest, Outcome, Run
@@ -70,7 +70,7 @@ class Store:
     def manifest(self, run_id: str) -> Manifest:
         document = self._document(run_id, "manifest.json")
         if document is None:
-            raise StoreError(f"Run {run_id} has no manifest.json.")
+            raise DamagedRunError(f"Run {run_id} has no manifest.json.")
         version = document.get("format_version")
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise StoreError(
@@ -94,14 +94,14 @@ class Store:
                 stored = pq.ParquetFile(pa.BufferReader(self.read(run_id, f"{table.name}/{part}") or b""))
                 parts.append(stored.read(columns, use_threads=False))
             except (OSError, pa.ArrowException) as error:
-                raise StoreError(f"Run {run_id} has a damaged {table.name}/{part}: {error}") from error
+                raise DamagedRunError(f"Run {run_id} has a damaged {table.name}/{part}: {error}") from error
         return parts
 
     def rows(self, run_id: str, table: Table[Row]) -> list[Row]:
         try:
             return [row for part in self.arrow_parts(run_id, table) for row in table.from_arrow(part)]
         except TypeError as error:
-            raise StoreError(f"Run {run_id} has a damaged table '{table.name}': {error}") from error
+            raise DamagedRunError(f"Run {run_id} has a damaged table '{table.name}': {error}") from error
 
     def load(self, name: str | None = None, kinds: Collection[str] | None = None) -> Run:
         """A whole run; `name` and `kinds` are as for `resolve`."""
@@ -120,7 +120,7 @@ class Store:
         try:
             return None if data is None else dict(json.loads(data))
         except (TypeError, ValueError) as error:
-            raise StoreError(f"Run {run_id} has a damaged {name}: {error}") from error
+            raise DamagedRunError(f"Run {run_id} has a damaged {name}: {error}") from error
 
 
 def _build(kind: type[Row], document: dict[str, Any], time_key: str, run_id: str) -> Row:
@@ -133,4 +133,4 @@ def _build(kind: type[Row], document: dict[str, Any], time_key: str, run_id: str
                 raise TypeError(f"'{key}' has the wrong type")
         return kind(**values)
     except (KeyError, TypeError, ValueError) as error:
-        raise StoreError(f"Run {run_id} has a damaged {kind.__name__.lower()}: {error}") from error
+        raise DamagedRunError(f"Run {run_id} has a damaged {kind.__name__.lower()}: {error}") from error
