@@ -14,7 +14,7 @@ from tqperf.units import GIB, format_bytes
 
 MAX_ROWS = 100_000
 _LARGEST = 1e9  # seconds, GiB or a count; anything above is a slip, and would overflow the store's integers
-_EXPECTED = "'data_gb' (breakdown_test.py) or 'total_data_size_gb' (perftest.py), and no [TQ-TIMING] lines"
+_EXPECTED = "'data_gb' (breakdown_test.py) or 'total_data_size_gb' (perftest.py)"
 
 
 def read_csv(path: str | os.PathLike[str]) -> OldResults:

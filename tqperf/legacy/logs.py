@@ -78,7 +78,7 @@ def _total(call: Call) -> float:
 
 
 def _payload(call: Call, path: str | os.PathLike[str]) -> Payload:
-    """A log states no exact size. It is that of the named or a preset shape if the lines agree, else the batches' sum."""
+    """A log states no exact size. It is that of a known shape if the lines agree, else the batches' sum."""
     if call.scale is None:
         shapes = PRESETS if call.samples or call.keys else {}
     else:

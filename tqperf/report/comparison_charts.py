@@ -60,8 +60,9 @@ def _side_by_side(rows: Rows) -> bytes:
             _text(figure, _MARGIN, top + 0.1, label(words.scale_title([row[0].a]), 120), size=10.5, weight="bold")
             top += _ABOVE_PANEL
             for side, (letter, cell) in enumerate((("A", row[0].a), ("B", row[0].b))):
-                name = wrapped(f"{letter}: {words.variant_name(cell)}", 17)
-                _text(figure, _MARGIN, top + _TWO_BARS * (side + 0.3) / 2, name, weight="bold")
+                middle = top + _TWO_BARS * (side + 0.35) / 2
+                _text(figure, _MARGIN, middle, letter, weight="bold")
+                _text(figure, _MARGIN + 0.18, middle, wrapped(words.variant_name(cell), 15), size=8.5)
             for column, found in enumerate(row):
                 left = _MARGIN + _NAMES + column * (width + _GAP)
                 _draw_verdict(figure, left, top - 0.22, words.operation(found.op), found)

@@ -31,7 +31,7 @@ class Step:
     index: int  # the first point at the new level
     earliest: int  # the range that holds the true `index` with about 95% probability
     latest: int
-    start: int  # the old level's first point
+    old: range  # the points at the old level
     end: int  # one past the new level's last point
     before: float
     after: float
@@ -61,11 +61,13 @@ def find_steps(values: Sequence[float], min_change: float = MIN_CHANGE) -> Shape
     stretches = [(start, end, level_of(scaled[start:end])) for start, end in pairwise(edges)]
     steps = []
     for old, new in _large_enough(stretches, floor):
-        (start, _, before), (index, end, after) = stretches[old], stretches[new]
+        (start, stop, before), (index, end, after) = stretches[old], stretches[new]
         undone = any(_is_back(stretches[old], after, later, floor) for later in stretches[new + 1 :])
-        steps.append(Step(index, *ranges[index], start, end, math.exp(before * noise), math.exp(after * noise), undone))
+        levels = math.exp(before * noise), math.exp(after * noise)
+        # Small steps that added up began where the old level ended.
+        steps.append(Step(index, ranges[stop][0], ranges[index][1], range(start, stop), end, *levels, undone))
     start, end, level = stretches[-1]
-    reach = (math.sqrt(_needed(_SETTLED)) + 1) * math.sqrt(1 / _SETTLED + 1 / (end - start))
+    reach = (math.sqrt(_needed(_SETTLED, len(logs))) + 1) * math.sqrt(1 / _SETTLED + 1 / (end - start))
     return Shape(
         steps=steps,
         levels=[(start, end, math.exp(level * noise)) for start, end, level in stretches],
@@ -145,12 +147,14 @@ def _sureness(values: Values, burst: float, start: int, index: int, end: int) ->
         return math.inf
     merged = min(loss(both, level).sum() for level in (level_of(both), before, after))
     saved = merged - loss(old, before).sum() - loss(new, after).sum()
-    return float(saved) / unrest**2 / _needed(min(len(old), len(new)))
+    return float(saved) / unrest**2 / _needed(min(len(old), len(new)), len(values))
 
 
-def _needed(length: int) -> float:
-    """Short stretches need more, because a series that is checked every night offers so many of them."""
-    return _SURE_LONG + (_SURE_SHORT - _SURE_LONG) * math.sqrt(SHORTEST / length)
+def _needed(shorter: int, points: int) -> float:
+    """Short stretches and long series need more, because they give chance more tries."""
+    return (
+        _SURE_LONG + (_SURE_SHORT - _SURE_LONG) * math.sqrt(SHORTEST / shorter) + 3 * math.log(max(points / _LONG, 1))
+    )
 
 
 def _margin(offsets: Values) -> float:

@@ -1,7 +1,7 @@
 """The cells of a measuring run as readings of the history."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +11,8 @@ from tqperf.results.store import Store
 from tqperf.verdicts.environment import SUITE_SETTINGS, machines
 from tqperf.verdicts.series import Reading, canonical
 
+# Not the TransferQueue under test, which is what varies within a series.
+_VARIANT_SETTINGS = ("backend", "device", "config", "env")
 _NAME = ("variant", "scale", "payload", "op")
 _PAYLOAD = ("bytes", "samples", "fields", "length", "writers", "readers")
 _PATH = ("backend", "transport", "gdr", "device")
@@ -18,38 +20,45 @@ _COLUMNS = (*_NAME, *_PAYLOAD, *_PATH, "nodes", "tq_version", "tq_commit", "tota
 
 
 def cell_readings(store: Store, manifest: Manifest) -> Iterator[Reading]:
+    suite = "imported" if manifest.kind == "import" else manifest.name
+    settings, places = cache(partial(_settings, manifest)), cache(partial(_places, manifest))
     for table in store.arrow_parts(manifest.run_id, CELLS, _COLUMNS):
-        names, payloads, paths, builds = (
-            zip(*(_values(table, column) for column in columns), strict=True)
-            for columns in (_NAME, _PAYLOAD, _PATH, ("total_s", "tq_version", "tq_commit"))
-        )
+        groups = (_NAME, _PAYLOAD, _PATH, ("total_s", "tq_version", "tq_commit"))
+        columns = [zip(*(_values(table, column) for column in group), strict=True) for group in groups]
         stages = table["stages_s"]
-        known: dict[object, dict[str, str]] = {}
-        for row, (name, payload, path, nodes, (total_s, version, commit)) in enumerate(
-            zip(names, payloads, paths, _nodes(table), builds, strict=True)
-        ):
-            if (name[0], nodes) not in known:
-                known[name[0], nodes] = _surroundings(manifest, name[0], dict(nodes))
+        for row, (name, payload, path, result, nodes) in enumerate(zip(*columns, _nodes(table), strict=True)):
+            total_s, version, commit = result
             yield Reading(
-                name="/".join((manifest.name if manifest.kind != "import" else "imported", *name)),
+                name="/".join((suite, *name)),
                 value=total_s,
-                conditions={**known[name[0], nodes], "payload": str(payload), "transport": str(path)},
+                conditions=_conditions(settings(name[0]), payload, path, *places(nodes)),
                 version=version,
                 commit=commit,
                 stages=partial(_stages, stages, row),
             )
 
 
-def _surroundings(manifest: Manifest, variant: str, nodes: Mapping[str, str]) -> dict[str, str]:
-    own = (manifest.suite.get("variants") or {}).get(variant) or {}
-    # The TransferQueue under test is what varies within a series.
-    settings = {key: manifest.suite.get(key) for key in SUITE_SETTINGS} | own | {"transferqueue": None}
-    clients = {node for process, node in nodes.items() if process.startswith(("writer", "reader"))}
+@lru_cache(maxsize=4096)
+def _conditions(settings: str, payload: object, path: object, placement: int, hardware: str) -> Mapping[str, str]:
     return {
-        "suite settings": canonical({key: value for key, value in settings.items() if value not in (None, {})}),
-        "placement": str(len(clients)),
-        "hardware": " ".join(sorted(set(map(canonical, machines(manifest.environment, nodes))))),
+        "suite settings": settings,
+        "payload": canonical(payload),
+        "transport": canonical(path),
+        "placement": str(placement),
+        "hardware": hardware,
     }
+
+
+def _settings(manifest: Manifest, variant: str) -> str:
+    own = (manifest.suite.get("variants") or {}).get(variant) or {}
+    chosen = {key: manifest.suite.get(key) for key in SUITE_SETTINGS} | {key: own.get(key) for key in _VARIANT_SETTINGS}
+    return canonical({key: value for key, value in chosen.items() if value not in (None, {})})
+
+
+def _places(manifest: Manifest, nodes: tuple[tuple[str, str], ...]) -> tuple[int, str]:
+    """How many nodes the clients were on, and their hardware. The other processes float from night to night."""
+    clients = {process: node for process, node in nodes if process.startswith(("writer", "reader"))}
+    return len(set(clients.values())), " ".join(sorted(set(map(canonical, machines(manifest.environment, clients)))))
 
 
 def _values(table: Any, column: str) -> list[Any]:

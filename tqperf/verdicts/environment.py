@@ -22,7 +22,7 @@ def environment_differences(a: Manifest, b: Manifest) -> list[Difference]:
     """Hardware, versions and variables. A run that recorded none of them differs from no other."""
     if not a.environment or not b.environment:
         return []
-    return _differences(_surroundings(a.environment), _surroundings(b.environment))
+    return _differences(surroundings(a.environment), surroundings(b.environment))
 
 
 def setting_differences(a: Manifest, a_variant: str, b: Manifest, b_variant: str) -> list[Difference]:
@@ -37,7 +37,8 @@ def _rounded(name: str, value: Any) -> tuple[str, Any]:
     return ("memory", f"{value / GIB:.0f} GiB") if name == "memory_bytes" and value else (name, value)
 
 
-def _surroundings(environment: Mapping[str, Any]) -> dict[str, Any]:
+def surroundings(environment: Mapping[str, Any]) -> dict[str, Any]:
+    """Hardware, versions and variables under one name each."""
     hardware = machines(environment, {})
     names = dict.fromkeys(name for machine in hardware for name in machine)
     kinds = {name: " or ".join(sorted({_spelled(machine.get(name)) for machine in hardware})) for name in names}

@@ -9,8 +9,8 @@ from tqperf.verdicts.series import Reading
 
 Source = Callable[[Store, Manifest], Iterable[Reading]]
 
-# By the kind of run. A source is called once for each finished run that is not excluded, in the order of
-# `Manifest.started_at`. Other kinds, such as bisect, are not history.
+# By the kind of run. A source is called once for each finished run that is not excluded, perhaps from several
+# threads. Other kinds, such as bisect, are not history.
 SOURCES: dict[str, Source] = {
     "breakdown": cell_readings,
     "import": cell_readings,

@@ -1,0 +1,181 @@
+"""Changes in a history: what state each is in, and which stage and commits are behind it."""
+
+import dataclasses
+import math
+import statistics
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from tqperf.errors import InputError, suggest
+from tqperf.results.store import Store
+from tqperf.stats.steps import MIN_CHANGE, Shape, Step, find_steps
+from tqperf.stats.summary import mean_parts, middle_half
+from tqperf.verdicts.compare import Difference, leading_stage, stage_deltas
+from tqperf.verdicts.environment import environment_differences
+from tqperf.verdicts.history import History, stored_history
+from tqperf.verdicts.notes import ACCEPT, ANNOUNCE, EXCLUDE, Note, standing_notes
+from tqperf.verdicts.series import Point, Series
+
+STATES = ("confirmed", "suspect", "accepted", "recovered", "improved")  # the most pressing first
+_EXPLAINING_POINTS = 10  # on each side of a change, for its stages
+_WANDER = 10  # points by which a change may move as later runs arrive, and still be the one that a note means
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    series: Series
+    first: Point  # the first at the new level
+    last_good: Point  # the change lies after this point, and no later than `first_bad`, with about 95% probability
+    first_bad: Point
+    before: float
+    after: float
+    state: str
+    stage: str | None
+    stage_deltas_s: dict[str, float]
+    differences: list[Difference]  # in the environment, between `last_good` and `first_bad`
+    acceptance: Note | None = None
+    announced: bool = False
+
+    @property
+    def ratio(self) -> float:
+        """The new level over the old."""
+        return self.after / self.before
+
+    def shows_in(self, run_id: str) -> bool:
+        """Whether that run is at the new level, or later."""
+        return any(p.run and p.run.run_id == run_id for p in self.series.points if p.index > self.last_good.index)
+
+    def note(self, kind: str, reason: str = "") -> Note:
+        return Note(
+            kind=kind,
+            series_id=self.series.id,
+            series=self.series.name,
+            start=self.first.order,
+            seen_until=self.series.points[-1].order,
+            level=self.after,
+            reason=reason,
+        )
+
+
+@dataclass(frozen=True)
+class Trend:
+    series: Series
+    shape: Shape
+    changes: list[Change]
+
+
+@dataclass(frozen=True)
+class Check:
+    source: str
+    trends: list[Trend]
+    exclusions: list[Note]
+    warnings: list[str]
+
+    @property
+    def changes(self) -> list[Change]:
+        """Series by series, oldest first."""
+        return [change for trend in self.trends for change in trend.changes]
+
+    @property
+    def regressions(self) -> list[Change]:
+        """Confirmed, and neither accepted nor recovered."""
+        return [change for change in self.changes if change.state == "confirmed"]
+
+
+def check(
+    store: Store, history: History | None = None, patterns: Sequence[str] = (), min_change: float = MIN_CHANGE
+) -> Check:
+    """Check the store's own runs, or `history` with the store's notes. `patterns` pick series as `named` does."""
+    if not 0 <= min_change < math.inf:
+        raise InputError("The smallest change is a share of 0 or more, such as 0.03 for 3%.")
+    notes = standing_notes(store)
+    exclusions = [] if history else [note for note in notes if note.kind == EXCLUDE]
+    history = history or stored_history(store, {note.run_id for note in exclusions})
+    wanted = {series.id for pattern in patterns for series in named(history.series, pattern)}
+    trends = [
+        _trend(series, [note for note in notes if note.series_id == series.id], min_change)
+        for series in history.series
+        if not patterns or series.id in wanted
+    ]
+    return Check(history.source, trends, exclusions, history.warnings)
+
+
+def named(series: Sequence[Series], pattern: str) -> list[Series]:
+    """The series of that name, or else those whose names contain the pattern, in which `*` stands for anything."""
+    found = [one for one in series if pattern in (one.name, one.id)] or [
+        one for one in series if fnmatchcase(one.name, f"*{pattern.replace('[', '[[]')}*")
+    ]
+    if not found:
+        raise InputError(f"No series matches '{pattern}'. {suggest(pattern, [one.name for one in series[:200]])}")
+    return found
+
+
+def _trend(series: Series, notes: Sequence[Note], min_change: float) -> Trend:
+    shape = find_steps([point.reading.value for point in series.points], min_change)
+    changes = [
+        _change(series, step, ("recovered" if step.undone else "confirmed") if _worse(series, step) else "improved")
+        for step in shape.steps
+    ]
+    if shape.strays and _worse(series, step := _stray_step(series, shape)):
+        changes.append(_change(series, step, "suspect"))
+    for note in notes:
+        position = _meant(changes, note, max(min_change, 3 * (shape.noise or 0)))
+        if position is not None and note.kind == ANNOUNCE:
+            changes[position] = dataclasses.replace(changes[position], announced=True)
+        elif position is not None and note.kind == ACCEPT and changes[position].state != "recovered":
+            changes[position] = dataclasses.replace(changes[position], state="accepted", acceptance=note)
+    return Trend(series, shape, changes)
+
+
+def _worse(series: Series, step: Step) -> bool:
+    return (step.after > step.before) != series.higher_is_better
+
+
+def _stray_step(series: Series, shape: Shape) -> Step:
+    start, end, level = shape.levels[-1]
+    index = end - shape.strays
+    after = statistics.median(point.reading.value for point in series.points[index:])
+    return Step(index, index, index, range(start, index), end, level, after, undone=False)
+
+
+def _change(series: Series, step: Step, state: str) -> Change:
+    points = series.points
+    good, bad = points[step.earliest - 1], points[step.latest]
+    deltas = stage_deltas(
+        _typical_stages(points[step.old.start : step.old.stop][-_EXPLAINING_POINTS:]),
+        _typical_stages(points[step.index : step.end][:_EXPLAINING_POINTS]),
+    )
+    return Change(
+        series=series,
+        first=points[step.index],
+        last_good=good,
+        first_bad=bad,
+        before=step.before,
+        after=step.after,
+        state=state,
+        stage=leading_stage(deltas, step.after - step.before),
+        stage_deltas_s=deltas,
+        differences=environment_differences(good.run, bad.run) if good.run and bad.run else [],
+    )
+
+
+def _typical_stages(points: Sequence[Point]) -> dict[str, float]:
+    typical = [points[position].reading.stages() for position in middle_half([p.reading.value for p in points])]
+    return mean_parts([stages for stages in typical if stages])
+
+
+def _meant(changes: Sequence[Change], note: Note, slack: float) -> int | None:
+    """The position of the regression that a note is about. One that began later or got worse is another."""
+    distances = {}
+    for position, change in enumerate(changes):
+        points = change.series.points
+        noted = points[min(bisect_left(points, note.start, key=lambda point: point.order), len(points) - 1)]
+        distance = abs(change.first.index - noted.index)
+        near = distance <= _WANDER or change.last_good.order < note.start <= change.first_bad.order
+        worsening = note.level / change.after if change.series.higher_is_better else change.after / note.level
+        known = change.last_good.order < note.seen_until and worsening <= 1 + slack
+        if change.state != "improved" and near and known:
+            distances[position] = distance
+    return min(distances, key=distances.__getitem__, default=None)
