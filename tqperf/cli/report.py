@@ -10,6 +10,7 @@ from tqperf.errors import InputError
 
 if TYPE_CHECKING:
     from tqperf.results.run import Run
+    from tqperf.results.store import Store
 
 
 def command(
@@ -37,9 +38,37 @@ def command(
     if output is not None:
         output = output.expanduser().absolute()
         _refuse_stored_folder(output)
-    stored = Store(results).load(run)
-    _report_measurement(stored, output, verbose, format)
+    store = Store(results)
+    stored = store.load(run)
+    if stored.manifest.kind == "serving":
+        _report_serving(store, stored, output, format)
+    elif stored.manifest.kind == "replay":
+        _report_replay(store, stored, output, format)
+    else:
+        _report_measurement(stored, output, verbose, format)
     return 0
+
+
+def _report_serving(store: "Store", run: "Run", output: Path | None, format: str) -> None:
+    from tqperf.cli.serving import show
+    from tqperf.report.serving import serving_files
+    from tqperf.serving.stored import load_ranking
+
+    ranking = load_ranking(store, run.run_id)
+    if output is not None:
+        run = dataclasses.replace(run, files=_save(serving_files(ranking, run.manifest.name), output))
+    show(run, ranking, format)
+
+
+def _report_replay(store: "Store", run: "Run", output: Path | None, format: str) -> None:
+    from tqperf.cli.replay import show
+    from tqperf.replay.stored import load_summary
+    from tqperf.report.replay import replay_files
+
+    summary = load_summary(store.location, run.manifest)
+    if output is not None:
+        run = dataclasses.replace(run, files=_save(replay_files(run, summary), output))
+    show(run, summary, format)
 
 
 def _report_measurement(run: "Run", output: Path | None, verbose: bool, format: str) -> None:

@@ -89,7 +89,7 @@ def change_grid(changes: Sequence[Change]) -> Grid:
         {
             "State": change.state,
             "Series": change.series.name,
-            "From": f"{change.first.run.started_at:%Y-%m-%d}" if change.first.run else f"index {change.first.index}",
+            "From": change.first.day or f"index {change.first.index}",
             "Change": _size(change),
             "Level": _levels(change),
             "Stage": change.stage,
@@ -169,7 +169,7 @@ def _levels(change: Change) -> str:
 
 
 def _where(point: Point) -> str:
-    return f"run {point.run.run_id}" if point.run else f"index {point.index}"
+    return point.reading.origin or (f"run {point.run.run_id}" if point.run else f"index {point.index}")
 
 
 def _share(share: float | None) -> str | None:
@@ -180,6 +180,7 @@ def _point_document(point: Point) -> dict[str, Any]:
     return {
         "index": point.index,
         "run_id": point.run and point.run.run_id,
+        "origin": point.reading.origin,
         "version": point.reading.version,
         "commit": point.reading.commit,
     }

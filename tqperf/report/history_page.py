@@ -122,4 +122,4 @@ def _marks(trend: Trend, pitch: float) -> list[Mark]:
 
 
 def _date(point: Point) -> str:
-    return f"{point.run.started_at:%Y-%m-%d}" if point.run else str(point.index)
+    return point.day or str(point.index)

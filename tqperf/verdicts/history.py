@@ -51,12 +51,11 @@ def _read_run(store: Store, warnings: list[str], run_id: str) -> tuple[Manifest,
 
 def _gather(runs: Iterable[tuple[Manifest, list[Reading]]]) -> list[Series]:
     by_name: dict[str, dict[tuple[tuple[str, str], ...], list[Point]]] = defaultdict(lambda: defaultdict(list))
-    for manifest, readings in runs:
-        order = manifest.started_at.timestamp()
-        for reading in readings:
-            if 0 < (reading.value or 0) < math.inf:
-                points = by_name[reading.name][tuple(reading.conditions.items())]
-                points.append(Point(reading, len(points), order, manifest))
+    dated = [(one.measured_at or run.started_at.timestamp(), one, run) for run, readings in runs for one in readings]
+    for order, reading, manifest in sorted(dated, key=lambda entry: entry[0]):
+        if 0 < (reading.value or 0) < math.inf:
+            points = by_name[reading.name][tuple(reading.conditions.items())]
+            points.append(Point(reading, len(points), order, manifest))
     return [
         Series(digest(name, dict(conditions)), name if number == 1 else f"{name}#{number}", points)
         for name, namesakes in by_name.items()

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +25,9 @@ class Reading:
     higher_is_better: bool = False
     version: str | None = None  # of what is under test
     commit: str | None = None
+    # For a run that holds measurements of many days: when this one was made, in seconds since 1970, and by what.
+    measured_at: float | None = None
+    origin: str | None = None  # such as "job 1003"
     stages: Stages = dict  # called only for the points beside a change, since converting all of them is slow
 
 
@@ -33,6 +37,10 @@ class Point:
     index: int  # position in the series, from 0
     order: float  # what notes remember it by: the run's start in seconds since 1970, or `index` in a file
     run: Manifest | None = None
+
+    @property
+    def day(self) -> str | None:
+        return time.strftime("%Y-%m-%d", time.gmtime(self.order)) if self.run else None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from tqperf.results.run import Manifest
 from tqperf.results.store import Store
 from tqperf.verdicts.cell_readings import cell_readings
 from tqperf.verdicts.series import Reading
+from tqperf.verdicts.serving_readings import serving_readings
 
 Source = Callable[[Store, Manifest], Iterable[Reading]]
 
@@ -14,4 +15,5 @@ Source = Callable[[Store, Manifest], Iterable[Reading]]
 SOURCES: dict[str, Source] = {
     "breakdown": cell_readings,
     "import": cell_readings,
+    "serving": serving_readings,
 }

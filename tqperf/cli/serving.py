@@ -1,0 +1,66 @@
+"""`tqperf serving`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from tqperf.cli.common import Results, console, print_json, warn
+from tqperf.errors import InputError
+
+if TYPE_CHECKING:
+    from tqperf.results.run import Run
+    from tqperf.serving import Ranking
+
+Repeated = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
+
+
+def command(
+    *paths: str,
+    slo: Repeated = (),
+    gpus: Repeated = (),
+    results: Results = None,
+    format: Literal["text", "json", "csv", "legacy"] = "text",
+) -> int:
+    """Read vLLM, sa-bench, SGLang, genai-perf and AIPerf results, rank them, and store the new points.
+
+    Parameters
+    ----------
+    paths
+        Folders of Slurm jobs, single jobs, or result files.
+    slo
+        A latency limit that a point must meet to rank, such as `'ttft.p99<=2s'`. Repeat it, or separate by commas.
+    gpus
+        The GPU count of every point, or `JOB=COUNT` for one job's. It outranks metadata and file names.
+    format
+        What goes to stdout. `legacy` is the layout of Dynamo's `parse.py`, for pasting into a spreadsheet.
+    """
+    from tqperf.results.store import Store
+    from tqperf.serving import parse_limit, rank, read_sweep
+    from tqperf.serving.publish import publish_sweep
+
+    if not paths:
+        raise InputError("Give a folder of jobs, a job or result files, as in `tqperf serving logs/`.")
+    limits = [parse_limit(limit) for option in slo for limit in option.split(",")]
+    ranking = rank(read_sweep(paths, gpus), limits)
+    run, _ = publish_sweep(Store(results), ranking, paths, gpus)
+    show(run, ranking, format)
+    return 0
+
+
+def show(run: "Run", ranking: "Ranking", format: str) -> None:
+    from tqperf.report.escape import printable
+    from tqperf.report.serving import print_serving
+    from tqperf.report.serving_exports import legacy_text, points_csv, serving_document
+
+    if format == "text":
+        print_serving(run, ranking, console())
+        return
+    for warning in run.outcome.warnings:
+        warn(printable(warning))
+    if format == "json":
+        print_json(serving_document(run, ranking))
+    elif format == "csv":
+        sys.stdout.buffer.write(points_csv(ranking))
+    else:
+        print(legacy_text(ranking))

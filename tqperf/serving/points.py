@@ -1,0 +1,100 @@
+"""One measured point of a sweep. None means unknown, never zero."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from tqperf.results.schema import Table
+
+LATENCIES = {
+    "ttft": "time to first token",
+    "ttfo": "time to first output token, after any reasoning",
+    "tpot": "time per output token",
+    "itl": "gap between streamed chunks",
+    "e2e": "end-to-end latency",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What one record of a benchmark tool says."""
+
+    tool: str  # vllm, sa-bench, sglang, genai-perf or aiperf
+    model: str | None = None
+    measured_at: datetime | None = None
+    isl: int | None = None  # nominal lengths, in tokens
+    osl: int | None = None
+    dataset: str | None = None  # what else sets the workload apart
+    measured_isl: float | None = None  # tokens over completed requests
+    measured_osl: float | None = None
+    concurrency: int | None = None  # the cap
+    request_rate: float | None = None  # offered requests a second
+    arrivals: str | None = None  # rate, unlimited or trace
+    status: str  # ok, partial or failed
+    completed: int | None = None
+    failed: int | None = None
+    duration_s: float | None = None
+    requests_per_s: float | None = None
+    goodput_per_s: float | None = None
+    output_tps: float | None = None
+    total_tps: float | None = None  # input and output tokens
+    reported_tps_per_user: float | None = None  # NVIDIA's mean of each request's speed
+    tp_size: int | None = None  # as an SGLang server reports them
+    dp_size: int | None = None
+    # Each maps the statistics that exist (mean, std, min, max, p50, p99…) to seconds.
+    ttft_s: dict[str, float] = field(default_factory=dict)
+    ttfo_s: dict[str, float] = field(default_factory=dict)
+    tpot_s: dict[str, float] = field(default_factory=dict)
+    itl_s: dict[str, float] = field(default_factory=dict)
+    e2e_s: dict[str, float] = field(default_factory=dict)
+
+    def latency(self, metric: str, statistic: str) -> float | None:
+        statistics: dict[str, float] = getattr(self, f"{metric}_s")
+        return statistics.get(statistic)
+
+    @property
+    def load(self) -> str:
+        """The load in words."""
+        cap = [f"concurrency {self.concurrency}"] if self.concurrency else []
+        rate = [f"{self.request_rate:g} requests/s"] if self.request_rate else []
+        words = {"unlimited": "unlimited load", "trace": "trace load"}
+        return ", ".join(cap + rate) or words.get(self.arrivals or "", "unknown load")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Point(Result):
+    """A result, with what its job and its place in the job add."""
+
+    point_id: str  # the same wherever and whenever the job is read
+    source: str
+    line: int
+    job: str | None = None
+    job_folder: str | None = None
+    result_folder: str | None = None
+    prefill_workers: int | None = None
+    decode_workers: int | None = None
+    agg_workers: int | None = None
+    frontends: int | None = None
+    gpu_type: str | None = None
+    gpus: int | None = None
+    gpus_source: str | None = None  # option, workers, file name or nodes
+    prefill_gpus: int | None = None  # of all the role's workers
+    decode_gpus: int | None = None
+    output_tps_per_gpu: float | None = None  # output tokens over all GPUs
+    tps_per_user: float | None = None  # 1 / TPOT
+    tps_per_user_from: str | None = None  # the TPOT statistic: mean, or p50 where the tool gives no mean
+
+    @property
+    def topology(self) -> str | None:
+        """Such as 1P3D or 4A."""
+        roles = ((self.prefill_workers, "P"), (self.decode_workers, "D"), (self.agg_workers, "A"))
+        return "".join(f"{count}{letter}" for count, letter in roles if count) or None
+
+    @property
+    def configuration(self) -> str:
+        """The deployment in words."""
+        kind = self.gpu_type or ("GPU" if self.gpus == 1 else "GPUs")
+        hardware = f"{self.gpus} {kind}" if self.gpus else self.gpu_type
+        return " on ".join(filter(None, (self.topology, hardware))) or "unknown deployment"
+
+
+POINTS = Table("points", Point)

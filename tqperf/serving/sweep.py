@@ -1,0 +1,192 @@
+"""Reads paths into points, and lists what should be there and is not."""
+
+import hashlib
+import json
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from tqperf.errors import InputError, suggest
+from tqperf.serving.folders import ResultFile, survey
+from tqperf.serving.jobs import RESULT_FOLDER, Gpus, Job, describe_job, gpu_counts, is_metadata
+from tqperf.serving.points import Point, Result
+from tqperf.serving.records import name, ratio, read_records
+from tqperf.serving.tools import UnreadableRecord, parse_result
+
+_LENGTHS = re.compile(r"isl_?(\d{1,9})_osl_?(\d{1,9})", re.IGNORECASE)
+_GPU_OPTION = re.compile(r"(?:(.+)=)?\s*([1-9]\d{0,8})")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Missing:
+    """A job without any result, or the planned concurrencies that one of its result folders lacks."""
+
+    job: str | None
+    no_results: bool
+    result_folder: str | None = None
+    concurrencies: list[int] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        planned = ", ".join(map(str, self.concurrencies))
+        if self.no_results:
+            return f"Job {self.job} has no results{f' (planned concurrencies: {planned})' if planned else ''}."
+        place = f" in {self.result_folder}" if self.result_folder else ""
+        return f"Job {self.job} has no result{place} for the planned concurrency {planned}."
+
+
+@dataclass(frozen=True)
+class Sweep:
+    points: list[Point]
+    missing: list[Missing] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # the missing results included
+
+
+def read_sweep(paths: Iterable[str | os.PathLike[str]], gpus: Iterable[int | str] = ()) -> Sweep:
+    """Every point below `paths`. Each of `gpus` is a GPU count for all points, or `JOB=COUNT` for one job's."""
+    overrides = _parse_gpus(gpus)
+    found = survey(paths)
+    warnings, jobs = found.warnings, found.jobs
+    points = []
+    repeats: Counter[str] = Counter()
+    for file in found.files:
+        for line, result in _results(file, jobs, warnings):
+            identity = _identity(file, result)
+            repeats[identity] += 1
+            counted = _gpus(file, overrides, warnings)
+            points.append(_point(file, line, result, counted, f"{identity}-{repeats[identity]}"))
+    missing = list(_missing(jobs, points))
+    warnings = list(dict.fromkeys([*warnings, *map(str, missing)]))
+    if not points:
+        raise InputError(
+            " ".join(["No vLLM, sa-bench, SGLang, genai-perf or AIPerf result was found.", *warnings[:10]])
+        )
+    known = {point.job for point in points if point.job} | {job.id for job in jobs if job.id}
+    for job in overrides.keys() - known - {None}:
+        raise InputError(f"--gpus names job {job!r}, which was not found. {suggest(str(job), sorted(known)[-20:])}")
+    return Sweep(sorted(points, key=_order), missing, warnings)
+
+
+def _parse_gpus(options: Iterable[int | str]) -> dict[str | None, int]:
+    overrides = {}
+    for option in options:
+        if not (match := _GPU_OPTION.fullmatch(str(option).strip())):
+            raise InputError(f"--gpus takes a count such as 8, or one job's count such as 1008=8, not {option!r}.")
+        overrides[match[1] and match[1].strip()] = int(match[2])
+    return overrides
+
+
+def _results(file: ResultFile, jobs: list[Job], warnings: list[str]) -> Iterator[tuple[int, Result]]:
+    foreign, recognised = [], False
+    before = len(warnings)
+    for line, record in read_records(file.path, warnings):
+        try:
+            result = parse_result(record)
+        except UnreadableRecord as error:
+            warnings.append(f"{file.path}, line {line}: a record is left out, since {error}.")
+            continue
+        if result:
+            yield line, result
+        elif is_metadata(record):
+            if not file.job.id:
+                jobs.append(describe_job(os.path.basename(file.path).partition(".")[0], [], record))
+        elif "experiments" not in record:  # genai-perf's raw export, under whatever name it was given
+            foreign.append(line)
+            continue
+        recognised = True
+    # Jobs keep other JSON beside their logs, such as each node's settings.
+    expected = recognised or file.named or not file.job.id or any(map(RESULT_FOLDER.match, file.folders))
+    if expected and (foreign or (not recognised and len(warnings) == before)):
+        more = f" The same goes for {len(foreign) - 1:,} more." if len(foreign) > 1 else ""
+        warnings.append(f"{file.path}, line {[*foreign, 1][0]}: this is not a result of a known tool.{more}")
+
+
+def _identity(file: ResultFile, result: Result) -> str:
+    """Stores hold this hash, so its inputs are fixed. None depends on where the job lies or on options."""
+    values = (result.model, result.measured_at, result.concurrency, result.request_rate, result.completed)
+    text = json.dumps(
+        [file.job.id, *values, result.duration_s, result.output_tps, result.ttft_s], default=str, sort_keys=True
+    )
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def _gpus(file: ResultFile, overrides: Mapping[str | None, int], warnings: list[str]) -> Gpus:
+    counts = gpu_counts(file.job, os.path.basename(file.path))
+    best = counts[0] if counts else Gpus()
+    if given := overrides.get(file.job.id, overrides.get(None)):
+        return replace(best if best.total == given else Gpus(given), source="option")
+    if best.source == "nodes":
+        warnings.append(
+            f"Job {file.job.id}: {best.total} GPUs is all that its nodes have. If it used fewer, give --gpus."
+        )
+    warnings.extend(
+        f"Job {file.job.id}: its metadata gives {best.total} GPUs, which is used, but a file name says {other.total}."
+        for other in counts
+        if other.source == "file name" and other.total != best.total
+    )
+    return best
+
+
+def _point(file: ResultFile, line: int, result: Result, gpus: Gpus, point_id: str) -> Point:
+    job = file.job
+    folder = next(filter(None, map(RESULT_FOLDER.fullmatch, file.folders)), None)
+    label = name(folder["label"]) if folder else None
+    named = next(filter(None, map(_LENGTHS.search, (os.path.basename(file.path), *file.folders))), None)
+    # A job's planned lengths belong to its synthetic runs only.
+    isl, osl = map(int, named.groups()) if named else (None, None) if label or result.dataset else (job.isl, job.osl)
+    failed = result.status == "failed"
+    basis = next((statistic for statistic in ("mean", "p50") if result.tpot_s.get(statistic)), None)
+    is_sa_bench = result.tool == "vllm" and folder and folder["profiler"].lower() == "sa-bench"
+    placed = {
+        "tool": "sa-bench" if is_sa_bench else result.tool,
+        "isl": result.isl or isl,
+        "osl": result.osl or osl,
+        "dataset": label or result.dataset,
+        "measured_at": result.measured_at or job.started_at,
+    }
+    return Point(
+        **vars(result) | placed,
+        point_id=point_id,
+        source=name(file.path) or "",
+        line=line,
+        job=job.id,
+        job_folder=job.folder,
+        result_folder=name(folder[0]) if folder else None,
+        prefill_workers=job.workers.get("prefill", 0) if job.workers else None,
+        decode_workers=job.workers.get("decode", 0) if job.workers else None,
+        agg_workers=job.workers.get("agg", 0) if job.workers else None,
+        frontends=job.frontends,
+        gpu_type=job.gpu_type,
+        gpus=gpus.total,
+        gpus_source=gpus.source,
+        prefill_gpus=gpus.prefill,
+        decode_gpus=gpus.decode,
+        output_tps_per_gpu=None if failed else ratio(result.output_tps, gpus.total),
+        tps_per_user=ratio(1, result.tpot_s[basis]) if basis else None,
+        tps_per_user_from=basis,
+    )
+
+
+def _missing(jobs: Sequence[Job], points: Sequence[Point]) -> Iterator[Missing]:
+    measured: dict[str | None, dict[str | None, set[int | None]]] = defaultdict(lambda: defaultdict(set))
+    for point in points:
+        measured[point.job][point.result_folder].add(point.concurrency)
+    for job in jobs:
+        if job.id not in measured:
+            yield Missing(job=job.id, no_results=True, concurrencies=list(job.concurrencies))
+            continue
+        for folder, concurrencies in measured[job.id].items():
+            if lacking := [planned for planned in job.concurrencies if planned not in concurrencies]:
+                yield Missing(job=job.id, no_results=False, result_folder=folder, concurrencies=lacking)
+
+
+def job_order(job: str | None) -> tuple[int, str]:
+    """Sorts job ids as numbers."""
+    return len(job or ""), job or ""
+
+
+def _order(point: Point) -> tuple[object, ...]:
+    unlimited = float("inf")
+    workload = (point.model or "", point.isl or 0, point.osl or 0, point.dataset or "")
+    return (*workload, job_order(point.job), point.concurrency or unlimited, point.request_rate or unlimited)
