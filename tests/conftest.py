@@ -1,4 +1,9 @@
+import atexit
 import json
+import os
+import secrets
+import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -6,6 +11,16 @@ import pytest
 from hypothesis import settings
 
 from tqperf.cli.main import invoke
+
+# Ray and Prefect read these when they are imported. Tests use neither the user's cluster nor the user's server.
+for inherited in ("RAY_ADDRESS", "PREFECT_API_URL", "PREFECT_PROFILE"):
+    os.environ.pop(inherited, None)
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="tqperf-tests-")
+os.environ["DO_NOT_TRACK"] = "1"
+os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
+atexit.register(shutil.rmtree, os.environ["PREFECT_HOME"], ignore_errors=True)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -17,6 +32,33 @@ def samples():
     if not folder.is_dir():
         pytest.skip("the public sample files are not in ../shared/samples")
     return folder
+
+
+@pytest.fixture(scope="session")
+def ray_address():
+    """A running Ray that this process has not joined. Its one GPU is only declared."""
+    from tqperf.bench.cluster import embedded_ray
+
+    with embedded_ray(cpus=8, resources={"GPU": 1}) as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def prefect_api():
+    """The URL of a running Prefect server. `on_prefect` points this process and its children at it."""
+    from tqperf.flows.runtime import temporary_server
+
+    with temporary_server() as url:
+        yield url
+
+
+@pytest.fixture
+def on_prefect(prefect_api, monkeypatch):
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    monkeypatch.setenv("PREFECT_API_URL", prefect_api)
+    with temporary_settings({PREFECT_API_URL: prefect_api}):
+        yield prefect_api
 
 
 @pytest.fixture(autouse=True)

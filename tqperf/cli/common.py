@@ -17,6 +17,9 @@ Results = Annotated[
     str | None,
     Parameter(help="The store: a folder, `s3://…` or `gs://…`. Default: `TQPERF_RESULTS`, else `./results`."),
 ]
+RayAddress = Annotated[
+    str | None, Parameter(help="The Ray cluster: `HOST:PORT` or `auto`. Default: `RAY_ADDRESS`, else an embedded Ray.")
+]
 Format = Annotated[Literal["text", "json"], Parameter(help="`json` prints one document on stdout, all else on stderr.")]
 
 

@@ -1,0 +1,71 @@
+"""The Prefect server on which a command runs its flow."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from filelock import FileLock
+from prefect import get_client
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+from tqperf.errors import PreflightError
+from tqperf.processes.child import Child, accepts, free_ports
+
+_HOST = "127.0.0.1"
+_START_DEADLINE_S = 180
+_FLUSH_DEADLINE_S = 10
+# The server stores the events that carry task runs in batches.
+_SETTLE_S = 1.5
+
+
+@contextmanager
+def prefect_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Use the configured server, or else a temporary one on the user's Prefect database, which keeps its history.
+
+    `meanwhile` runs while a temporary server starts, so that a refusal need not wait for it.
+    """
+    configured = get_current_settings().api.url
+    if configured:
+        with get_client(sync_client=True) as client:
+            if fault := client.api_healthcheck():
+                raise PreflightError(
+                    f"No Prefect server answers at {configured} ({fault}). Start it, or unset PREFECT_API_URL."
+                )
+        yield
+        return
+    with temporary_server(meanwhile) as url, temporary_settings({PREFECT_API_URL: url}):
+        yield
+
+
+@contextmanager
+def temporary_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[str]:
+    """Yields the URL of an API server on loopback, which has no UI and no scheduler."""
+    settings = get_current_settings()
+    (port,) = free_ports(1)
+    command = [sys.executable, "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"]
+    command += ["--host", _HOST, "--port", str(port), "--log-level", "error"]
+    # Prefect's own temporary server would outlive a killed command.
+    env = {
+        "PREFECT_HOME": str(settings.home.absolute()),
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+        "PREFECT_SERVER_UI_ENABLED": "false",
+        "PREFECT__SERVER_EPHEMERAL": "1",
+        "PREFECT__SERVER_FINAL": "1",
+    }
+    with ExitStack() as stack:
+        # Two servers must not migrate one database at once.
+        with FileLock(settings.home / "tqperf-start.lock", timeout=_START_DEADLINE_S):
+            server = stack.enter_context(Child("The temporary Prefect server", command, env, grace_s=5))
+            meanwhile()
+            server.wait_until(lambda: accepts(_HOST, port), _START_DEADLINE_S)
+        stack.callback(_flush)
+        yield f"http://{_HOST}:{port}/api"
+
+
+def _flush() -> None:
+    EventsWorker.drain_all(timeout=_FLUSH_DEADLINE_S)
+    APILogWorker.drain_all(timeout=_FLUSH_DEADLINE_S)
+    time.sleep(_SETTLE_S)

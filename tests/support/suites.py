@@ -1,0 +1,26 @@
+import json
+
+from tqperf.bench.job import measure
+from tqperf.suites.load import load_suite
+
+
+def write_suite(folder, variants, **settings):
+    """A suite file that is as small as it can be unless told otherwise."""
+    path = folder / "suite.yaml"
+    small = {"scales": ["16x3x256"], "warmup": 1, "iterations": 2, "ceilings": False, "deadline_s": 60}
+    path.write_text(json.dumps(small | settings | {"variants": variants}))
+    return path
+
+
+def measured(folder, ray_address, variants, **settings):
+    """The assessment of such a suite, stored in `folder`."""
+    return measure(load_suite(write_suite(folder, variants, **settings)), str(folder / "results"), ray_address)
+
+
+def cell(run, variant, op, scale=None, payload=None):
+    (found,) = [
+        item
+        for item in run.cells
+        if (item.variant, item.op) == (variant, op) and scale in (None, item.scale) and payload in (None, item.payload)
+    ]
+    return found

@@ -1,0 +1,188 @@
+"""What every backend provides. Class methods plan a variant in the driver; an instance lives in each client."""
+
+import importlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from tqperf.bench.sources import loaded_commit
+from tqperf.bench.survey import CONTROLLER, FOREIGN_CONTROLLER, controller_exists
+from tqperf.errors import MeasurementError, PreflightError
+from tqperf.processes.child import Child
+
+Config = dict[str, Any]
+_ANSWER_DEADLINE_S = 60
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """Something that a node must be able to do."""
+
+    ability: str  # completes "this node cannot …"
+    code: str  # Python that fails where it cannot
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Demand:
+    """The most that a session will hold at once."""
+
+    bytes: int
+    values: int  # samples times fields
+    clients: int
+
+
+@dataclass(frozen=True)
+class Process:
+    """One process of a running variant, as it describes itself."""
+
+    address: str
+    pid: int
+    package_file: str | None = None  # of the TransferQueue that it loaded
+    version: str | None = None
+    commit: str | None = None
+    placement_group: Any = None
+
+
+@dataclass(frozen=True)
+class Path:
+    """The way that data takes."""
+
+    transport: str
+    gdr: bool | None = None  # None where the backend has no such path
+
+
+class Backend:
+    name: ClassVar[str]
+    uses_transferqueue: ClassVar[bool] = True
+
+    @classmethod
+    def requirements(cls, config: Config) -> list[Requirement]:
+        return []
+
+    @classmethod
+    def requested_path(cls, config: Config) -> Path:
+        raise NotImplementedError
+
+    @classmethod
+    def configure(cls, config: Config, demand: Demand) -> Config:
+        """The user's config with sizes filled in. Raises if it cannot hold the demand."""
+        return dict(config)
+
+    @classmethod
+    def ray_cpus(cls, config: Config) -> int:
+        """CPUs that TransferQueue's own actors reserve."""
+        return 1
+
+    @classmethod
+    def environment(cls, config: Config, loopback: bool) -> dict[str, str]:
+        return {}
+
+    @classmethod
+    def shares_storage(cls, config: Config) -> bool:
+        """Whether other jobs may have data in the same store."""
+        return False
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self.config: Config = {}
+        self.servers: list[Child] = []
+        self.tq: Any = importlib.import_module("transfer_queue") if self.uses_transferqueue else None
+        self._owner = False
+
+    def host(self, config: Config, first: bool) -> Config:
+        """Start what belongs on this node, and return the config that leads to it. `first` is the writer's node."""
+        return config
+
+    def open(self, config: Config, token: str, first: bool) -> None:
+        """The first client creates the controller, which lives as long as that client; the others attach to it."""
+        import ray
+        from omegaconf import OmegaConf
+
+        self.config = config
+        if first and controller_exists():
+            raise PreflightError(FOREIGN_CONTROLLER)
+        own = {key: value for key, value in config.items() if not key.startswith("tqperf_")}
+        self.tq.init(OmegaConf.create({"tqperf": token, "backend": {"storage_backend": self.name, self.name: own}}))
+        # Had a controller appeared since the check, `init` would have joined it without a word.
+        stored = ray.get(ray.get_actor(**CONTROLLER).get_config.remote(), timeout=_ANSWER_DEADLINE_S)
+        if stored.get("tqperf") != token:
+            raise PreflightError(FOREIGN_CONTROLLER)
+        self._owner = first
+
+    def put(self, keys: Sequence[str], partition: str, data: Any) -> None:
+        self.tq.kv_batch_put(keys=keys, partition_id=partition, fields=data)
+
+    def keys(self, partition: str) -> Any:
+        return self.tq.kv_list(partition_id=partition).get(partition, {})
+
+    def get(self, keys: Sequence[str], partition: str) -> Any:
+        return self.tq.kv_batch_get(keys=keys, partition_id=partition)
+
+    def clear(self, keys: Sequence[str], partition: str) -> None:
+        self.tq.kv_clear(keys=keys, partition_id=partition)
+
+    def observed_path(self) -> Path:
+        return self.requested_path(self.config)
+
+    def actors(self) -> dict[str, dict[str, str]]:
+        """TransferQueue's named Ray actors by role, as arguments of `ray.get_actor`."""
+        return {"controller": CONTROLLER}
+
+    def processes(self) -> dict[str, Process]:
+        """The processes that the first client brought up."""
+        servers = {server.name: Process(self.address, server.pid) for server in self.servers}
+        return self.ask_actors(lambda _: describe_process(), self.actors()) | servers
+
+    def storage_counter(self, keys: Sequence[str], partition: str, fields: Sequence[str]) -> Callable[[], int]:
+        """Called after a PUT. The result counts the values that storage still holds, whatever the controller says."""
+        raise NotImplementedError
+
+    def explain(self, error: str) -> str | None:
+        """Plain words for an error that this backend is known to raise."""
+        return None
+
+    def close(self) -> None:
+        # `tq.close` kills whichever controller it knows, so only the owner may call it.
+        if self._owner:
+            self.tq.close()
+        elif self.tq is not None:
+            self.tq.get_client().close()
+
+    @staticmethod
+    def ask_actors(question: Callable[[Any], Any], actors: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
+        import ray
+
+        try:
+            asked = [ray.get_actor(**name).__ray_call__.remote(question) for name in actors.values()]
+            return dict(zip(actors, ray.get(asked, timeout=_ANSWER_DEADLINE_S), strict=True))
+        except (ValueError, ray.exceptions.RayError) as error:
+            raise MeasurementError(f"TransferQueue's {' and '.join(actors)} did not answer: {error}") from error
+
+
+class KeyValueBackend(Backend):
+    """A backend that stores one object per sample and field, under the key `INDEX@FIELD`."""
+
+    @property
+    def storage_client(self) -> Any:
+        return self.tq.get_client().storage_manager.storage_client
+
+    def count_existing(self, objects: list[str]) -> int:
+        raise NotImplementedError
+
+    def storage_counter(self, keys: Sequence[str], partition: str, fields: Sequence[str]) -> Callable[[], int]:
+        meta = self.tq.get_client().kv_retrieve_meta(keys=keys, partition_id=partition, create=False)
+        objects = [f"{index}@{field}" for field in fields for index in meta.global_indexes]
+        return lambda: sum(self.count_existing(objects[at : at + 10_000]) for at in range(0, len(objects), 10_000))
+
+
+def describe_process(with_transferqueue: bool = True) -> Process:
+    import ray
+
+    address, pid = ray.util.get_node_ip_address(), os.getpid()
+    if not with_transferqueue:
+        return Process(address, pid)
+    package: Any = importlib.import_module("transfer_queue")
+    group = ray.util.get_current_placement_group()
+    return Process(address, pid, package.__file__, package.__version__, loaded_commit(package.__file__), group)

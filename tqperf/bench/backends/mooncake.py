@@ -1,0 +1,161 @@
+"""MooncakeStore, with a master of tqperf's own unless the suite names one."""
+
+import contextlib
+import json
+import os
+import pathlib
+import re
+import urllib.parse
+import urllib.request
+from collections.abc import Callable, Sequence
+from importlib import resources
+
+from tqperf.bench.backends.base import Config, Demand, KeyValueBackend, Path, Requirement
+from tqperf.errors import InputError, MeasurementError, PreflightError, suggest
+from tqperf.processes.child import Child, accepts, free_ports
+from tqperf.units import MIB, format_bytes
+
+_PROTOCOLS = ("tcp", "rdma")
+_PEER_TO_PEER = "P2PHANDSHAKE"
+_START_DEADLINE_S = 30
+_LIBRARY = Requirement(
+    "load Mooncake",
+    "import mooncake.store",
+    "Install tqperf's `mooncake` extra (`mooncake-cuda12` or `mooncake-cuda13` for GPUs) and the system libraries "
+    "libibverbs, libnuma and libcurl (Debian: apt-get install libibverbs1 libnuma1 libcurl4).",
+)
+GDR_LIBRARIES = Requirement(
+    "use GPUDirect in Mooncake",
+    "import cuda.bindings.runtime, importlib.metadata as m\n"
+    "assert not list(m.distributions(name='mooncake-transfer-engine-non-cuda')), 'the non-CUDA wheel is installed'",
+    "Uninstall mooncake-transfer-engine-non-cuda and install tqperf's `mooncake-cuda12` or `mooncake-cuda13` extra.",
+)
+# As TransferQueue would start it: nothing expires and nothing is evicted.
+_MASTER_FLAGS = (
+    "--client_ttl=30",
+    "--default_kv_lease_ttl=999999",
+    "--default_kv_soft_pin_ttl=999999",
+    "--allow_evict_soft_pinned_objects=false",
+    "--eviction_high_watermark_ratio=1.0",
+    "--eviction_ratio=0.0",
+)
+
+
+class Mooncake(KeyValueBackend):
+    name = "MooncakeStore"
+
+    @classmethod
+    def requirements(cls, config: Config) -> list[Requirement]:
+        needs = [_LIBRARY, GDR_LIBRARIES] if config.get("use_gdr") else [_LIBRARY]
+        if cls.shares_storage(config):
+            host, _, port = str(config["master_server_address"]).rpartition(":")
+            needs.append(
+                Requirement(
+                    f"reach the Mooncake master at {config['master_server_address']}",
+                    f"import socket; socket.create_connection(({host!r}, int({port!r})), 5)",
+                    "Start it, or remove master_server_address to have tqperf start its own.",
+                )
+            )
+        return needs
+
+    @classmethod
+    def requested_path(cls, config: Config) -> Path:
+        return Path(config.get("protocol", "tcp"), bool(config.get("use_gdr")))
+
+    @classmethod
+    def shares_storage(cls, config: Config) -> bool:
+        return bool(config.get("master_server_address")) and not config.get("auto_init")
+
+    @classmethod
+    def configure(cls, config: Config, demand: Demand) -> Config:
+        path = cls.requested_path(config)
+        if path.transport not in _PROTOCOLS:
+            raise InputError(f"Bad value '{path.transport}' for 'protocol'. {suggest(path.transport, _PROTOCOLS)}")
+        if path.gdr and path.transport != "rdma":
+            raise InputError("use_gdr needs `protocol: rdma`.")
+        external = cls.shares_storage(config)
+        if external and not config.get("metadata_server"):
+            raise InputError(f"An external master also needs metadata_server: its HOST:PORT, or {_PEER_TO_PEER}.")
+        if not external and (config.get("offload") or {}).get("enabled"):
+            raise InputError("tqperf's own master does not offload. Start one that does and set master_server_address.")
+        # The allocator rounds each object up, and does not spread them evenly.
+        wanted = (demand.bytes * 3 // 2 + demand.values * 256) // demand.clients + 256 * MIB
+        segment = int(config.get("global_segment_size", -(-wanted // (64 * MIB)) * 64 * MIB))
+        if not external and segment * demand.clients < demand.bytes:
+            raise PreflightError(
+                f"The payload ({format_bytes(demand.bytes)}) is larger than the segments of {demand.clients} clients "
+                f"({format_bytes(segment)} each). Remove global_segment_size to have it sized, or raise it to {wanted}."
+            )
+        # auto_init would run pkill on every mooncake_master of the host.
+        settings = config | {"auto_init": False, "global_segment_size": segment}
+        return settings if external else settings | {"master_server_address": None}
+
+    @classmethod
+    def environment(cls, config: Config, loopback: bool) -> dict[str, str]:
+        variables = {"MC_STORE_CLIENT_SETUP_RETRIES": "1"}  # an absent master then costs 5 s, not 90
+        if loopback:
+            variables["MC_TCP_BIND_ADDRESS"] = "127.0.0.1"
+        return variables
+
+    def host(self, config: Config, first: bool) -> Config:
+        if not first or self.shares_storage(config):
+            return config
+        rpc, metrics, metadata = ports = free_ports(3)
+        program = str(resources.files("mooncake") / "mooncake_master")
+        command = [program, *_MASTER_FLAGS, f"--rpc_address={self.address}", f"--rpc_port={rpc}"]
+        command += [f"--metrics_port={metrics}", "--enable_http_metadata_server=true"]
+        command += [f"--http_metadata_server_host={self.address}", f"--http_metadata_server_port={metadata}"]
+        self.servers.append(Child("Mooncake master", command))
+        self.servers[-1].wait_until(lambda: all(accepts(self.address, port) for port in ports), _START_DEADLINE_S)
+        peer_to_peer = str(config.get("metadata_server")).strip().upper() == _PEER_TO_PEER
+        return config | {
+            "master_server_address": f"{self.address}:{rpc}",
+            "metadata_server": _PEER_TO_PEER if peer_to_peer else f"{self.address}:{metadata}",
+            "tqperf_metrics": f"http://{self.address}:{metrics}/metrics",
+        }
+
+    def observed_path(self) -> Path:
+        """Mooncake takes TCP when it finds no adapter, and TransferQueue the host path when CUDA is not up."""
+        client = self.storage_client
+        gdr = getattr(client, "_gdr_staging", None) is not None
+        if not client.metadata_server.startswith("http://"):
+            return Path("rdma" if _has_adapter_open() else "tcp", gdr)
+        query = urllib.parse.urlencode({"key": f"mooncake/ram/{client._store.get_hostname()}"})
+        return Path(json.loads(_fetch(f"{client.metadata_server}?{query}"))["protocol"], gdr)
+
+    def storage_counter(self, keys: Sequence[str], partition: str, fields: Sequence[str]) -> Callable[[], int]:
+        if "tqperf_metrics" not in self.config:
+            return super().storage_counter(keys, partition, fields)
+        return self._objects_at_master
+
+    def count_existing(self, objects: list[str]) -> int:
+        answers = self.storage_client._store.batch_is_exist(objects)
+        if min(answers) < 0:
+            raise MeasurementError(f"The Mooncake master does not answer (code {min(answers)}).")
+        return int(sum(answers))
+
+    def explain(self, error: str) -> str | None:
+        if re.search(r"error codes \[[^]]*-200\b", error):
+            return "the Mooncake segments are full. Raise global_segment_size, or remove it to have it sized"
+        return None
+
+    def _objects_at_master(self) -> int:
+        count = re.search(r"^master_key_count\S* (\S+)$", _fetch(self.config["tqperf_metrics"]), re.MULTILINE)
+        return int(float(count[1])) if count else 0
+
+
+def _fetch(url: str) -> str:
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with without_proxy.open(url, timeout=10) as response:
+            return str(response.read().decode())
+    except OSError as error:
+        raise MeasurementError(f"The Mooncake master does not answer at {url}: {error}") from error
+
+
+def _has_adapter_open() -> bool:
+    for descriptor in pathlib.Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(OSError):
+            if os.readlink(descriptor).startswith("/dev/infiniband/uverbs"):
+                return True
+    return False

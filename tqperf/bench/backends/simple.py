@@ -1,0 +1,57 @@
+"""SimpleStorage: TransferQueue's own storage units, which are Ray actors reached over ZeroMQ."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tqperf.bench.backends.base import Backend, Config, Demand, Path
+from tqperf.errors import InputError
+
+_DEFAULT_UNITS = 2
+
+
+class SimpleStorage(Backend):
+    name = "SimpleStorage"
+
+    @classmethod
+    def requested_path(cls, config: Config) -> Path:
+        return Path("zmq")
+
+    @classmethod
+    def configure(cls, config: Config, demand: Demand) -> Config:
+        if _units(config) < 1:
+            raise InputError(f"num_data_storage_units must be 1 or more, not {_units(config)}.")
+        return dict(config)
+
+    @classmethod
+    def ray_cpus(cls, config: Config) -> int:
+        return 1 + _units(config)
+
+    def actors(self) -> dict[str, dict[str, str]]:
+        return super().actors() | self._storage_units()
+
+    def storage_counter(self, keys: Sequence[str], partition: str, fields: Sequence[str]) -> Callable[[], int]:
+        return lambda: sum(self.ask_actors(_values_held, self._storage_units()).values())
+
+    def explain(self, error: str) -> str | None:
+        if "Storage capacity exceeded" in error:
+            return "the payload has more samples than total_storage_size allows. Raise it in the variant's config"
+        return None
+
+    def _storage_units(self) -> dict[str, dict[str, str]]:
+        import ray
+
+        namespace = ray.get_runtime_context().namespace
+        return {
+            f"storage unit {rank}": {"name": f"TransferQueueStorageUnit#{rank}", "namespace": namespace}
+            for rank in range(_units(self.config))
+        }
+
+
+def _units(config: Config) -> int:
+    return int(config.get("num_data_storage_units", _DEFAULT_UNITS))
+
+
+def _values_held(unit: Any) -> int:
+    # A release that keeps its data elsewhere counts as holding nothing, which is noticed after the first PUT.
+    columns = getattr(getattr(unit, "storage_data", None), "field_data", {})
+    return sum(map(len, columns.values()))

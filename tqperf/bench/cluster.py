@@ -1,0 +1,122 @@
+"""Joins an existing Ray cluster, or starts a private one on loopback."""
+
+import contextlib
+import json
+import logging
+import os
+import secrets
+import signal
+import site
+import sys
+import threading
+import uuid
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from tqperf.bench import head
+from tqperf.errors import MeasurementError, PreflightError
+from tqperf.processes.child import Child, accepts
+
+_START_DEADLINE_S = 90
+_START_ATTEMPTS = 2  # on a loaded host Ray sometimes fails to start, and works when tried again
+_EMBEDDED_ENV = {
+    "HOME": "{scratch}",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_worker_niceness": "0",
+    # Idle workers would never be used, since every actor has an environment of its own.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+}
+
+
+def resolve_address(address: str | None) -> str | None:
+    """The cluster to join, or None for an embedded one."""
+    chosen = address or os.environ.get("RAY_ADDRESS")
+    return None if chosen in (None, "", "local") else chosen
+
+
+@contextlib.contextmanager
+def embedded_ray(cpus: int = 8, resources: Mapping[str, float] | None = None) -> Iterator[str]:
+    """Start a Ray head that nothing off this host can reach, and yield its address.
+
+    `cpus` are logical: TransferQueue reserves one for each of its actors, whatever the host has.
+    """
+    command = [sys.executable, "-P", head.__file__, str(cpus), json.dumps(dict(resources or {}))]
+    # The private home folder must hide neither the token nor packages from `pip install --user`.
+    env = _EMBEDDED_ENV | _token_setting() | {"PYTHONUSERBASE": site.getuserbase()}
+    for attempt in range(1, _START_ATTEMPTS + 1):
+        with Child("The embedded Ray", command, env) as child:
+            address_file = child.scratch / "address"
+            try:
+                child.wait_until(address_file.exists, _START_DEADLINE_S)
+            except MeasurementError:
+                if attempt == _START_ATTEMPTS:
+                    raise
+                continue
+            yield address_file.read_text()
+            return
+
+
+@contextlib.contextmanager
+def connected(address: str | None = None, cpus: int = 8) -> Iterator[None]:
+    """Connect to the cluster at `address`, or to an embedded one if it is None. Ends only what it started."""
+    with contextlib.ExitStack() as stack:
+        embedded = address is None
+        if address is None:
+            address = stack.enter_context(embedded_ray(cpus))
+        import ray
+
+        if ray.is_initialized():
+            raise PreflightError("This process is already connected to Ray. Call ray.shutdown() and pass its address.")
+        if embedded:
+            # What RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 sets at import: keep 127.0.0.1 as it is.
+            constants: Any = ray._private.ray_constants
+            stack.callback(setattr, constants, "ENABLE_RAY_CLUSTER", constants.ENABLE_RAY_CLUSTER)
+            constants.ENABLE_RAY_CLUSTER = False
+        stack.callback(ray.shutdown)
+        _join(address)
+        yield
+
+
+def _token_setting() -> dict[str, str]:
+    """The token that the driver will find: the user's, made as a plain `ray.init()` would if there is none."""
+    if os.environ.get("RAY_AUTH_TOKEN") or os.environ.get("RAY_AUTH_TOKEN_PATH"):
+        return {}
+    path = Path.home() / ".ray" / "auth_token"
+    try:
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        with contextlib.suppress(FileExistsError), open(path, "x", opener=partial(os.open, mode=0o600)) as file:
+            file.write(secrets.token_hex(32))
+    except OSError as error:
+        raise PreflightError(f"Cannot create Ray's token {path}: {error.strerror}. Set RAY_AUTH_TOKEN.") from error
+    return {"RAY_AUTH_TOKEN_PATH": str(path)}
+
+
+def _join(address: str) -> None:
+    import ray
+
+    advice = "Check the address and `ray status`, or leave out --ray-address and RAY_ADDRESS for an embedded Ray."
+    if address != "auto":
+        try:
+            parts = urlsplit(address if "://" in address else f"//{address}")
+            host, port = parts.hostname, parts.port
+        except ValueError:
+            host = port = None
+        # Ray itself would keep trying for minutes.
+        if not host or not port or not accepts(host, port, timeout_s=5):
+            raise PreflightError(f"No Ray cluster answers at '{address}' (HOST:PORT). {advice}")
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        # Ray puts the working folder first on every worker's path, where a checkout would hide the version under test.
+        with contextlib.chdir("/"):
+            ray.init(address, namespace=f"tqperf-{uuid.uuid4().hex}", log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        raise PreflightError(f"Cannot join the Ray cluster at '{address}': {error} {advice}") from error
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)

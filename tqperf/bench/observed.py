@@ -1,0 +1,75 @@
+"""What a started variant really is, set against what was asked for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from tqperf.bench.backends.base import Process
+from tqperf.bench.messages import Opened
+from tqperf.bench.plan import Placement, VariantPlan
+from tqperf.errors import MeasurementError
+
+
+@dataclass(frozen=True)
+class Observed:
+    transport: str
+    gdr: bool | None
+    fallback: str | None
+    nodes: dict[str, str]
+    tq_version: str | None
+    tq_commit: str | None
+    variables: dict[str, str]
+
+
+def observe(
+    variant: VariantPlan,
+    placement: Placement,
+    clients: Mapping[str, Opened],
+    processes: Mapping[str, Process],
+    source_folders: Sequence[str],
+    allow_fallback: bool,
+) -> Observed:
+    """Raises on a mismatch. `allow_fallback` excuses another transport, path or device, and nothing else."""
+    for (name, client), node in zip(clients.items(), placement.clients, strict=True):
+        if node.node_id and client.process.address != node.address:
+            raise MeasurementError(f"The {name} runs on {client.process.address}, not on {node.address}.")
+    _check_one_transferqueue(processes, source_folders)
+    first = next(iter(clients.values()))
+    requested = variant.backend.requested_path(variant.requested.config)
+    transport = "+".join(sorted({client.path.transport for client in clients.values()}))
+    gdr = None if requested.gdr is None else all(client.path.gdr for client in clients.values())
+    differences = []
+    if transport != requested.transport:
+        differences.append(f"{transport} instead of {requested.transport}")
+    if gdr != requested.gdr:
+        differences.append("GDR instead of the host path" if gdr else "host path instead of GDR")
+    if variant.device != variant.requested.device:
+        differences.append(f"{variant.device} instead of {variant.requested.device}")
+    if differences and not allow_fallback:
+        raise MeasurementError(
+            f"What started is not what was asked for: {', '.join(differences)}. "
+            "Mend the node, or pass allow_fallback=true to measure it as it is."
+        )
+    return Observed(
+        transport=transport,
+        gdr=gdr,
+        fallback=", ".join(differences) or None,
+        nodes={name: process.address for name, process in processes.items()},
+        tq_version=first.process.version,
+        tq_commit=first.process.commit,
+        variables=first.variables,
+    )
+
+
+def _check_one_transferqueue(processes: Mapping[str, Process], source_folders: Sequence[str]) -> None:
+    loaded = {name: process for name, process in processes.items() if process.package_file}
+    for name, process in loaded.items():
+        if source_folders and str(PurePath(process.package_file or "").parents[1]) not in source_folders:
+            raise MeasurementError(f"The {name} loaded {process.package_file}, not the TransferQueue under test.")
+    if len({(process.version, process.commit) for process in loaded.values()}) > 1:
+        listing = ", ".join(
+            f"{name} {process.version} {process.commit or ''}".strip() for name, process in loaded.items()
+        )
+        raise MeasurementError(
+            f"The processes loaded different TransferQueues: {listing}. Install the same everywhere."
+        )

@@ -1,0 +1,1 @@
+"""Seeded payloads: their layout, their content, and the check of what comes back."""

@@ -1,0 +1,117 @@
+"""The fields of each kind of payload. A new kind is one function here and its name in the suite schema."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import cycle, islice
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tqperf.suites.schema import ITEM_BYTES
+from tqperf.suites.workload import Workload
+
+Lengths = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Bits:
+    """An item's bits are `random & free | fixed`, which keeps its values in a realistic range."""
+
+    free: int
+    fixed: int = 0
+
+
+# Floats lose their top exponent bit, so that they are finite.
+_ANY_VALUE = {
+    "float64": Bits(0xBFFF_FFFF_FFFF_FFFF),
+    "float32": Bits(0xBFFF_FFFF),
+    "float16": Bits(0xBFFF),
+    "bfloat16": Bits(0xBFFF),
+    "bool": Bits(1),
+}
+_LETTERS = Bits(0x1F, 0x40)
+_TOKEN_IDS = Bits(0x1_FFFF)  # a vocabulary of 131,072
+_MASK = Bits(1)
+_LOG_PROBABILITIES = Bits(0x03FF_FFFF, 0xBC00_0000)  # from -2 to -1/128
+_REWARDS = Bits(0x01FF_FFFF, 0x3E00_0000)  # from 1/8 to 2
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    name: str
+    form: Literal["dense", "jagged", "scalar", "text"]
+    dtype: str
+    lengths: Lengths  # items in each sample
+    bits: Bits
+
+    @property
+    def item_bytes(self) -> int:
+        return ITEM_BYTES[self.dtype]
+
+    @property
+    def offsets(self) -> Lengths:
+        return np.concatenate([[0], np.cumsum(self.lengths)])
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.lengths.sum()) * self.item_bytes
+
+
+def layout(work: Workload, seed: int) -> list[Field]:
+    """Shapes depend on the seed alone, so every writer, iteration and variant moves the same number of bytes."""
+    return _KINDS[work.kind](work, np.random.default_rng(seed))
+
+
+def payload_bytes(work: Workload, seed: int) -> int:
+    return sum(field.nbytes for field in layout(work, seed))
+
+
+def _numbers(name: str, form: Literal["dense", "jagged"], dtype: str, lengths: Lengths) -> Field:
+    return Field(name, form, dtype, lengths, _ANY_VALUE.get(dtype, Bits(256 ** ITEM_BYTES[dtype] - 1)))
+
+
+def _dense(work: Workload, _: np.random.Generator) -> list[Field]:
+    lengths = np.full(work.samples, work.length)
+    return [_numbers(f"field_{index}", "dense", work.dtype, lengths) for index in range(work.fields)]
+
+
+def _jagged(work: Workload, random: np.random.Generator) -> list[Field]:
+    lengths = random.permutation(np.linspace(1, work.length, work.samples).round().astype(np.int64))
+    return [_numbers(f"jagged_{index}", "jagged", work.dtype, lengths) for index in range(work.fields)]
+
+
+def _nontensor(work: Workload, _: np.random.Generator) -> list[Field]:
+    """Each string has as many bytes as a dense sample."""
+    lengths = np.full(work.samples, work.length * ITEM_BYTES[work.dtype])
+    return [Field(f"text_{index}", "text", "uint8", lengths, _LETTERS) for index in range(work.fields)]
+
+
+def _mixed(work: Workload, random: np.random.Generator) -> list[Field]:
+    kinds = [kind(work, random) for kind in (_dense, _jagged, _nontensor)]
+    return [kinds[index % 3][index] for index in range(work.fields)]
+
+
+def _rollout(work: Workload, random: np.random.Generator) -> list[Field]:
+    """Lengths are log-normal with a median of an eighth of the limit, at which about 2% are cut off."""
+    lengths = random.lognormal(np.log(work.length / 8), 1.0, work.samples).round().clip(1, work.length).astype(np.int64)
+    first = [
+        Field("input_ids", "jagged", "int64", lengths, _TOKEN_IDS),
+        Field("attention_mask", "jagged", "int64", lengths, _MASK),
+        Field("log_probs", "jagged", "float32", lengths, _LOG_PROBABILITIES),
+        Field("rewards", "scalar", "float32", np.ones(work.samples, np.int64), _REWARDS),
+    ]
+    further = islice(cycle(first), max(0, work.fields - len(first)))
+    copies = [
+        Field(f"{f.name}_{n // len(first) + 2}", f.form, f.dtype, f.lengths, f.bits) for n, f in enumerate(further)
+    ]
+    return first[: work.fields] + copies
+
+
+_KINDS: dict[str, Callable[[Workload, np.random.Generator], list[Field]]] = {
+    "dense": _dense,
+    "jagged": _jagged,
+    "nontensor": _nontensor,
+    "mixed": _mixed,
+    "rollout": _rollout,
+}

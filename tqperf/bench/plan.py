@@ -1,0 +1,96 @@
+"""A suite made ready for one site: what runs, where, and with which settings."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+
+from tqperf.bench.backends import BY_NAME
+from tqperf.bench.backends.base import Backend, Config, Demand
+from tqperf.bench.sources import Source
+from tqperf.bench.survey import Node, Site
+from tqperf.suites.schema import Suite, Variant
+from tqperf.suites.workload import Workload
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The node of each client."""
+
+    writers: Sequence[Node]
+    readers: Sequence[Node]
+
+    @property
+    def clients(self) -> list[Node]:
+        return [*self.writers, *self.readers]
+
+    @property
+    def nodes(self) -> list[Node]:
+        return list({node.node_id: node for node in self.clients}.values())
+
+    def count_on(self, node: Node) -> int:
+        return sum(other.node_id == node.node_id for other in self.clients)
+
+
+@dataclass(frozen=True)
+class Group:
+    """The workloads that one set of clients runs."""
+
+    placement: Placement
+    workloads: Sequence[Workload]
+    demand: Demand
+
+
+@dataclass(frozen=True)
+class VariantPlan:
+    name: str
+    requested: Variant
+    device: str  # the requested one, unless allow_fallback put the host in its place
+    source: Source
+
+    @property
+    def backend(self) -> type[Backend]:
+        return BY_NAME[self.requested.backend]
+
+    def config(self, demand: Demand) -> Config:
+        return self.backend.configure(self.requested.config, demand)
+
+
+@dataclass(frozen=True)
+class Plan:
+    suite: Suite
+    site: Site
+    variants: Sequence[VariantPlan]
+    groups: Sequence[Group]
+    warnings: Sequence[str] = ()
+
+    @property
+    def nodes(self) -> list[Node]:
+        return list({node.node_id: node for group in self.groups for node in group.placement.nodes}.values())
+
+    @property
+    def ray_cpus(self) -> int:
+        return max(variant.backend.ray_cpus(variant.requested.config) for variant in self.variants)
+
+    @property
+    def iteration_count(self) -> int:
+        per_start = sum(len(group.workloads) for group in self.groups) * (self.suite.warmup + self.suite.iterations)
+        return per_start * len(self.variants) * self.suite.rounds
+
+    def starts(self) -> Iterator[tuple[int, VariantPlan, Group]]:
+        """Every other round runs the variants backwards, so that drift favours none of them."""
+        for number in range(self.suite.rounds):
+            for variant in reversed(self.variants) if number % 2 else self.variants:
+                for group in self.groups:
+                    yield number, variant, group
+
+
+def place(suite: Suite, site: Site, writers: int, readers: int) -> Placement:
+    """By default the first writer is on the head and the first reader on the next node; further clients take turns."""
+    nodes = list(site.nodes)
+    accelerator = {variant.device.upper() for variant in suite.variants.values()} - {"CPU"}
+    # A head that is kept free of work, as on KubeRay, has no accelerator.
+    nodes = [node for node in nodes if all(node.free.get(kind) for kind in accelerator)] or nodes
+    writer_nodes = [site.find(name) for name in suite.writer_nodes] or nodes
+    after = next((index + 1 for index, node in enumerate(nodes) if node.node_id == writer_nodes[0].node_id), 0)
+    reader_nodes = [site.find(name) for name in suite.reader_nodes] or nodes[after:] + nodes[:after]
+    return Placement(list(islice(cycle(writer_nodes), writers)), list(islice(cycle(reader_nodes), readers)))

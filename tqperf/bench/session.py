@@ -1,0 +1,183 @@
+"""One start of one variant: fresh clients, controller and servers, all ended on exit."""
+
+import contextlib
+import math
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from tqperf.bench import sources
+from tqperf.bench.actor import ClientActor
+from tqperf.bench.backends.base import Process
+from tqperf.bench.crew import Crew, Member
+from tqperf.bench.messages import ClientSetup, Opened
+from tqperf.bench.observed import Observed, observe
+from tqperf.bench.plan import Group, Plan, VariantPlan
+from tqperf.bench.survey import Node, controller_exists
+from tqperf.errors import MeasurementError, TqperfError
+from tqperf.folders import home
+from tqperf.results.rows import Ceiling
+
+_CLOSE_DEADLINE_S = 10
+_GONE_DEADLINE_S = 20
+
+
+class Session:
+    """`client_class` names the class that each actor runs; `log` gets a process's name and its output."""
+
+    observed: Observed
+
+    def __init__(
+        self,
+        plan: Plan,
+        variant: VariantPlan,
+        group: Group,
+        log: Callable[[str, str], None] = lambda name, text: None,
+        client_class: str = "tqperf.bench.client:Client",
+    ) -> None:
+        self.plan, self.variant, self.group = plan, variant, group
+        self.config = variant.config(group.demand)
+        self.crew = Crew(log)
+        self.writers: list[Member] = []
+        self.readers: list[Member] = []
+        self.processes: dict[str, Process] = {}
+        self.clock_offsets: dict[Member, float] = {}  # each client's clock less the driver's
+        self.warnings: list[str] = []
+        self.storage_is_visible: bool | None = None  # whether the check after clear can see stored data
+        self._client_class = client_class
+        self._token = secrets.token_hex(4)
+        self._owns_controller = False
+
+    def __enter__(self) -> Self:
+        try:
+            self._start()
+        except BaseException:
+            self._stop(politely=False)
+            raise
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self._stop(politely=failure is None)
+
+    def call(
+        self, what: str, members: Sequence[Member], method: str, *arguments: Any, deadline_s: float | None = None
+    ) -> list[Any]:
+        """Call a client method on several members at once, by default under the suite's `deadline_s`."""
+        calls = {member: member.actor.call.remote(method, *arguments) for member in members}
+        return [reply.value for reply in self.crew.wait(what, calls, deadline_s or self.plan.suite.deadline_s)]
+
+    def measure_ceilings(self) -> list[Ceiling]:
+        what, writer, reader = "Measuring the ceilings", self.writers[:1], self.readers[:1]
+        (copies,) = self.call(what, writer, "copy_ceilings")
+        (port,) = self.call(what, reader, "listen_for_stream")
+        return [*copies, *self.call(what, writer, "send_stream", self.processes[reader[0].name].address, port)]
+
+    def _start(self) -> None:
+        suite, placement = self.plan.suite, self.group.placement
+        deadline_s = suite.startup_deadline_s
+        environment, folders = self._environment()
+        self.writers = self._spawn("writer", placement.writers, environment)
+        self.readers = self._spawn("reader", placement.readers, environment)
+        members = self.crew.members
+        suffix = f"_{self._token}" if self.variant.backend.shares_storage(self.config) else ""
+        setup = ClientSetup(self.variant.requested.backend, self.variant.device, suite.probes, suffix)
+        loading = {member: member.actor.load.remote(self._client_class, setup) for member in members}
+        self.crew.wait("Starting the clients", loading, deadline_s)
+
+        def step(what: str, some: Sequence[Member], method: str, *arguments: Any) -> list[Any]:
+            return self.call(what, some, method, *arguments, deadline_s=deadline_s)
+
+        for index, node in enumerate(placement.nodes):
+            host = members[placement.clients.index(node)]
+            (self.config,) = step("Starting the backend", [host], "host", self.config, index == 0)
+        self._owns_controller = self.variant.backend.uses_transferqueue and not controller_exists()
+        opened: list[Opened] = step("Starting TransferQueue", members[:1], "open", self.config, self._token, True)
+        ((self.processes, self.crew.named_actors),) = step("Starting TransferQueue", members[:1], "started")
+        opened += step("Joining TransferQueue", members[1:], "open", self.config, self._token, False)
+        clients = {member.name: state for member, state in zip(members, opened, strict=True)}
+        self.processes = {name: state.process for name, state in clients.items()} | self.processes
+        self.warnings += opened[0].warnings
+        self.observed = observe(self.variant, placement, clients, self.processes, folders, suite.allow_fallback)
+        self.clock_offsets = {member: self._clock_offset(member) for member in members}
+
+    def _environment(self) -> tuple[dict[str, str], list[str]]:
+        """Ray hands an actor's environment on to the actors that it creates: the controller and the units."""
+        loopback = self.group.placement.writers[0].address == "127.0.0.1"
+        variables = self.variant.backend.environment(self.config, loopback) | self.variant.requested.env
+        if self.variant.source.archive is None:
+            return variables, []
+        unpack = ray.remote(num_cpus=0)(_unpack)
+        asked = [unpack.options(**_pinned(node)).remote(self.variant.source.archive) for node in self.plan.site.nodes]
+        try:
+            folders = list(dict.fromkeys(ray.get(asked, timeout=self.plan.suite.startup_deadline_s)))
+        except ray.exceptions.RayError as error:
+            raise MeasurementError(f"Cannot put the TransferQueue under test on every node: {error}") from error
+        return variables | {"PYTHONPATH": ":".join([*folders, variables.get("PYTHONPATH", "${PYTHONPATH}")])}, folders
+
+    def _spawn(self, role: str, nodes: Sequence[Node], environment: dict[str, str]) -> list[Member]:
+        members = []
+        for index, node in enumerate(nodes):
+            options = _pinned(node) | self._accelerator_share(node)
+            actor = ClientActor.options(runtime_env={"env_vars": environment}, **options).remote()
+            members.append(Member(role if len(nodes) == 1 else f"{role} {index}", actor))
+            self.crew.members.append(members[-1])
+        return members
+
+    def _accelerator_share(self, node: Node) -> dict[str, Any]:
+        """One device each, or an equal part of one where the node has fewer devices than clients."""
+        if self.variant.device == "cpu":
+            return {}
+        free = node.free[self.variant.device.upper()]
+        each = math.ceil(self.group.placement.count_on(node) / max(1, math.floor(free)))
+        share = math.floor(min(1.0, free) / each * 10_000) / 10_000  # Ray counts in ten-thousandths
+        return {"num_gpus": share} if self.variant.device == "gpu" else {"resources": {"NPU": share}}
+
+    def _clock_offset(self, member: Member) -> float:
+        """From the quickest of a few round trips, so that clients on other nodes can be started together."""
+        if len(self.plan.site.nodes) == 1:
+            return 0.0
+        trips = []
+        for _ in range(5):
+            sent = time.time()
+            try:
+                theirs = ray.get(member.actor.clock.remote(), timeout=_CLOSE_DEADLINE_S)
+            except ray.exceptions.RayError as error:
+                raise MeasurementError(f"The {member.name} stopped answering as it started.") from error
+            back = time.time()
+            trips.append((back - sent, theirs - (sent + back) / 2))
+        return float(min(trips)[1])
+
+    def _stop(self, politely: bool) -> None:
+        try:
+            if politely:
+                # The first writer goes last, since the controller and the servers go with it.
+                for members in (self.crew.members[1:], self.crew.members[:1]):
+                    self.crew.named_actors = {}
+                    with contextlib.suppress(TqperfError):
+                        self.call("Closing", members, "close", deadline_s=_CLOSE_DEADLINE_S)
+        finally:
+            self.crew.kill()
+            # Release 0.1.8 reserves its units' CPUs in a placement group, which outlives them.
+            for process in self.processes.values():
+                if process.placement_group is not None:
+                    ray.util.remove_placement_group(process.placement_group)
+        end = time.monotonic() + _GONE_DEADLINE_S
+        while self._owns_controller and _transferqueue_lingers() and time.monotonic() < end:
+            time.sleep(0.05)
+
+
+def _transferqueue_lingers() -> bool:
+    """The next start needs the names of the controller and the units."""
+    return controller_exists() or any(str(name).startswith("TransferQueue") for name in ray.util.list_named_actors())
+
+
+def _pinned(node: Node) -> dict[str, Any]:
+    return {"scheduling_strategy": NodeAffinitySchedulingStrategy(node.node_id, soft=False)} if node.node_id else {}
+
+
+def _unpack(archive: bytes) -> str:
+    return sources.unpack(archive, str(home("transferqueue")))

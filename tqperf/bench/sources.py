@@ -1,0 +1,132 @@
+"""The TransferQueue under test: a release, a folder or a git commit, kept apart from the installed one."""
+
+import compileall
+import hashlib
+import io
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import zipfile
+from dataclasses import dataclass
+from importlib import metadata, util
+from pathlib import Path
+
+from filelock import FileLock
+
+from tqperf.bench.git import Repository, working_commit
+from tqperf.errors import InputError, PreflightError
+from tqperf.folders import home
+
+PACKAGE = "transfer_queue"
+_ORIGIN = "tqperf-origin.json"
+_RELEASE = re.compile(r"v?(\d+(?:\.\d+)+[a-z0-9.]*)")
+_INSTALL_DEADLINE_S = 600
+
+
+@dataclass(frozen=True)
+class Source:
+    """`archive` is a zip file of the package; None stands for the installed one."""
+
+    archive: bytes | None = None
+
+    def default_config(self) -> str | None:
+        """The text of the package's config.yaml, if it can be read from here."""
+        if self.archive is not None:
+            path = zipfile.Path(io.BytesIO(self.archive), f"{PACKAGE}/config.yaml")
+            return path.read_text() if path.exists() else None
+        spec = util.find_spec(PACKAGE)
+        return Path(spec.origin).with_name("config.yaml").read_text() if spec and spec.origin else None
+
+
+def fetch(requested: str | None) -> Source:
+    if not requested:
+        return Source()
+    if requested.startswith("git+"):
+        url, ref = split_git_source(requested)
+        repository = Repository(url)
+        commit = repository.resolve(ref)
+        return Source(_with_origin(repository.archive(commit, PACKAGE), commit))
+    folder = Path(requested).expanduser()
+    if folder.is_dir():
+        return Source(_with_origin(_zipped(folder), working_commit(folder, PACKAGE)))
+    if release := _RELEASE.fullmatch(requested):
+        return Source(_release(release[1]))
+    raise InputError(f"transferqueue '{requested}' is not a release (0.1.9), an existing folder or git+URL@REF.")
+
+
+def split_git_source(requested: str) -> tuple[str, str]:
+    """URL and ref. An @ before the path belongs to a login, and no ref means the default branch."""
+    match = re.fullmatch(r"git\+((?:\w+://[^/]*|[^/@:]+@[^/:]+:)?[^@]*)(?:@(.+))?", requested)
+    if not match or not match[1]:
+        raise InputError(f"Cannot read '{requested}' as git+URL@REF.")
+    return match[1], match[2] or "HEAD"
+
+
+def unpack(archive: bytes, cache: str) -> str:
+    """Runs on each node. Returns the folder to put on PYTHONPATH, which is named for its content."""
+    folder = Path(cache, hashlib.sha256(archive).hexdigest()[:20])
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock", timeout=_INSTALL_DEADLINE_S):
+        if not folder.exists():
+            draft = Path(tempfile.mkdtemp(dir=folder.parent))
+            zipfile.ZipFile(io.BytesIO(archive)).extractall(draft)
+            compileall.compile_dir(draft, ddir=folder, quiet=2)
+            draft.rename(folder)
+    return str(folder)
+
+
+def loaded_commit(package_file: str) -> str | None:
+    """The commit of the package that a process has imported, where that is known."""
+    root = Path(package_file).parents[1]
+    if (root / _ORIGIN).exists():
+        commit: str | None = json.loads((root / _ORIGIN).read_text())["commit"]
+        return commit
+    for distribution in metadata.distributions(name="transferqueue", path=[str(root)]):
+        if vcs := json.loads(distribution.read_text("direct_url.json") or "{}").get("vcs_info"):
+            return str(vcs["commit_id"])
+    return working_commit(root, PACKAGE)
+
+
+def _release(version: str) -> bytes:
+    cached = home("releases", f"{version}.zip")
+    cached.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{cached}.lock", timeout=_INSTALL_DEADLINE_S), tempfile.TemporaryDirectory() as target:
+        if not cached.exists():
+            command = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--target", target]
+            try:
+                subprocess.run(
+                    [*command, f"transferqueue=={version}"],
+                    check=True,
+                    capture_output=True,
+                    text=True,
+                    timeout=_INSTALL_DEADLINE_S,
+                )
+            except subprocess.SubprocessError as error:
+                reason = " ".join(str(getattr(error, "stderr", None) or error).strip().splitlines()[-2:])
+                raise PreflightError(f"pip could not install TransferQueue {version}: {reason}") from error
+            draft = cached.with_suffix(".tmp")
+            draft.write_bytes(_zipped(Path(target)))
+            draft.rename(cached)
+        return cached.read_bytes()
+
+
+def _zipped(folder: Path) -> bytes:
+    package = folder if (folder / "interface.py").exists() else folder / PACKAGE
+    if not (package / "__init__.py").exists():
+        raise InputError(f"The folder {folder} holds no {PACKAGE} package.")
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for file in sorted(package.rglob("*")):
+            if file.is_file() and "__pycache__" not in file.relative_to(package).parts:
+                # A ZipInfo has a fixed date, so equal content gives an equal archive.
+                archive.writestr(zipfile.ZipInfo(f"{PACKAGE}/{file.relative_to(package)}"), file.read_bytes())
+    return buffer.getvalue()
+
+
+def _with_origin(archive: bytes, commit: str | None) -> bytes:
+    buffer = io.BytesIO(archive)
+    with zipfile.ZipFile(buffer, "a") as opened:
+        opened.writestr(zipfile.ZipInfo(_ORIGIN), json.dumps({"commit": commit}))
+    return buffer.getvalue()

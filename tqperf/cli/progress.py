@@ -1,0 +1,65 @@
+"""A progress bar on the terminal, while everything else that the process prints goes to the run's log."""
+
+import contextlib
+import signal
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from tqperf.bench.progress import Follower, followed_by
+from tqperf.processes.capture import OutputCapture
+from tqperf.verdicts.assessment import Assessment
+
+
+class Watcher(Follower):
+    def __init__(self, capture: OutputCapture) -> None:
+        self.assessment: Assessment | None = None
+        self.timing_logs: dict[str, str] = {}
+        self._capture = capture
+        self._last_line = ""
+        self.bar = Progress(
+            TimeElapsedColumn(),
+            BarColumn(20),
+            TextColumn("{task.fields[count]} {task.description}", markup=False),
+            console=Console(file=capture.terminal, markup=False, highlight=False, emoji=False),
+            # Drawing takes CPU time from the measurement.
+            refresh_per_second=1,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not capture.terminal.isatty(),
+        )
+        self._task = self.bar.add_task("", total=None, count="")
+
+    def doing(self, activity: str, done: int, total: int | None) -> None:
+        count = f"{done}/{total}" if total else ""
+        self.bar.update(self._task, description=activity, completed=done, total=total, count=count)
+        # In a log file, one line for each variant, scale and round.
+        line = activity.split(", warm-up")[0].split(", iteration")[0]
+        if self.bar.disable and line != self._last_line:
+            self._last_line = line
+            print(f"{count:>7} {line}", file=self._capture.terminal)
+
+    def say(self, line: str) -> None:
+        self.bar.console.print(line, soft_wrap=True)
+
+    def output(self) -> str:
+        return self._capture.drain()
+
+    def finished(self, assessment: Assessment, timing_logs: dict[str, str]) -> None:
+        self.assessment, self.timing_logs = assessment, timing_logs
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[Watcher]:
+    """Inside, SIGTERM and a closed terminal unwind like Ctrl-C."""
+    with contextlib.ExitStack() as stack:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        watcher = Watcher(stack.enter_context(OutputCapture()))
+        if not watcher.bar.disable:
+            stack.enter_context(watcher.bar)
+        with followed_by(watcher):
+            yield watcher

@@ -1,0 +1,107 @@
+"""`tqperf run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+from tqperf.cli.common import Format, RayAddress, Results, console, print_json
+from tqperf.errors import MeasurementError
+
+if TYPE_CHECKING:
+    from tqperf.cli.progress import Watcher
+    from tqperf.suites.schema import Suite
+
+_OLD = Group("Flags of the old breakdown script", sort_key=9)
+
+
+def _old(name: str, summary: str, several: bool = False) -> Parameter:
+    names = dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"])
+    return Parameter(name=list(names), group=_OLD, help=summary, consume_multiple=several, negative=())
+
+
+def command(
+    *suite_and_overrides: Annotated[str, Parameter(name="SUITE key=value")],
+    results: Results = None,
+    ray_address: RayAddress = None,
+    verbose: Annotated[bool, Parameter(negative=())] = False,
+    format: Format = "text",
+    backend_config: Annotated[Path | None, _old("backend_config", "A whole TransferQueue YAML config.")] = None,
+    head_node_ip: Annotated[str | None, _old("head_node_ip", "The Ray node of the writer and the master.")] = None,
+    worker_node_ip: Annotated[str | None, _old("worker_node_ip", "The Ray node of the reader.")] = None,
+    device: Annotated[Literal["cpu", "gpu", "npu"] | None, _old("device", "Where the payload lives.")] = None,
+    num_warmup: Annotated[int | None, _old("num_warmup", "Warm-up iterations per scale.")] = None,
+    num_iters: Annotated[int | None, _old("num_iters", "Measured iterations per scale.")] = None,
+    scales: Annotated[list[str] | None, _old("scales", "One or more scales.", several=True)] = None,
+    output_dir: Annotated[Path | None, _old("output_dir", "Also write the old CSV, log and chart here.")] = None,
+) -> int:
+    """Measure a suite, store the results and report them.
+
+    Example: `tqperf run quick scales=[small] iterations=10`
+
+    Parameters
+    ----------
+    suite_and_overrides
+        A shipped suite (quick, the default; nightly, baseline, gdr, payloads) or a YAML file, then overrides.
+    verbose
+        Also show a stage tree for each iteration.
+    """
+    from tqperf.legacy.flags import OldFlags
+    from tqperf.legacy.outputs import prepare_output_dir, write_old_outputs
+    from tqperf.suites.load import load_suite, split_arguments
+
+    name, overrides = split_arguments(suite_and_overrides)
+    old = OldFlags(backend_config, head_node_ip, worker_node_ip, device, num_warmup, num_iters, scales)
+    name, overrides = old.translate(name, overrides)
+    suite = load_suite(name, overrides)
+    if output_dir:
+        prepare_output_dir(output_dir)
+
+    watcher = _run_flow(suite, name, overrides, results, old.ray_address(ray_address))
+    assessment = watcher.assessment
+    if assessment is None:
+        raise MeasurementError("The run was interrupted before anything was measured.")
+    extra = write_old_outputs(assessment, watcher.timing_logs, output_dir) if output_dir else []
+
+    from tqperf.report.document import run_document
+    from tqperf.report.terminal import print_run
+
+    assessment.run.files.extend(extra)
+    if format == "json":
+        print_json(run_document(assessment))
+        for error in assessment.run.outcome.errors:
+            console(stderr=True).print(f"error: {error}", soft_wrap=True)
+    else:
+        print_run(assessment, console(), verbose)
+    return 0 if assessment.run.outcome.status == "ok" else MeasurementError.exit_status
+
+
+def _run_flow(
+    suite: "Suite", name: str, overrides: list[str], results: str | None, ray_address: str | None
+) -> "Watcher":
+    from tqperf.cli.progress import watching
+
+    with watching() as watcher:
+        watcher.doing("Starting Prefect", 0, None)
+        from tqperf.bench import preflight
+        from tqperf.bench.cluster import resolve_address
+        from tqperf.flows.runtime import prefect_server
+        from tqperf.results.store import Store
+
+        def refuse_early() -> None:
+            Store(results).check_writable()
+            preflight.check(suite, resolve_address(ray_address))
+
+        try:
+            with prefect_server(meanwhile=refuse_early):
+                from tqperf.flows.breakdown import breakdown
+
+                breakdown(name, overrides, results, ray_address)
+        except MeasurementError:
+            if watcher.assessment is None:
+                raise
+        except BaseException as error:
+            # Prefect turns SIGTERM and cancellation into exceptions of its own, outside Exception.
+            if isinstance(error, Exception):
+                raise
+    return watcher

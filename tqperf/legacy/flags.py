@@ -1,0 +1,74 @@
+"""The old breakdown script's flags as a suite and overrides."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tqperf.errors import InputError
+from tqperf.suites.load import load_suite, read_yaml
+from tqperf.units import MIB
+
+_SUITE = "legacy"
+_VARIANT = "main"
+
+
+@dataclass(frozen=True)
+class OldFlags:
+    backend_config: Path | None
+    head_node_ip: str | None
+    worker_node_ip: str | None
+    device: str | None
+    num_warmup: int | None
+    num_iters: int | None
+    scales: list[str] | None
+
+    def translate(self, suite: str | None, overrides: list[str]) -> tuple[str, list[str]]:
+        """Explicit overrides come last, and so win."""
+        if suite and self.backend_config:
+            raise InputError(f"Give the suite '{suite}' or --backend_config, not both.")
+        suite = suite or (_SUITE if self.backend_config else "quick")
+        reader = self.worker_node_ip or self.head_node_ip
+        settings: dict[str, Any] = {
+            "warmup": self.num_warmup,
+            "iterations": self.num_iters,
+            "scales": self.scales,
+            "writer_nodes": self.head_node_ip and [self.head_node_ip],
+            "reader_nodes": reader and [reader],
+        }
+        if self.backend_config:
+            settings[f"variants.{_VARIANT}"] = self._variant(self.backend_config)
+        if self.device:
+            settings |= {f"variants.{name}.device": self.device for name in load_suite(suite).variants}
+        return suite, [f"{key}={json.dumps(value)}" for key, value in settings.items() if value is not None] + overrides
+
+    def ray_address(self, given: str | None) -> str | None:
+        """The old script joined the running cluster, which is the only place where a node can be named."""
+        return given or os.environ.get("RAY_ADDRESS") or ("auto" if self.head_node_ip or self.worker_node_ip else None)
+
+    def _variant(self, path: Path) -> dict[str, Any]:
+        section = read_yaml(path).get("backend")
+        if not isinstance(section, dict):
+            raise InputError(f"{path} is not a TransferQueue config: it has no `backend` section.")
+        backend = str(section.get("storage_backend", "SimpleStorage"))
+        own = section.get(backend) or {}
+        if not isinstance(own, dict):
+            raise InputError(f"In {path}, backend.{backend} must hold `key: value` pairs.")
+        config = {key: value for key, value in own.items() if key not in ("zmq_info", "client_name")}
+        if backend == "MooncakeStore":
+            config = self._mooncake(config)
+        return {"backend": backend, "config": config}
+
+    def _mooncake(self, config: dict[str, Any]) -> dict[str, Any]:
+        # TransferQueue's defaults, which a config may rely on. tqperf then starts the master itself.
+        config = {"auto_init": True, **config}
+        if config["auto_init"] is False:
+            config = {"metadata_server": "localhost:50050", "master_server_address": "localhost:50051", **config}
+        if isinstance(config.get("gdr_buffer_size"), int):
+            config["gdr_staging_buffer_mb"] = -(-config.pop("gdr_buffer_size") // MIB)
+        if self.worker_node_ip and self.head_node_ip:
+            for key in config.keys() & {"metadata_server", "master_server_address"}:
+                config[key] = re.sub(r"\b(localhost|127\.0\.0\.1)\b", self.head_node_ip, str(config[key]))
+        return config

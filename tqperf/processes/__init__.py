@@ -1,0 +1,1 @@
+"""Child processes that never outlive tqperf, and the output of its own."""

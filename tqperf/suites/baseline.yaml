@@ -1,0 +1,6 @@
+# GPU data over RDMA, through host memory.
+scales: [small, medium]
+iterations: 5
+rounds: 3
+variants:
+  baseline: {backend: MooncakeStore, device: gpu, config: {protocol: rdma}}

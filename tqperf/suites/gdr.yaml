@@ -1,0 +1,8 @@
+# GPU data over RDMA: the host path against GPUDirect, in alternating rounds.
+scales: [small, medium]
+iterations: 5
+rounds: 5
+check: true
+variants:
+  baseline: {backend: MooncakeStore, device: gpu, config: {protocol: rdma}}
+  gdr: {backend: MooncakeStore, device: gpu, config: {protocol: rdma, use_gdr: true}}

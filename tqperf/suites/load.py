@@ -1,0 +1,146 @@
+"""Reads a suite and its overrides, and refuses anything unknown before a process starts."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from tqperf.errors import InputError, suggest
+from tqperf.suites.schema import BACKENDS, DEVICES, SWEEP_AXES, Suite, Sweep, Variant
+from tqperf.suites.workload import workloads
+
+SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+_MOST_FILE_BYTES = 1_000_000
+_MOST_CLIENTS = 256
+_RANGES = {
+    "warmup": (0, 100_000),
+    "iterations": (1, 100_000),
+    "rounds": (1, 10_000),
+    "seed": (0, 2**63 - 1),
+    "writers": (1, _MOST_CLIENTS),
+    "readers": (1, _MOST_CLIENTS),
+}
+_LISTS = ("scales", "payloads", "writer_nodes", "reader_nodes")
+
+
+def load_suite(suite: str | Path = "quick", overrides: Sequence[str] = ()) -> Suite:
+    """A shipped suite by name, or a YAML file, with `key=value` overrides applied."""
+    path = SHIPPED.get(str(suite)) or Path(suite).expanduser()
+    if not path.is_file():
+        raise InputError(f"'{suite}' is neither a shipped suite nor a file. {suggest(str(suite), SHIPPED)}")
+    written = read_yaml(path)
+    written.setdefault("name", path.stem)
+    for variant in _mapping(written.get("variants") or {}, "variants").values():
+        source = variant.get("transferqueue") if isinstance(variant, dict) else None
+        if isinstance(source, str) and source and (path.parent / source).is_dir():
+            variant["transferqueue"] = str((path.parent / source).resolve())
+    settings = _normalised(_overridden(written, overrides))
+    try:
+        loaded = cast(Suite, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Suite), settings)))
+    except OmegaConfBaseException as error:
+        raise InputError(f"Bad value for '{error.full_key}': {str(error).splitlines()[0]}") from error
+    _check_values(loaded)
+    return loaded
+
+
+def split_arguments(words: Sequence[str]) -> tuple[str | None, list[str]]:
+    """A command line's suite, if it names one, and its overrides."""
+    if words and ("=" not in words[0] or Path(words[0]).is_file()):
+        return words[0], list(words[1:])
+    return None, list(words)
+
+
+def read_yaml(path: Path) -> dict[Any, Any]:
+    try:
+        if path.stat().st_size > _MOST_FILE_BYTES:
+            raise InputError(f"{path} is larger than the limit of {_MOST_FILE_BYTES:,} bytes for a YAML file.")
+        with path.open("rb") as stream:
+            return _mapping(OmegaConf.to_container(OmegaConf.load(stream)), str(path))
+    except (OSError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
+
+
+def _mapping(value: object, where: str) -> dict[Any, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"'{where}' must hold `key: value` pairs, not {value!r:.60}.")
+    return value
+
+
+def _overridden(written: dict[Any, Any], overrides: Sequence[str]) -> dict[Any, Any]:
+    config: DictConfig = OmegaConf.create(written)
+    for override in overrides:
+        if "=" not in override.lstrip("="):
+            raise InputError(f"'{override}' is not an override. Write key=value, as in iterations=10.")
+        try:
+            config.merge_with_dotlist([override])
+        except (yaml.YAMLError, OmegaConfBaseException, TypeError, ValueError) as error:
+            raise InputError(f"Cannot apply '{override}': {' '.join(str(error).split())}") from error
+    return _mapping(OmegaConf.to_container(config), "the suite")
+
+
+def _normalised(settings: dict[Any, Any]) -> dict[Any, Any]:
+    _check_keys(settings, Suite, "")
+    for key in _LISTS:
+        if isinstance(settings.get(key), str) and "${" not in settings[key]:
+            settings[key] = [item.strip() for item in settings[key].split(",")]
+        elif isinstance(settings.get(key), dict):
+            raise InputError(f"'{key}' must be a list, as in {key}=[a,b].")
+    if settings.get("sweep") is not None:
+        _check_keys(settings["sweep"], Sweep, "sweep.")
+    listed = _mapping(settings.get("variants") or {}, "variants")
+    variants = settings["variants"] = {str(name): variant for name, variant in listed.items() if variant is not None}
+    for name, variant in variants.items():
+        _check_keys(variant, Variant, f"variants.{name}.")
+        for key in ("config", "env"):
+            variant[key] = _mapping(variant.get(key) or {}, f"variants.{name}.{key}")
+        if "backend" not in variant:
+            others = [other for other in variants if other != name]
+            hint = f" To change another variant: {suggest(name, others)}" if others else ""
+            raise InputError(f"The variant '{name}' has no backend. Give one of {', '.join(BACKENDS)}.{hint}")
+    return settings
+
+
+def _check_keys(settings: object, schema: type, prefix: str) -> None:
+    valid = [column.name for column in dataclasses.fields(schema)]
+    for key in _mapping(settings, prefix.rstrip(".")):
+        if key not in valid:
+            of_variant = schema is Suite and key in (column.name for column in dataclasses.fields(Variant))
+            hint = f"It belongs to a variant: variants.NAME.{key}." if of_variant else suggest(str(key), valid)
+            raise InputError(f"Unknown key '{prefix}{key}'. {hint}")
+
+
+def _check_values(suite: Suite) -> None:
+    for key, (low, high) in _RANGES.items():
+        if not low <= getattr(suite, key) <= high:
+            raise InputError(f"'{key}' must be from {low} to {high:,}, not {getattr(suite, key)}.")
+    for key in ("deadline_s", "startup_deadline_s"):
+        if not 0 < getattr(suite, key) < math.inf:
+            raise InputError(f"'{key}' must be a positive number of seconds, not {getattr(suite, key)}.")
+    for key in ("scales", "payloads", "variants"):
+        if not getattr(suite, key):
+            raise InputError(f"The suite has no {key}.")
+    if not all(isinstance(item, str) for key in _LISTS for item in getattr(suite, key)):
+        raise InputError(f"Each of {', '.join(_LISTS)} must be a flat list of names.")
+    for name, variant in suite.variants.items():
+        variant.backend = _choice(variant.backend, BACKENDS, f"variants.{name}.backend")
+        variant.device = _choice(variant.device, DEVICES, f"variants.{name}.device")
+    if suite.sweep:
+        suite.sweep.over = _choice(suite.sweep.over, SWEEP_AXES, "sweep.over")
+        suite.sweep.values = values = sorted(set(suite.sweep.values))
+        if len(values) < 2 or values[0] < 1:
+            raise InputError("'sweep.values' needs two or more different whole numbers, each 1 or more.")
+        if suite.sweep.over == "clients" and values[-1] > _MOST_CLIENTS:
+            raise InputError(f"A sweep over clients may go up to {_MOST_CLIENTS}, not {values[-1]}.")
+    workloads(suite)
+
+
+def _choice(value: str, valid: Iterable[str], key: str) -> str:
+    match = next((choice for choice in valid if choice.lower() == value.lower()), None)
+    if match is None:
+        raise InputError(f"Bad value '{value}' for '{key}'. {suggest(value, valid)}")
+    return match

@@ -1,0 +1,7 @@
+# Both CPU backends on any machine, in a few minutes.
+scales: [tiny, small]
+iterations: 5
+rounds: 2
+variants:
+  simple: {backend: SimpleStorage}
+  mooncake: {backend: MooncakeStore, config: {protocol: tcp}, optional: true}

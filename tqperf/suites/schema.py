@@ -1,0 +1,66 @@
+"""What a suite may say. OmegaConf checks the types; it needs these classes to be mutable."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from omegaconf import MISSING
+
+BACKENDS = ("SimpleStorage", "MooncakeStore", "Yuanrong", "Ray")
+DEVICES = ("cpu", "gpu", "npu")
+PAYLOAD_KINDS = ("dense", "jagged", "nontensor", "mixed", "rollout")
+ITEM_BYTES = {
+    "float64": 8,
+    "float32": 4,
+    "float16": 2,
+    "bfloat16": 2,
+    "int64": 8,
+    "int32": 4,
+    "int16": 2,
+    "int8": 1,
+    "uint8": 1,
+    "bool": 1,
+}
+SWEEP_AXES = ("samples", "fields", "length", "clients")
+
+
+@dataclass
+class Variant:
+    """One configuration under test."""
+
+    backend: str = MISSING
+    device: str = "cpu"
+    transferqueue: str | None = None  # a release, a folder or git+URL@REF; by default the installed one
+    config: dict[str, Any] = field(default_factory=dict)  # the backend's own keys in TransferQueue's config
+    env: dict[str, str] = field(default_factory=dict)  # for every process of the variant
+    optional: bool = False  # left out with a warning, where its backend cannot load
+
+
+@dataclass
+class Sweep:
+    """Repeats every scale with one dimension set to each value."""
+
+    over: str = MISSING
+    values: list[int] = MISSING
+
+
+@dataclass
+class Suite:
+    name: str = "suite"
+    scales: list[str] = field(default_factory=lambda: ["small"])
+    payloads: list[str] = field(default_factory=lambda: ["dense"])
+    sweep: Sweep | None = None
+    warmup: int = 1
+    iterations: int = 5
+    rounds: int = 1
+    seed: int = 0
+    writers: int = 1
+    readers: int = 1
+    writer_nodes: list[str] = field(default_factory=list)  # addresses, host names or Ray node ids
+    reader_nodes: list[str] = field(default_factory=list)
+    deadline_s: float = 300  # for one operation
+    startup_deadline_s: float = 180  # for each step of starting a variant
+    probes: bool = True
+    ceilings: bool = True
+    allow_fallback: bool = False
+    check: bool = False  # end with a check of the history
+    variants: dict[str, Variant] = field(default_factory=dict)

@@ -1,0 +1,96 @@
+"""What a suite measures: each combination of scale, payload and client count."""
+
+import re
+from dataclasses import dataclass, replace
+
+from tqperf.errors import InputError, suggest
+from tqperf.suites.schema import ITEM_BYTES, PAYLOAD_KINDS, Suite
+
+PRESETS = {
+    "tiny": (64, 4, 1024),
+    "small": (1024, 9, 8192),
+    "medium": (4096, 15, 32768),
+    "large": (8192, 18, 100000),
+}
+# Past these, describing the payload alone would take minutes.
+MOST_VALUES = 50_000_000
+MOST_FIELDS = 10_000
+MOST_LENGTH = 2**36
+
+
+@dataclass(frozen=True)
+class Workload:
+    scale: str  # the label in results
+    samples: int
+    fields: int
+    length: int
+    payload: str = "dense"  # a kind, or KIND-DTYPE
+    writers: int = 1
+    readers: int = 1
+
+    @property
+    def kind(self) -> str:
+        return self.payload.partition("-")[0]
+
+    @property
+    def dtype(self) -> str:
+        return self.payload.partition("-")[2] or "float32"
+
+
+def workloads(suite: Suite) -> list[Workload]:
+    found = []
+    for payload in map(_payload, suite.payloads):
+        for scale in suite.scales:
+            base = Workload(*_scale(scale), payload, suite.writers, suite.readers)
+            points = [_swept(base, suite.sweep.over, value) for value in suite.sweep.values] if suite.sweep else [base]
+            found += [_labelled(_checked(point)) for point in points]
+    return list(dict.fromkeys(found))
+
+
+def _scale(text: str) -> tuple[str, int, int, int]:
+    name = text.strip().lower()
+    if name in PRESETS:
+        return name, *PRESETS[name]
+    match = re.fullmatch(r"(\d{1,18})\s*[x×]\s*(\d{1,18})\s*[x×]\s*(\d{1,18})", name)
+    if not match:
+        raise InputError(
+            f"Unknown scale '{text}'. {suggest(name, PRESETS)} A scale may also be SAMPLESxFIELDSxLENGTH, as in 256x4x4096."
+        )
+    samples, fields, length = map(int, match.groups())
+    return f"{samples}x{fields}x{length}", samples, fields, length
+
+
+def _payload(text: str) -> str:
+    kind, _, dtype = text.strip().lower().partition("-")
+    if kind not in PAYLOAD_KINDS:
+        hint = f"Did you mean 'dense-{kind}'?" if kind in ITEM_BYTES else suggest(kind, PAYLOAD_KINDS)
+        raise InputError(f"Unknown payload '{text}'. {hint}")
+    if dtype and kind in ("nontensor", "rollout"):
+        raise InputError(f"The payload '{kind}' takes no dtype, so '{text}' means nothing. Use '{kind}'.")
+    if dtype and dtype not in ITEM_BYTES:
+        raise InputError(f"Unknown dtype in the payload '{text}'. {suggest(dtype, ITEM_BYTES)}")
+    return kind if dtype in ("", "float32") else f"{kind}-{dtype}"
+
+
+def _swept(base: Workload, axis: str, value: int) -> Workload:
+    if axis == "clients":
+        return replace(base, writers=value, readers=value)
+    size = {"samples": base.samples, "fields": base.fields, "length": base.length} | {axis: value}
+    samples, fields, length = size.values()
+    return replace(base, scale=f"{samples}x{fields}x{length}", samples=samples, fields=fields, length=length)
+
+
+def _checked(work: Workload) -> Workload:
+    if min(work.samples, work.fields, work.length) < 1:
+        raise InputError(f"The scale {work.scale} is empty: samples, fields and length must each be 1 or more.")
+    if work.samples * work.fields > MOST_VALUES or work.fields > MOST_FIELDS or work.length > MOST_LENGTH:
+        raise InputError(
+            f"The scale {work.scale} is past the limits of {MOST_VALUES:,} values (samples times fields), "
+            f"{MOST_FIELDS:,} fields and a length of {MOST_LENGTH:,}."
+        )
+    return work
+
+
+def _labelled(work: Workload) -> Workload:
+    alone = work.writers == work.readers == 1
+    return work if alone else replace(work, scale=f"{work.scale}/{work.writers}w{work.readers}r")
