@@ -40,7 +40,7 @@ def fit_growth(sizes: Sequence[float], timings: Sequence[Sequence[float]]) -> Fi
         if rise > _SURE_DEVIATIONS * math.hypot(error, errors[-1]) and 1 + rise / span >= _CLEAR_EXPONENT
     ]
     # A cost per unit that rose once and then stayed is a cache being outgrown, not a worse order of growth.
-    superlinear = bool(steep) and rises[-1] / spans[-1] >= (_CLEAR_EXPONENT - 1) / 2
+    superlinear = bool(steep) and rises[-1] / spans[-1] >= _CLEAR_EXPONENT - 1
     exponent = max(steep) if superlinear else statistics.linear_regression(log_sizes, log_times).slope
     return Fit(exponent, math.exp(max(rises)), superlinear)
 

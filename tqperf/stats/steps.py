@@ -67,7 +67,7 @@ def find_steps(values: Sequence[float], min_change: float = MIN_CHANGE) -> Shape
         # Small steps that added up began where the old level ended.
         steps.append(Step(index, ranges[stop][0], ranges[index][1], range(start, stop), end, *levels, undone))
     start, end, level = stretches[-1]
-    reach = (math.sqrt(_needed(_SETTLED, len(logs))) + 1) * math.sqrt(1 / _SETTLED + 1 / (end - start))
+    reach = (math.sqrt(_needed(_SETTLED, len(logs))) + 1.5) * math.sqrt(1 / _SETTLED + 1 / (end - start))
     return Shape(
         steps=steps,
         levels=[(start, end, math.exp(level * noise)) for start, end, level in stretches],

@@ -1,46 +1,64 @@
 """Any table as series."""
 
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 
 from tqperf.errors import InputError
-from tqperf.tables import Row, any_of, name_key, open_table
+from tqperf.tables import Column, Row, any_of, name_key, open_table
 from tqperf.verdicts.history import History
 from tqperf.verdicts.series import Point, Reading, Series, digest
 
 MAX_ROWS = 200_000
 MAX_SERIES = 5_000
+_EXTREME = 1e100
 
 
 def file_history(
     path: str | os.PathLike[str], value: str, by: str | None = None, higher_is_better: bool = False
 ) -> History:
     """The column `value` in the order of the rows, oldest first, as one series for each name in the column `by`."""
-    points: dict[str, list[Point]] = defaultdict(list)
-    rows: Counter[str] = Counter()
+    rows: dict[str, list[tuple[Reading | None, datetime | None]]] = defaultdict(list)
     blank = []
     with open_table(path, any_of(value), f"a column '{value}'", MAX_ROWS) as table:
-        values, names, commits = table.require(value), table.require(by) if by else None, table.find("commit")
+        values, names = table.require(value), table.require(by) if by else None
+        commits, dates = table.find("commit"), table.find("date", "timestamp")
         for row in table.rows():
-            name = row.required(names, Row.text) if names else value
-            number, index = row.number(values), rows[name]
-            rows[name] += 1
-            if len(rows) > MAX_SERIES:
-                raise row.error(names, f"this makes more than {MAX_SERIES:,} series, which is the limit.")
+            name, number = row.required(names, Row.text) if names else value, row.number(values)
             if number is None:
                 blank.append(row.line)
-                continue
-            if not 1e-100 < number < 1e100:
+            elif not 1 / _EXTREME < number < _EXTREME:
                 raise row.error(values, "changes are ratios, so values must be above zero. Blank a failed measurement.")
-            reading = Reading(
+            reading = number and Reading(
                 name=name, value=number, unit="", higher_is_better=higher_is_better, commit=row.text(commits)
             )
-            points[name].append(Point(reading, index, index))
-    if not points:
+            rows[name].append((reading or None, _date(row, dates)))
+            if len(rows) > MAX_SERIES:
+                raise row.error(names, f"this makes more than {MAX_SERIES:,} series, which is the limit.")
+    series, warnings = [], list(table.warnings)
+    if blank:
+        warnings.append(f"{path}: {len(blank)} row(s) have no value, from line {blank[0]}. They keep their index.")
+    for name, own in rows.items():
+        if _newest_first([date for _, date in own if date]):
+            own.reverse()
+            warnings.append(f"{path} has its newest rows first, so they are read and counted from the bottom.")
+        if points := [Point(reading, index, index) for index, (reading, _) in enumerate(own) if reading]:
+            series.append(Series(digest(Path(path).name, name_key(value), by and name), name, points))
+    if not series:
         raise InputError(f"{path} has no values in its column '{value}'.")
-    skipped = (
-        [f"{path}: {len(blank)} row(s) have no value, from line {blank[0]}. They keep their index."] if blank else []
-    )
-    series = [Series(digest(Path(path).name, name_key(value), by and name), name, own) for name, own in points.items()]
-    return History(os.fspath(path), series, table.warnings + skipped)
+    return History(os.fspath(path), series, list(dict.fromkeys(warnings)))
+
+
+def _date(row: Row, column: Column | None) -> datetime | None:
+    """Dates only tell which way the rows run, so one that cannot be read is no reason to stop."""
+    try:
+        return row.time(column)
+    except InputError:
+        return None
+
+
+def _newest_first(dates: Sequence[datetime]) -> bool:
+    return len(set(dates)) > 1 and all(earlier >= later for earlier, later in pairwise(dates))

@@ -1,0 +1,35 @@
+from support.made_history import add_nights
+
+from tqperf.report.history import check_markdown
+from tqperf.report.history_page import history_page
+from tqperf.results.store import Store
+from tqperf.verdicts.changes import check
+
+HOSTILE = "<script>alert(1)</script>|![x](http://h/x)"
+
+
+def regressed(**names):
+    store = Store()
+    add_nights(store, 8, **names)
+    return add_nights(store, 4, merge=2, **names)[-1], check(store)
+
+
+def test_the_page_gives_the_verdict_first_and_marks_the_change():
+    page = history_page(regressed()[1]).decode()
+    order = [page.index(text) for text in ("1 confirmed regression", "<h2>Trends", "+50% confirmed", "Example CPU")]
+    assert order == sorted(order)
+    assert page.count("<svg") == 2
+
+
+def test_names_stay_text():
+    run_id, found = regressed(name=HOSTILE, tq_version=HOSTILE)
+    assert "<script" not in history_page(found).decode()
+    markdown = check_markdown(found, run_id, None)
+    assert r"\<script\>" in markdown
+    assert "![x]" not in markdown
+
+
+def test_the_artifact_says_when_tonights_run_is_not_in_the_history():
+    run_id, found = regressed()
+    assert "adds no point" not in check_markdown(found, run_id, None)
+    assert "adds no point" in check_markdown(found, "failed-run", None)
