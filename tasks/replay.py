@@ -1,0 +1,38 @@
+"""The steps of a replay."""
+
+from prefect.artifacts import create_markdown_artifact
+
+from tqperf.replay.handover import Replayed, handover
+from tqperf.replay.job import ReplayJob
+from tqperf.replay.schedule import Schedule, read_schedule
+from tqperf.replay.shaping import Shaping
+from tqperf.report.replay import replay_markdown
+from tqperf.tasks.step import step
+
+
+@step("read trace")
+def read_trace(trace: str | None, shaping: Shaping) -> Schedule:
+    return handover().schedule or read_schedule(trace, shaping)
+
+
+@step("cluster setup")
+def start(job: ReplayJob) -> None:
+    job.start()
+
+
+@step("warm-up")
+def warm_up(job: ReplayJob) -> None:
+    job.warm_up()
+
+
+@step("replay")
+def play(job: ReplayJob) -> None:
+    job.play()
+
+
+@step("report")
+def report(job: ReplayJob) -> Replayed:
+    """Also shows a replay that stopped early, which its job has already stored."""
+    replayed = job.replayed or job.report()
+    create_markdown_artifact(replay_markdown(replayed.run, replayed.summary, replayed.files), key="tq-replay")
+    return replayed

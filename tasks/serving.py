@@ -1,0 +1,25 @@
+"""The steps of reading a serving sweep."""
+
+from typing import Any
+
+from prefect.artifacts import create_markdown_artifact
+
+from tqperf.report.serving import serving_markdown
+from tqperf.report.serving_exports import serving_document
+from tqperf.results.store import Store
+from tqperf.serving import Ranking, parse_limit, rank, read_sweep
+from tqperf.serving.publish import publish_sweep
+from tqperf.tasks.step import step
+
+
+@step("read and rank")
+def read_and_rank(paths: list[str], gpus: list[str], slo: list[str]) -> Ranking:
+    limits = [parse_limit(limit) for limit in slo]
+    return rank(read_sweep(paths, gpus), limits)
+
+
+@step("store and report")
+def store_and_report(ranking: Ranking, paths: list[str], gpus: list[str], results: str | None) -> dict[str, Any]:
+    run, files = publish_sweep(Store(results), ranking, paths, gpus)
+    create_markdown_artifact(serving_markdown(run, ranking, files), key="tq-serving")
+    return serving_document(run, ranking)

@@ -1,0 +1,176 @@
+"""`tqperf replay`."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+from tqperf.cli.common import Format, RayAddress, Results, console, print_json, warn
+from tqperf.durations import parse_duration
+from tqperf.errors import InputError, MeasurementError
+
+if TYPE_CHECKING:
+    from tqperf.replay import Schedule
+    from tqperf.replay.handover import Replayed
+    from tqperf.replay.summary import Summary
+    from tqperf.results.run import Run
+
+_ANY, _ARRIVALS, _STEPS, _SYSTEM = (
+    Parameter(group=Group(title, sort_key=position), negative=())
+    for position, title in enumerate(("Any trace", "Arrival traces", "Step tables", "System under test"), 1)
+)
+
+
+def command(
+    *trace_and_overrides: Annotated[str, Parameter(name="TRACE key=value")],
+    dry_run: Annotated[bool, _ANY] = False,
+    start: Annotated[str, _ANY] = "0",
+    duration: Annotated[str | None, _ANY] = None,
+    speedup: Annotated[float, _ANY] = 1.0,
+    loop: Annotated[int, _ANY] = 1,
+    bytes_per_token: Annotated[int, _ANY] = 16,
+    max_request_mib: Annotated[float, _ANY] = 256.0,
+    max_gap: Annotated[str | None, _ARRIVALS] = None,
+    spread_ties: Annotated[bool, _ARRIVALS] = False,
+    time_unit: Annotated[Literal["ns", "us", "ms", "s", "d"] | None, _ARRIVALS] = None,
+    keep_failed: Annotated[bool, _ARRIVALS] = False,
+    step_length: Annotated[str, _STEPS] = "1s",
+    missing_steps: Annotated[Literal["idle", "hold"], _STEPS] = "idle",
+    poisson: Annotated[bool, _STEPS] = False,
+    seed: Annotated[int, _STEPS] = 0,
+    request_tokens: Annotated[int, _STEPS] = 1024,
+    suite: Annotated[str, _SYSTEM] = "quick",
+    variant: Annotated[str | None, _SYSTEM] = None,
+    clients: Annotated[int, _SYSTEM] = 4,
+    backlog: Annotated[int, _SYSTEM] = 2000,
+    results: Results = None,
+    ray_address: RayAddress = None,
+    format: Format = "text",
+) -> int:
+    """Drive TransferQueue with a load trace: a PUT, a GET and a clear for each request, open-loop.
+
+    Example: `tqperf replay trace.jsonl --duration 10m --speedup 5 --variant mooncake`
+
+    Parameters
+    ----------
+    trace_and_overrides
+        A step table, or a Mooncake, Azure or BurstGPT trace (default: a generated table), then overrides of the suite.
+    dry_run
+        Only describe what would be sent.
+    start
+        Where the window starts in trace time: `90`, `10m`, `2h`.
+    duration
+        The window's length in trace time. Default: to the end.
+    speedup
+        How many times faster than recorded.
+    loop
+        How many times the window is played.
+    bytes_per_token
+        A request's size is its input and output tokens times this.
+    max_request_mib
+        Larger requests are cut to this size.
+    max_gap
+        The longest idle gap, in replay time.
+    spread_ties
+        Space the requests of one instant evenly up to the next.
+    time_unit
+        The unit of numeric timestamps. Default: ms for Mooncake, s for BurstGPT.
+    keep_failed
+        Also send BurstGPT's requests that have no response tokens.
+    step_length
+        The length of a step in trace time.
+    missing_steps
+        Whether skipped step numbers are idle, or hold the step before.
+    poisson
+        Draw Poisson arrivals instead of even ones.
+    seed
+        The seed of the Poisson arrivals.
+    request_tokens
+        The tokens of every request.
+    suite
+        The suite that defines the backend: a shipped one or a YAML file.
+    variant
+        Which of the suite's variants to drive, such as `mooncake`. Default: its first.
+    clients
+        How many client processes serve the requests.
+    backlog
+        How many requests may wait for a client before further ones are shed.
+    """
+    from tqperf.replay import Shaping, read_schedule
+    from tqperf.suites.load import split_arguments
+
+    shaping = Shaping(
+        start_s=parse_duration(start, "--start"),
+        duration_s=None if duration is None else parse_duration(duration, "--duration"),
+        speedup=speedup,
+        loop=loop,
+        bytes_per_token=bytes_per_token,
+        max_request_mib=max_request_mib,
+        max_gap_s=None if max_gap is None else parse_duration(max_gap, "--max-gap"),
+        spread_ties=spread_ties,
+        time_unit=time_unit,
+        keep_failed=keep_failed,
+        step_s=parse_duration(step_length, "--step-length"),
+        missing_steps=missing_steps,
+        poisson=poisson,
+        seed=seed,
+        request_tokens=request_tokens,
+    )
+    trace, overrides = split_arguments(trace_and_overrides)
+    if dry_run and overrides:
+        raise InputError(f"--dry-run takes one trace and no overrides, but got {overrides[0]!r}.")
+    schedule = read_schedule(trace, shaping)
+    if dry_run:
+        _describe(schedule, format)
+        return 0
+    system = {"suite": suite, "variant": variant, "overrides": overrides, "clients": clients}
+    replayed = _run_flow(schedule, trace, system, {"backlog": backlog, "results": results, "ray_address": ray_address})
+    show(replayed.run, replayed.summary, format)
+    return 0 if replayed.run.outcome.status == "ok" else MeasurementError.exit_status
+
+
+def show(run: "Run", summary: "Summary", format: str) -> None:
+    from tqperf.report.replay import print_replay, replay_document
+
+    if format == "json":
+        print_json(replay_document(run, summary))
+        for error in run.outcome.errors:
+            console(stderr=True).print(f"error: {error}", soft_wrap=True)
+    else:
+        print_replay(run, summary, console())
+
+
+def _describe(schedule: "Schedule", format: str) -> None:
+    from tqperf.report.escape import one_line
+    from tqperf.report.load_trace import trace_lines
+
+    for warning in schedule.warnings:
+        warn(one_line(warning))
+    if format == "json":
+        settings = {"shaping": vars(schedule.shaping), "errors": [], "warnings": schedule.warnings}
+        print_json({"status": "ok", **vars(schedule.description), **settings})
+    else:
+        print("\n".join(map(one_line, trace_lines(schedule.description, schedule.shaping))))
+
+
+def _run_flow(schedule: "Schedule", trace: str | None, system: dict[str, Any], running: dict[str, Any]) -> "Replayed":
+    from tqperf.cli.progress import watching
+    from tqperf.replay.handover import handing_over
+    from tqperf.replay.job import ReplayJob, replay_suite
+
+    early = ReplayJob(schedule, replay_suite(**system), **running)
+    with watching() as watcher, handing_over(schedule) as handover:
+        watcher.doing("Starting Prefect", 0, None)
+        from tqperf.flows.runtime import prefect_server
+
+        try:
+            with prefect_server(meanwhile=early.check):
+                from tqperf.flows.replay import replay
+
+                replay(trace, **vars(schedule.shaping), **system, **running)
+        except BaseException as error:
+            # Prefect turns SIGTERM and cancellation into exceptions of its own, outside Exception.
+            if isinstance(error, Exception) and not (isinstance(error, MeasurementError) and handover.replayed):
+                raise
+    if handover.replayed is None:
+        raise MeasurementError("The replay was interrupted before it began.")
+    return handover.replayed

@@ -1,0 +1,180 @@
+"""A trace of any format, as the requests to send."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from tqperf.errors import InputError
+from tqperf.replay.arrivals import LAYOUTS, MAX_ROWS, UNKNOWN, Arrivals, Wholes, select_window, table_chunks
+from tqperf.replay.json_lines import is_filler, json_chunks
+from tqperf.replay.rows import StepRow
+from tqperf.replay.shaping import Shaping
+from tqperf.replay.steps import StepTable, steps_of
+from tqperf.replay.timing import Seconds, time_arrivals, time_steps
+from tqperf.tables import InputTable, any_of, open_lines
+from tqperf.units import MIB, format_bytes
+
+GENERATED_TRACE = Path(__file__).with_name("generated_burst.csv")
+_MARKERS = ("request_rate", *(layout.input_column for layout in LAYOUTS))
+_EXPECTED = "'request_rate' (a step table), 'ContextTokens' (Azure) or 'Request tokens' (BurstGPT)"
+_FOR_ARRIVALS = {"max_gap_s": "--max-gap", "spread_ties": "--spread-ties", "time_unit": "--time-unit"}
+_FOR_STEPS = {
+    "step_s": "--step-length",
+    "missing_steps": "--missing-steps",
+    "poisson": "--poisson",
+    "request_tokens": "--request-tokens",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What `--dry-run` reports. Times are replay time, and the counts cover every lap."""
+
+    trace: str
+    format: str  # steps, mooncake, azure or burstgpt
+    generated: bool = False  # the trace that ships with tqperf
+    requests: int
+    span_s: float  # from the first request to the last, or all the steps
+    input_tokens: int | None = None  # None where the trace has none
+    output_tokens: int | None = None
+    bytes: int
+    largest_request_bytes: int
+    peak_per_s: int  # the most requests due in one whole second
+    steps: int | None = None
+    step_s: float | None = None  # in trace time
+    skipped: int = 0  # requests of the window that the trace marks as failed
+    size_capped: int = 0
+    gaps_capped: int = 0  # in one lap
+
+    @property
+    def offered_per_s(self) -> float | None:
+        return self.requests / self.span_s if self.span_s else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """The arrays have one entry for each request, in the order in which they are due."""
+
+    description: Description
+    shaping: Shaping
+    due_s: Seconds
+    bytes: Wholes
+    line: Wholes  # 0 in a step that fills a gap
+    injection_s: Seconds
+    observed: list[StepRow] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.due_s)
+
+
+def read_schedule(trace: str | os.PathLike[str] | None = None, shaping: Shaping | None = None) -> Schedule:
+    """Reads a trace, by default the generated one. Its format is told from its column names or keys."""
+    shaping = shaping or Shaping()
+    source = os.fspath(GENERATED_TRACE if trace is None else trace)
+    with open_lines(source) as stream:
+        is_json, lines = _peek(stream)
+        if is_json:
+            window = select_window(json_chunks(lines, source, shaping.time_unit), shaping, source)
+            return _from_arrivals(window, "mooncake", source, shaping, [])
+        table = InputTable(lines, source, any_of(*_MARKERS), _EXPECTED, MAX_ROWS)
+        layout = next((layout for layout in LAYOUTS if table.find(layout.input_column)), None)
+        if layout is None:
+            return _from_steps(steps_of(table, shaping.missing_steps), source, shaping)
+        window = select_window(table_chunks(table, layout, shaping.time_unit), shaping, source)
+        return _from_arrivals(window, layout.name, source, shaping, table.warnings)
+
+
+def _peek(lines: Iterator[str]) -> tuple[bool, Iterator[str]]:
+    """Whether the first line with content is JSON, and the lines again from the start."""
+    seen = []
+    for line in lines:
+        seen.append(line)
+        if not is_filler(line) or len(seen) > 100:
+            break
+    start = seen[-1].replace(" ", "").strip() if seen else ""
+    return start.startswith(("{", "[{")) or start == "[", chain(seen, lines)
+
+
+def _from_arrivals(window: Arrivals, name: str, source: str, shaping: Shaping, notes: Sequence[str]) -> Schedule:
+    warnings = [*notes, *_ignored(shaping, _FOR_STEPS, "step tables")]
+    failed = (window.output_tokens == 0) & (name == "burstgpt" and not shaping.keep_failed)
+    if failed.all():
+        raise InputError(f"{source} marks every request of the window as failed. --keep-failed sends them anyway.")
+    if skipped := int(failed.sum()):
+        warnings.append(f"{skipped:,} requests with 0 response tokens had failed and are skipped (--keep-failed).")
+        window = Arrivals(*(column[~failed] for column in vars(window).values()))
+    if unknown := int((window.output_tokens == UNKNOWN).sum()):
+        warnings.append(f"{unknown:,} requests have no output_length, so their size counts input tokens only.")
+    due, gaps_capped = time_arrivals(window.offset_s, shaping)
+    tokens = np.tile(window.input_tokens + np.maximum(window.output_tokens, 0), shaping.loop)
+    schedule = _sized(source, name, due, tokens, np.tile(window.line, shaping.loop), shaping, warnings)
+    description = replace(
+        schedule.description,
+        input_tokens=int(window.input_tokens.sum()) * shaping.loop,
+        output_tokens=None if unknown else int(window.output_tokens.sum()) * shaping.loop,
+        skipped=skipped,
+        gaps_capped=gaps_capped,
+    )
+    return replace(schedule, description=description)
+
+
+def _from_steps(table: StepTable, source: str, shaping: Shaping) -> Schedule:
+    timed = time_steps(table, shaping, source)
+    if not len(timed.due_s):
+        raise InputError(f"The rates in {source} add up to no request at all in the chosen window.")
+    warnings = [*table.warnings, *_ignored(shaping, _FOR_ARRIVALS, "arrival traces")]
+    lines = np.repeat([step.line or 0 for step in timed.steps], timed.counts)
+    tokens = np.full(len(lines), shaping.request_tokens)
+    schedule = _sized(source, "steps", timed.due_s, tokens, lines, shaping, warnings)
+    edges = timed.edges_s.tolist()
+    return replace(
+        schedule,
+        description=replace(schedule.description, span_s=edges[-1], steps=len(timed.steps), step_s=shaping.step_s),
+        injection_s=np.repeat([step.latency_injection_s or 0.0 for step in timed.steps], timed.counts),
+        observed=[
+            StepRow(start_s=start, end_s=end, p99_latency_s=step.p99_latency_s, nodes=dict(step.nodes))
+            for step, start, end in zip(timed.steps, edges, edges[1:], strict=False)
+            if step.nodes or step.p99_latency_s is not None
+        ],
+    )
+
+
+def _sized(
+    source: str, name: str, due: Seconds, tokens: Wholes, lines: Wholes, shaping: Shaping, warnings: list[str]
+) -> Schedule:
+    cap = int(shaping.max_request_mib * MIB)
+    sizes = np.maximum(tokens, 1) * shaping.bytes_per_token
+    if capped := int((sizes > cap).sum()):
+        warnings.append(f"{capped:,} requests are cut to {format_bytes(cap)} (--max-request-mib).")
+        sizes = np.minimum(sizes, cap)
+    generated = source == os.fspath(GENERATED_TRACE)
+    description = Description(
+        trace=GENERATED_TRACE.name if generated else source,
+        format=name,
+        generated=generated,
+        requests=len(due),
+        span_s=float(due[-1]),
+        bytes=int(sizes.sum()),
+        largest_request_bytes=int(sizes.max()),
+        peak_per_s=int(np.unique(np.floor(due), return_counts=True)[1].max()),
+        size_capped=capped,
+    )
+    return Schedule(
+        description=description,
+        shaping=shaping,
+        due_s=due,
+        bytes=sizes,
+        line=lines,
+        injection_s=np.zeros(len(due)),
+        warnings=warnings,
+    )
+
+
+def _ignored(shaping: Shaping, flags: dict[str, str], kind: str) -> list[str]:
+    changed = [flag for name, flag in flags.items() if getattr(shaping, name) != getattr(Shaping(), name)]
+    return [f"{flag} has no effect here: it applies to {kind}." for flag in changed]

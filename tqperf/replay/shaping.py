@@ -1,0 +1,65 @@
+"""The settings that turn a trace into requests."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from tqperf.errors import InputError
+
+MAX_REQUESTS = 10_000_000
+MAX_LAPS = 1_000_000
+
+TimeUnit = Literal["ns", "us", "ms", "s", "d"]
+MissingSteps = Literal["idle", "hold"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shaping:
+    """The window is cut first, then sped up, then its idle gaps are capped, and then it is looped."""
+
+    start_s: float = 0.0  # the window, in trace time
+    duration_s: float | None = None
+    speedup: float = 1.0
+    loop: int = 1  # how many times the window is played
+    bytes_per_token: int = 16
+    max_request_mib: float = 256.0
+    # Arrival traces
+    max_gap_s: float | None = None  # in replay time
+    spread_ties: bool = False
+    time_unit: TimeUnit | None = None
+    keep_failed: bool = False
+    # Step tables
+    step_s: float = 1.0
+    missing_steps: MissingSteps = "idle"
+    poisson: bool = False
+    seed: int = 0
+    request_tokens: int = 1024
+
+    def __post_init__(self) -> None:
+        check_range("--start", self.start_s, 0, 1e10)
+        check_range("--duration", self.duration_s, 1e-6, 1e10)
+        check_range("--speedup", self.speedup, 1e-6, 1e9)
+        check_range("--loop", self.loop, 1, MAX_LAPS)
+        check_range("--bytes-per-token", self.bytes_per_token, 1, 2**30)
+        check_range("--max-request-mib", self.max_request_mib, 1e-3, 2**14)
+        check_range("--max-gap", self.max_gap_s, 1e-6, 1e10)
+        check_range("--step-length", self.step_s, 1e-6, 1e7)
+        check_range("--seed", self.seed, 0, 2**32)
+        check_range("--request-tokens", self.request_tokens, 1, 10**9)
+
+    @property
+    def end_s(self) -> float:
+        return math.inf if self.duration_s is None else self.start_s + self.duration_s
+
+
+def check_range(flag: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise InputError(f"{flag} must lie between {low:,.12g} and {high:,.12g}, not {value}.")
+
+
+def check_request_count(count: float, limit: int = MAX_REQUESTS) -> None:
+    if count > limit:
+        raise InputError(
+            f"The replay would have more than {limit:,} requests, which is the limit. "
+            "Choose a window with --start and --duration, or fewer laps."
+        )

@@ -1,0 +1,120 @@
+"""Step tables: one row for each interval of load."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
+
+from tqperf.replay.shaping import MissingSteps
+from tqperf.tables import Column, InputTable, Row, any_of, open_table
+
+MAX_STEPS = 1_000_000
+_NODE_COLUMN = re.compile(r"node(\d{1,9})(cpu|mem|io)")
+_NO_NODES: Mapping[str, float] = MappingProxyType({})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Step:
+    """None, or a node column that is left out, means that the table does not say."""
+
+    number: int
+    request_rate: float  # requests a second
+    latency_injection_s: float | None = None  # a delay to apply
+    p99_latency_s: float | None = None  # an observation to compare with
+    nodes: Mapping[str, float] = field(default_factory=lambda: _NO_NODES)  # "node_0_cpu": utilisation from 0 to 1
+    line: int | None = None  # None for a step that fills a gap
+
+
+@dataclass(frozen=True)
+class StepTable:
+    steps: tuple[Step, ...]
+    warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __iter__(self) -> Iterator[Step]:
+        return iter(self.steps)
+
+    def step(self, position: int, offset: int = 0) -> Step:
+        """The step at `position + offset`, starting again after the last one."""
+        return self.steps[(position + offset) % len(self.steps)]
+
+
+def read_step_table(path: str | os.PathLike[str], missing_steps: MissingSteps = "idle") -> StepTable:
+    """The steps in order. Numbers that the `step` column skips are idle, or hold the step before them."""
+    with open_table(path, any_of("request_rate"), "a 'request_rate' column", MAX_STEPS) as table:
+        return steps_of(table, missing_steps)
+
+
+def steps_of(table: InputTable, missing_steps: MissingSteps) -> StepTable:
+    number, rate = table.find("step"), table.require("request_rate")
+    injection, p99 = table.find("latency_injection"), table.find("p99_latency")
+    nodes = {
+        f"node_{match[1]}_{match[2]}": table.require(column.name)
+        for column in table.columns
+        if (match := _NODE_COLUMN.fullmatch(column.key))
+    }
+    by_number: dict[int, Step] = {}
+    low = high = None
+    for position, row in enumerate(table.rows()):
+        index = row.required(number, Row.whole) if number else position
+        if index in by_number:
+            raise row.error(number, f"step {index} is already on line {by_number[index].line}.")
+        low, high = (index, index) if low is None or high is None else (min(low, index), max(high, index))
+        if high - low >= MAX_STEPS:
+            raise row.error(number, f"steps {low} to {high} are more than the limit of {MAX_STEPS:,}.")
+        used = {name: value for name, column in nodes.items() if (value := _amount(row, column)) is not None}
+        by_number[index] = Step(
+            number=index,
+            request_rate=row.required(rate, _amount),
+            latency_injection_s=_seconds(row, injection),
+            p99_latency_s=_seconds(row, p99),
+            nodes=MappingProxyType(used) if used else _NO_NODES,
+            line=row.line,
+        )
+    steps = _filled(by_number, missing_steps)
+    known = {number, rate, injection, p99, *nodes.values()}
+    unused = [column.name for column in table.columns if column not in known and column.name]
+    return StepTable(steps, (*table.warnings, *_doubts(table.source, steps, unused, missing_steps)))
+
+
+def _amount(row: Row, column: Column | None) -> float | None:
+    value = row.number(column)
+    if value is not None and value < 0:
+        raise row.error(column, f"{value:g} is negative.")
+    return value
+
+
+def _seconds(row: Row, column: Column | None) -> float | None:
+    milliseconds = _amount(row, column)
+    return None if milliseconds is None else milliseconds / 1000
+
+
+def _filled(by_number: Mapping[int, Step], missing_steps: MissingSteps) -> tuple[Step, ...]:
+    steps: list[Step] = []
+    for number in range(min(by_number), max(by_number) + 1):
+        step = by_number.get(number) or Step(number=number, request_rate=0.0)
+        if step.line is None and missing_steps == "hold":
+            # The inputs hold. Observations do not: nobody made them.
+            step = replace(step, request_rate=steps[-1].request_rate, latency_injection_s=steps[-1].latency_injection_s)
+        steps.append(step)
+    return tuple(steps)
+
+
+def _doubts(source: str, steps: tuple[Step, ...], unused: list[str], missing_steps: MissingSteps) -> Iterator[str]:
+    if unused:
+        yield f"{source}: these columns are not used: {', '.join(map(repr, unused[:20]))}."
+    if filled := [step.number for step in steps if step.line is None]:
+        policy = "are idle" if missing_steps == "idle" else "hold the load of the step before"
+        yield (
+            f"{source}: a gap leaves {len(filled):,} of {len(steps):,} steps missing, from step {filled[0]}. "
+            f"They {policy} (--missing-steps)."
+        )
+    above_one = {name: step for step in reversed(steps) for name, value in step.nodes.items() if value > 1}
+    for name, step in above_one.items():
+        yield (
+            f"{source}, line {step.line}, column {name}: {step.nodes[name]:g} is above 1, so probably a percentage. "
+            "It is shown as written."
+        )
