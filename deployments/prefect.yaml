@@ -14,6 +14,9 @@ pull: []
 definitions:
   pool: &pool
     name: tqperf
+    job_variables:
+      # No reports to Prefect's makers, and no sampling of the host in the middle of a measurement.
+      env: {DO_NOT_TRACK: "1", PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS: "false"}
 
 deployments:
   - name: quick

@@ -2,19 +2,18 @@
 
 from typing import Any
 
-from prefect import flow
-
 from tqperf.bench.job import Job
 from tqperf.errors import MeasurementError
+from tqperf.flows.measuring import measuring_flow
 from tqperf.flows.turn import measuring_turn
 from tqperf.report.document import run_document
 from tqperf.suites.load import load_suite
 from tqperf.tasks.cluster import set_up_cluster, start_variant
 from tqperf.tasks.measure import clear, get, list_keys, parse_spans, prepare_data, put, store
-from tqperf.tasks.report import report
+from tqperf.tasks.report import report, show_run
 
 
-@flow(name="tq-breakdown", persist_result=False, retries=0)
+@measuring_flow("tq-breakdown", subject="suite")
 def breakdown(
     suite: str = "quick", overrides: list[str] | None = None, results: str | None = None, ray_address: str | None = None
 ) -> dict[str, Any]:
@@ -38,7 +37,8 @@ def breakdown(
                     get(cycle)
                     clear(cycle)
                     store(job, parse_spans(cycle))
-        assessment = report(job)
+        assessment, files = report(job)
+        show_run(job, assessment, files, results)
     if assessment.run.outcome.errors:
         raise MeasurementError(" ".join(assessment.run.outcome.errors))
     return run_document(assessment)

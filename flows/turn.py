@@ -14,6 +14,7 @@ from prefect.exceptions import ObjectAlreadyExists
 from prefect.settings import get_current_settings
 
 from tqperf.bench.cluster import resolve_address
+from tqperf.bench.progress import follower
 from tqperf.errors import PreflightError
 from tqperf.folders import home
 
@@ -73,7 +74,7 @@ def _cluster_turn() -> Iterator[None]:
         with suppress(ObjectAlreadyExists):
             client.upsert_global_concurrency_limit_by_name(limit_name(), 1)
         if client.read_global_concurrency_limit_by_name(limit_name()).active_slots:
-            get_run_logger().warning("Waiting for another measuring run on this cluster (limit %s).", limit_name())
+            _say(f"Waiting for another measuring run on this cluster (limit {limit_name()})")
     # A Prefect server that restarts must not cost the night's measurement.
     with concurrency(
         limit_name(),
@@ -91,7 +92,7 @@ def _host_turn() -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        get_run_logger().warning("Waiting for another measuring run on this host.")
+        _say("Waiting for another measuring run on this host")
         lock.acquire(timeout=_LONGEST_WAIT_S, poll_interval=1)
     except OSError as error:
         raise PreflightError(f"Cannot write to {home()}: {error}. Set TQPERF_HOME to a writable folder.") from error
@@ -99,3 +100,8 @@ def _host_turn() -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _say(activity: str) -> None:
+    get_run_logger().warning(activity)
+    follower().doing(activity, 0, None)

@@ -25,8 +25,8 @@ HOSTILE = "_<script>document.title='x'</script> $\\frac{$ [red]|![](x)"
 FALLBACK = "asked for RDMA, ran over TCP"
 
 
-def terminal(rows, verbose=False, **options):
-    console = Console(file=io.StringIO(), width=140)
+def terminal(rows, verbose=False, width=140, **options):
+    console = Console(file=io.StringIO(), width=width)
     print_run(assess(run_of(rows, **options)), console, verbose)
     return console.file.getvalue()
 
@@ -64,6 +64,13 @@ def test_the_summary_has_time_rate_batches_and_largest_stage():
     assert re.search(r"tcp +PUT +100 ms +±0% +4 +21.5 Gb/s +24 +transfer +70%", text)
     assert re.search(r"merge +33.0 ms +22%", text)
     assert "GET less PUT is 50.0 ms" in text
+
+
+def test_a_narrow_terminal_splits_a_table_and_breaks_no_number():
+    text = terminal(iterations(), width=45)
+    assert re.search(r"tcp +PUT +100 ms +±0% +4", text)
+    assert re.search(r"tcp +PUT .*transfer +70%", text)
+    assert "21.5 Gb/s" in text
 
 
 def test_verbose_adds_a_tree_for_every_iteration():

@@ -65,7 +65,7 @@ def _report_replay(store: "Store", run: "Run", output: Path | None, format: str)
     from tqperf.replay.stored import load_summary
     from tqperf.report.replay import replay_files
 
-    summary = load_summary(store.location, run.manifest)
+    summary = load_summary(store, run.manifest)
     if output is not None:
         run = dataclasses.replace(run, files=_save(replay_files(run, summary), output))
     show(run, summary, format)

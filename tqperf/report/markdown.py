@@ -14,8 +14,8 @@ from tqperf.verdicts.assessment import Assessment
 _IMAGE_BUDGET_BYTES = 400_000
 
 
-def run_markdown(assessment: Assessment, files: Mapping[str, bytes]) -> str:
-    """`files` is what `publish` returned."""
+def run_markdown(assessment: Assessment, files: Mapping[str, bytes], history: str = "") -> str:
+    """`files` is what `publish` returned, and `history` a section of Markdown to show near the top."""
     run = assessment.run
     grids = [*map(run_tables.summary, words.by_scale(assessment)), *comparison.comparison_grids(assessment.comparisons)]
     images = inline_images(files)
@@ -24,7 +24,8 @@ def run_markdown(assessment: Assessment, files: Mapping[str, bytes]) -> str:
         f"# {markdown_text(run.manifest.name)}: {markdown_text(run.outcome.status)}",
         f"Run {markdown_text(run.run_id)}",
         bullets("Errors", run.outcome.errors),
-        "\n".join(f"- {markdown_text(line)}" for line in verdict),
+        history,
+        bullets("Summary", verdict),
         *images[:1],
         bullets("Warnings", assessment.warnings),
         *map(_section, [*grids, *run_tables.extras(assessment)]),

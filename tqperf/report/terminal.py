@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
@@ -25,7 +25,8 @@ def print_run(assessment: Assessment, console: Console, verbose: bool = False) -
     run, scales = assessment.run, words.by_scale(assessment)
     for cells in scales:
         if verbose:
-            console.print(_iteration_tree(cells, run.iterations), end="\n\n")
+            console.print(_iteration_tree(cells, run.iterations))
+            console.print()
         if any(cell.stages_s for cell in cells):
             console.print(_stage_tree(cells))
             console.print()
@@ -36,13 +37,17 @@ def print_run(assessment: Assessment, console: Console, verbose: bool = False) -
 
 
 def print_grid(grid: run_tables.Grid, console: Console) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, name in enumerate(grid.header):
-        table.add_column(Text(name), justify="left" if index < grid.text_columns else "right", overflow="fold")
-    for row in grid.rows:
-        table.add_row(*(Text("–" if cell is None else printable(cell)) for cell in row))
+    """A table too wide for the terminal goes on below, with the columns that identify a row repeated."""
+    rows = [[Text("–" if cell is None else printable(cell)) for cell in row] for row in grid.rows]
     console.print(Text(one_line(grid.title), "bold"))
-    console.print(table)
+    for columns in _fitting(grid, console.width):
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for index in columns:
+            justify: JustifyMethod = "left" if index < grid.text_columns else "right"
+            table.add_column(Text(grid.header[index]), justify=justify, overflow="fold")
+        for row in rows:
+            table.add_row(*(row[index] for index in columns))
+        console.print(table)
     for note in grid.notes:
         console.print(Text(one_line(note), "yellow" if "FALLBACK" in note else "dim"))
     console.print()
@@ -57,6 +62,18 @@ def print_ending(run: Run, warnings: Iterable[str], console: Console) -> None:
     console.print(Text.assemble(f"Run {one_line(run.run_id)}: ", status))
     for file in run.files:
         console.print(Text(f"  {printable(file)}"), soft_wrap=True)
+
+
+def _fitting(grid: run_tables.Grid, width: int) -> list[list[int]]:
+    widths = [2 + max(len(cell or "") for cell in column) for column in zip(grid.header, *grid.rows, strict=True)]
+    distinct = (n for n in range(1, grid.text_columns) if len({tuple(row[:n]) for row in grid.rows}) == len(grid.rows))
+    keys = list(range(next(distinct, grid.text_columns)))
+    parts = [list(keys)]
+    for index in range(len(keys), len(widths)):
+        if parts[-1] != keys and sum(widths[column] for column in (*parts[-1], index)) - 2 > width:
+            parts.append(list(keys))
+        parts[-1].append(index)
+    return parts
 
 
 def _stage_tree(cells: Sequence[Cell]) -> Tree:

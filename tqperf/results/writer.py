@@ -35,6 +35,10 @@ class RunWriter:
         """Full paths or URIs, table parts left out."""
         return [self.location.address(self._path(name)) for name in self._written if "/" not in name]
 
+    @property
+    def spooled(self) -> bool:
+        return self.location is self._spool.location
+
     def append(self, table: Table[Row], rows: Iterable[Row]) -> None:
         """Add rows to a table, as one new Parquet file."""
         arrow = table.to_arrow(rows)
@@ -49,7 +53,7 @@ class RunWriter:
         try:
             self.location.write(self._path(name), data)
         except StoreError as failure:
-            if not self._written or self.location is self._spool.location:
+            if not self._written or self.spooled:
                 raise
             self._move_to_spool(failure, self._written | {name: data})
         self._written[name] = data
@@ -60,7 +64,7 @@ class RunWriter:
 
     def finish(self, outcome: Outcome) -> Outcome:
         """Write the status file, which marks the run as ended, and return what it says."""
-        location = self.location
+        was_spooled = self.spooled
         final = dataclasses.replace(
             outcome,
             errors=redact(outcome.errors),
@@ -68,7 +72,7 @@ class RunWriter:
             finished_at=outcome.finished_at or datetime.now(UTC),
         )
         self.write_json("status.json", dataclasses.asdict(final))
-        if self.location is not location:  # this very write failed, and the status should say so
+        if self.spooled and not was_spooled:  # this very write failed, and the status should say so
             return self.finish(final)
         self._spool.release()
         return final

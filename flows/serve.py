@@ -1,0 +1,117 @@
+"""Serves the deployments from this process."""
+
+import asyncio
+import os
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, nullcontext, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import httpx
+from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.deployments.runner import RunnerDeployment
+from prefect.flows import load_flow_from_entrypoint
+from prefect.runner import Runner
+from prefect.settings import get_current_settings
+from prefect.types.entrypoint import EntrypointType
+
+from tqperf.bench import preflight
+from tqperf.bench.cluster import connected, resolve_address
+from tqperf.errors import PreflightError
+from tqperf.flows.deployments import DEPLOYMENTS, SCHEDULE_SLUG, Deployment
+from tqperf.flows.runtime import prefect_server
+from tqperf.flows.server import own_server
+from tqperf.redaction import redact_text
+from tqperf.report.escape import markdown_text
+from tqperf.results.store import Store
+from tqperf.suites.load import load_suite
+
+_POLL_S = 3
+
+
+@dataclass(frozen=True)
+class Night:
+    """What a scheduled deployment runs, and when."""
+
+    suite: str
+    schedule: CronSchedule | None
+    obstacle: str | None = None  # why this cluster cannot run it
+
+
+def serve(
+    nights: Mapping[str, Night], results: str | None, ray_address: str | None, port: int, say: Callable[[str], None]
+) -> None:
+    """Block until Ctrl-C or SIGTERM. `nights` is by deployment name, and `say` gets the lines for the user."""
+    store = Store(results)
+    store.check_writable()
+    # Runs inherit these. Unlike parameters they never reach Prefect's database, so a URI may hold keys.
+    os.environ["TQPERF_RESULTS"] = store.location.uri
+    if ray_address:
+        os.environ["RAY_ADDRESS"] = ray_address
+    nights = _examined(nights, resolve_address(ray_address))
+    with ExitStack() as stack:
+        if get_current_settings().api.url:
+            stack.enter_context(prefect_server())
+        else:
+            say("Starting a Prefect server on loopback…")
+            stack.enter_context(own_server(port))
+        settings = get_current_settings()
+        os.environ["PREFECT_API_URL"] = str(settings.api.url)
+        served = [_served(deployment, nights.get(deployment.name)) for deployment in DEPLOYMENTS]
+        # One at a time: even a run that only waits for its turn would take CPU from the one that measures.
+        runner = Runner(name="tqperf", limit=1, query_seconds=_POLL_S)
+        try:
+            for deployment in served:
+                runner.add_deployment(deployment)
+                say(f"  {deployment.full_name:<22} {_when(nights.get(deployment.name))}")
+            say(f"Results: {store.location.label}\nUI: {settings.ui_url}\nIn another shell:")
+            say(f"  export PREFECT_API_URL={settings.api.url}\n  prefect deployment run tq-breakdown/quick --watch")
+            say("Serving until Ctrl-C.")
+            with suppress(KeyboardInterrupt):
+                asyncio.run(runner.start())
+        except* (httpx.HTTPError, RuntimeError) as group:
+            raise PreflightError(f"Cannot serve on {settings.api.url}: {_first(group)}") from group
+
+
+def _examined(nights: Mapping[str, Night], ray_address: str | None) -> dict[str, Night]:
+    suites = {name: load_suite(night.suite) for name, night in nights.items()}
+    with connected(ray_address) if ray_address else nullcontext():
+        site = preflight.survey(list(suites.values()), joined=bool(ray_address))
+    examined = {}
+    for name, night in nights.items():
+        problems = preflight.describe(preflight.examine(suites[name], site)[1])
+        # The absolute path tells a reader of the UI which file it is.
+        suite = os.path.abspath(night.suite) if Path(night.suite).is_file() else night.suite
+        examined[name] = replace(night, suite=suite, obstacle=redact_text(" ".join(problems)) or None)
+    return examined
+
+
+def _served(deployment: Deployment, night: Night | None) -> RunnerDeployment:
+    schedules, description = [], deployment.description
+    if night and night.schedule:
+        schedules = [DeploymentScheduleCreate(schedule=night.schedule, slug=SCHEDULE_SLUG, active=not night.obstacle)]
+        if night.obstacle:
+            description += f"\n\n**The schedule started paused.** {markdown_text(night.obstacle)}"
+    served = RunnerDeployment.from_flow(
+        load_flow_from_entrypoint(deployment.entrypoint, use_placeholder_flow=False),
+        deployment.name,
+        description=description,
+        parameters={"suite": night.suite} if night else deployment.parameters,
+        schedules=schedules,
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )
+    # Said outright, so that a deployment last made for a work pool comes back to this process.
+    served.work_pool_name = served.work_queue_name = None
+    return served
+
+
+def _when(night: Night | None) -> str:
+    if night is None or night.schedule is None:
+        return "on demand"
+    when = f"cron '{night.schedule.cron}' in {night.schedule.timezone}"
+    return f"{when}, PAUSED. {night.obstacle}" if night.obstacle else when
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -1,0 +1,85 @@
+"""What a run shows in the Prefect UI. Losing any of it costs no result, so nothing here raises."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+import httpx
+from prefect import get_client, get_run_logger
+from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
+from prefect.client.schemas.filters import ArtifactFilter
+from prefect.runtime import flow_run
+
+from tqperf.bench.progress import Follower
+from tqperf.redaction import redact_text
+from tqperf.report.escape import markdown_text
+from tqperf.report.markdown import bullets, run_markdown
+from tqperf.verdicts.assessment import Assessment
+
+# Each update makes the server work, and it may share a host with the measurement.
+_PROGRESS_EVERY_S = 5
+
+
+def show_markdown(name: str, markdown: str) -> None:
+    """The run's one page. Pages of the same `name` share a key, under which the UI lists them by date."""
+    slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:60].strip("-")
+    with _optional():
+        create_markdown_artifact(markdown, key=f"tqperf-{slug or 'run'}", description="Summary, warnings and charts")
+
+
+class UiProgress(Follower):
+    """Keeps a progress artifact up to date, and passes everything on to the caller's own follower."""
+
+    def __init__(self, inner: Follower) -> None:
+        self._inner = inner
+        self._artifact: UUID | None = None
+        self._due = 0.0
+        self._share = 0.0
+        self._assessment: Assessment | None = None
+
+    def doing(self, activity: str, done: int, total: int | None) -> None:
+        self._inner.doing(activity, done, total)
+        if total:
+            self._share = done / total
+            if time.monotonic() >= self._due:
+                self._show(f"{activity} ({done} of {total} iterations)")
+
+    def output(self) -> str:
+        return self._inner.output()
+
+    def finished(self, assessment: Assessment, timing_logs: dict[str, str]) -> None:
+        self._inner.finished(assessment, timing_logs)
+        self._assessment = assessment
+        self._show(f"Ended: {assessment.run.outcome.status}")
+
+    def show_failure(self, name: str, error: BaseException) -> None:
+        """Give a page to a run that was refused or stopped before it made one."""
+        own = ArtifactFilter.model_validate({"flow_run_id": {"any_": [flow_run.id]}, "type": {"any_": ["markdown"]}})
+        with _optional(), get_client(sync_client=True) as client:
+            if client.read_artifacts(artifact_filter=own, limit=1):
+                return
+            if self._assessment:
+                show_markdown(name, run_markdown(self._assessment, {}))
+                return
+            lines = [line.strip(" -") for line in redact_text(str(error) or "It was interrupted.").splitlines()]
+            show_markdown(name, f"# {markdown_text(name)}: failed\n\n{bullets('Errors', filter(None, lines))}")
+
+    def _show(self, activity: str) -> None:
+        # A server that has failed once is left alone, since every further try would wait for it.
+        self._due = float("inf")
+        with _optional():
+            if self._artifact is None:
+                self._artifact = create_progress_artifact(100 * self._share, description=markdown_text(activity))  # type: ignore[assignment]
+            else:
+                update_progress_artifact(self._artifact, 100 * self._share, markdown_text(activity))
+            self._due = time.monotonic() + _PROGRESS_EVERY_S
+
+
+@contextmanager
+def _optional() -> Iterator[None]:
+    try:
+        yield
+    except httpx.HTTPError as error:
+        get_run_logger().warning("Cannot update this run's artifacts: %s", error)

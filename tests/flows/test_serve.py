@@ -1,0 +1,172 @@
+"""One `tqperf serve`, with its own Prefect server and a MinIO, lives through a few days' events."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+from pyarrow import fs
+from support.browser import RENDERED_CHARTS, browser
+from support.minio import running_minio
+from support.services import SHORT, TQPERF, Api, private_environment, service
+from support.waiting import free_port, wait_for
+
+pytestmark = pytest.mark.system
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("serve"), free_port()
+    with running_minio(tmp_path_factory.mktemp("minio")) as minio:
+        bucket, log = minio.new_bucket(), folder / "serve.log"
+        env = private_environment(folder, **minio.environment, CUDA_VISIBLE_DEVICES="")
+        store = f"s3://{minio.key}:{minio.secret}@{bucket}"
+        times = ["--nightly-at", "30 1 29 2 *", "--timezone", "asia/tokyo"]
+        with service([TQPERF, "serve", "--port", port, "--results", store, *times], env, log) as process:
+            wait_for(lambda: "Serving until" in log.read_text() or process.poll() is not None, "tqperf serve", 240)
+            assert process.poll() is None, log.read_text()
+            ui = f"http://127.0.0.1:{port}"
+            env |= {"PREFECT_API_URL": f"{ui}/api"}
+            yield SimpleNamespace(
+                folder=folder,
+                minio=minio,
+                bucket=bucket,
+                env=env,
+                log=log,
+                process=process,
+                ui=ui,
+                api=Api(f"{ui}/api"),
+            )
+
+
+def run_deployment(site, name, **parameters):
+    """What `prefect deployment run --watch` exited with, and the flow run."""
+    command = [sys.executable, "-m", "prefect", "deployment", "run", name, "--watch", "--watch-interval", "1"]
+    watch = subprocess.run(
+        [*command, "--params", json.dumps(parameters)], env=site.env, timeout=300, capture_output=True
+    )
+    return watch.returncode, site.api.runs_of(name)[-1]
+
+
+def objects(site):
+    bucket = site.minio.filesystem()
+    paths = [info.path for info in bucket.get_file_info(fs.FileSelector(site.bucket, recursive=True)) if info.is_file]
+    return {path: bucket.open_input_stream(path).read() for path in paths}
+
+
+@pytest.fixture(scope="module")
+def interrupted(site):
+    """A run during which MinIO stopped."""
+    overrides = [*SHORT, "name=interrupted", "iterations=10"]
+    path = f"deployments/{site.api.deployment('tq-breakdown/quick')['id']}/create_flow_run"
+    run = site.api.call("POST", path, parameters={"overrides": overrides})
+    on_disk = site.minio.folder / "data" / site.bucket
+    wait_for(lambda: any(on_disk.glob("runs/*/iterations/*")), "the first stored iteration", 240)
+    site.minio.stop()
+    try:
+        return site.api.ended(run)
+    finally:
+        site.minio.start()
+
+
+@pytest.fixture(scope="module")
+def quick(site, interrupted):
+    status, run = run_deployment(site, "tq-breakdown/quick", overrides=SHORT[:-1])
+    assert status == 0, run["state"]["message"]
+    return run
+
+
+def test_serve_says_where_the_ui_is_and_how_to_reach_it(site):
+    assert f"UI: {site.ui}" in site.log.read_text()
+    assert f"export PREFECT_API_URL={site.ui}/api" in site.log.read_text()
+
+
+def test_a_schedule_that_cannot_run_here_starts_paused_with_the_reason(site):
+    (nightly,) = site.api.deployment("tq-breakdown/nightly")["schedules"]
+    assert (nightly["active"], nightly["schedule"]["cron"], nightly["schedule"]["timezone"]) == (
+        True,
+        "30 1 29 2 *",
+        "Asia/Tokyo",
+    )
+    gdr = site.api.deployment("tq-breakdown/gdr")
+    assert [schedule["active"] for schedule in gdr["schedules"]] == [False]
+    assert "no free GPU" in gdr["description"]
+    assert "no free GPU" in site.log.read_text()
+
+
+def test_every_parameter_of_the_form_is_described(site):
+    for name in ("tq-breakdown/quick", "tq-breakdown/baseline", "tq-replay/replay"):
+        parameters = site.api.deployment(name)["parameter_openapi_schema"]["properties"]
+        assert parameters.keys() >= {"results", "ray_address"}
+        assert all(parameter["description"] for parameter in parameters.values())
+
+
+def test_a_deployment_puts_parquet_and_charts_in_the_bucket(site, quick):
+    stored = {path: data for path, data in objects(site).items() if "-quick-" in path}
+    (cells,) = [pq.read_table(io.BytesIO(data)).to_pylist() for path, data in stored.items() if "/cells/" in path]
+    assert {(cell["op"], cell["n"]) for cell in cells} == {(op, 2) for op in ("put", "list", "get", "clear")}
+    (chart,) = [data for path, data in stored.items() if path.endswith("/breakdown.png")]
+    assert Image.open(io.BytesIO(chart)).width > 1000
+
+
+def test_the_run_has_readable_names_and_progress(site, quick):
+    assert quick["name"].startswith("quick 20")
+    wait_for(lambda: any(name.startswith("PUT simple") for name in site.api.task_names(quick)), "the task runs")
+    assert [artifact["data"] for artifact in site.api.artifacts(quick, "progress")] == [100]
+
+
+def test_chromium_goes_from_the_runs_page_to_its_chart(site, quick, tmp_path):
+    (artifact,) = site.api.artifacts(quick, "markdown")
+    link = "[...document.links].find(a => a.href.includes('/artifacts/') && a.innerText.includes('tqperf-quick'))"
+    with browser(tmp_path / "chromium") as page:
+        page.open(f"{site.ui}/v2/runs/flow-run/{quick['id']}?tab=Artifacts", width=1600, height=1000)
+        page.wait_for(f"Boolean({link})")
+        page.evaluate(f"{link}.click()")
+        if artifact["id"] not in page.evaluate("location.href"):
+            print(page.evaluate("location.href"), page.evaluate("document.body.innerText"))
+        page.wait_for(RENDERED_CHARTS)
+        assert "Largest stage" in page.evaluate("document.body.innerText")
+        page.screenshot(Path(os.environ.get("TQPERF_TEST_SCREENSHOT") or tmp_path / "ui.png"))
+
+
+def test_stopping_minio_mid_run_loses_nothing(site, interrupted, quick):
+    assert interrupted["state_type"] == "COMPLETED"
+    (artifact,) = site.api.artifacts(interrupted, "markdown")
+    assert "/tqperf/spool/" in artifact["data"]
+    stored = {path: data for path, data in objects(site).items() if "-interrupted-" in path}
+    parts = [pq.read_table(io.BytesIO(data)) for path, data in stored.items() if "/iterations/" in path]
+    assert sum(part.num_rows for part in parts) == 11 * 4
+    assert {Path(path).name for path in stored} >= {"manifest.json", "status.json", "breakdown.png", "report.html"}
+    assert not list(site.folder.glob("tqperf/spool/*/runs/*"))
+
+
+def test_gdr_without_the_hardware_fails_with_preflights_message(site):
+    status, run = run_deployment(site, "tq-breakdown/gdr")
+    assert (status, run["state_type"]) == (1, "FAILED")
+    assert "no free GPU" in run["state"]["message"]
+    assert "no free GPU" in site.api.artifacts(run, "markdown")[0]["data"]
+    assert "Traceback" not in wait_for(lambda: "no free GPU" in (log := site.api.log(run)) and log, "the log")
+    print("RUNTIME", run["total_run_time"], site.api.log(run))
+
+
+def test_no_secret_is_in_logs_parameters_artifacts_or_the_bucket(site, quick):
+    everything = [site.log.read_bytes(), *objects(site).values()]
+    everything += [path.read_bytes() for path in site.folder.glob("prefect/prefect.db*")]
+    assert len(everything) > 10
+    assert not any(site.minio.secret.encode() in data for data in everything)
+
+
+def test_ending_serve_ends_its_server(site):
+    family = psutil.Process(site.process.pid).children(recursive=True)
+    site.process.terminate()
+    assert site.process.wait(60) == 0
+    assert family
+    assert psutil.wait_procs(family, timeout=30)[1] == []
+    assert "Traceback" not in site.log.read_text()

@@ -1,0 +1,118 @@
+"""The production route: `deployments/prefect.yaml` and a process worker, from a wheel outside the checkout."""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+import time
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import pyarrow.parquet as pq
+import pytest
+from pyarrow import fs
+from support.minio import running_minio
+from support.services import SHORT, Api, private_environment, service
+from support.waiting import free_port, wait_for
+from support.wheel import ROOT, build_wheel, install
+
+from tqperf.results.store import Store
+
+pytestmark = pytest.mark.system
+
+
+@pytest.fixture(scope="module")
+def pool(tmp_path_factory):
+    """Three scheduled runs of `nightly` come due before the worker starts."""
+    folder, port = tmp_path_factory.mktemp("pool"), free_port()
+    programs = install(build_wheel(folder), folder / "venv")
+    shutil.copytree(ROOT / "deployments", folder / "deployments")
+    prefect = [programs / "python", "-m", "prefect", "--no-prompt"]
+    api = Api(f"http://127.0.0.1:{port}/api")
+    with running_minio(tmp_path_factory.mktemp("minio")) as minio:
+        env = private_environment(
+            folder,
+            **minio.environment,
+            PATH=f"{programs}{os.pathsep}{os.environ['PATH']}",
+            PREFECT_API_URL=api.url,
+            PREFECT_SERVER_UI_ENABLED="false",
+            PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS="2",
+            PREFECT_WORKER_QUERY_SECONDS="2",
+        )
+
+        def call(*arguments):
+            done = subprocess.run(
+                [*prefect, *arguments], env=env, cwd=folder, timeout=300, capture_output=True, text=True
+            )
+            assert done.returncode == 0, done.stdout + done.stderr
+
+        with service([*prefect, "server", "start", "--port", port], env, folder / "server.log"):
+            wait_for(api.is_up, "the Prefect server", 240)
+            call("work-pool", "create", "tqperf", "--type", "process")
+            call("deploy", "--all", "--prefect-file", "deployments/prefect.yaml")
+            miss_three_nights(api)
+            with service([*prefect, "worker", "start", "--pool", "tqperf", "--limit", "1"], env, folder / "worker.log"):
+                yield SimpleNamespace(folder=folder, minio=minio, api=api, call=call)
+
+
+def miss_three_nights(api):
+    nightly = api.deployment("tq-breakdown/nightly")
+    schedules = f"deployments/{nightly['id']}/schedules"
+    api.call("DELETE", f"{schedules}/{nightly['schedules'][0]['id']}")
+    first = datetime.now(UTC) + timedelta(seconds=12)
+    rule = f"DTSTART:{first:%Y%m%dT%H%M%S}\nRRULE:FREQ=SECONDLY;COUNT=3"
+    api.call(
+        "PATCH",
+        f"deployments/{nightly['id']}",
+        schedules=[{"schedule": {"rrule": rule, "timezone": "UTC"}, "active": True}],
+        parameters={"suite": "nightly", "overrides": SHORT},
+    )
+    wait_for(lambda: len(api.runs_of("tq-breakdown/nightly")) == 3, "the scheduler")
+    time.sleep(max(0, (first - datetime.now(UTC)).total_seconds() + 3))
+
+
+@pytest.fixture(scope="module")
+def nights(pool):
+    return [pool.api.ended(run) for run in pool.api.runs_of("tq-breakdown/nightly")]
+
+
+def test_the_schedule_fires_by_itself_and_of_missed_nights_only_the_last_measures(pool, nights):
+    assert [(run["auto_scheduled"], run["state_name"]) for run in nights] == [
+        (True, "Skipped"),
+        (True, "Skipped"),
+        (True, "Completed"),
+    ]
+
+
+def test_without_a_store_the_results_outlive_the_workers_temporary_folder(pool, nights):
+    store = Store(pool.folder / "tqperf" / "results")
+    assert len(store.run_ids()) == 1
+    assert store.load().outcome.status == "ok"
+
+
+def test_the_nightly_artifact_has_the_check_of_the_history(pool, nights):
+    (artifact,) = pool.api.artifacts(nights[-1], "markdown")
+    assert "## History" in artifact["data"]
+
+
+def test_a_deployment_puts_parquet_and_charts_in_the_bucket(pool, nights):
+    name, bucket = pool.minio.new_bucket(), pool.minio.filesystem()
+    parameters = {"overrides": SHORT, "results": f"s3://{pool.minio.key}:{pool.minio.secret}@{name}"}
+    pool.call(
+        "deployment",
+        "run",
+        "tq-breakdown/quick",
+        "--watch",
+        "--watch-interval",
+        "1",
+        "--params",
+        json.dumps(parameters),
+    )
+    (folder,) = [info.path for info in bucket.get_file_info(fs.FileSelector(f"{name}/runs"))]
+    cells = pq.read_table(io.BytesIO(bucket.open_input_stream(f"{folder}/cells/part-00000.parquet").read()))
+    assert cells["op"].to_pylist() == ["put", "list", "get", "clear"]
+    assert bucket.open_input_stream(f"{folder}/breakdown.png").read(4) == b"\x89PNG"
+    (run,) = pool.api.runs_of("tq-breakdown/quick")
+    shown = [run, pool.api.log(run), pool.api.artifacts(run, "markdown"), (pool.folder / "worker.log").read_text()]
+    assert pool.minio.secret not in json.dumps(shown)

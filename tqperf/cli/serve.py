@@ -1,0 +1,54 @@
+"""`tqperf serve`."""
+
+from contextlib import suppress
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from tqperf.cli.common import Results
+from tqperf.redaction import redact_text
+
+
+def command(
+    *,
+    nightly_at: str = "02:00",
+    gdr_at: str = "04:00",
+    timezone: str = "UTC",
+    nightly_suite: str = "nightly",
+    gdr_suite: str = "gdr",
+    results: Results = None,
+    ray_address: str | None = None,
+    port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))] = 4200,
+) -> int:
+    """Serve the Prefect deployments and their schedules, until Ctrl-C.
+
+    Uses the server in PREFECT_API_URL or the Prefect profile, or else starts one on loopback. A schedule that this
+    host or cluster cannot run starts paused.
+
+    Parameters
+    ----------
+    nightly_at
+        When tq-breakdown/nightly runs: a time of day, a cron expression, or `off`.
+    gdr_at
+        The same for tq-breakdown/gdr.
+    timezone
+        The zone of both schedules, such as `Europe/Berlin`.
+    nightly_suite
+        The suite of tq-breakdown/nightly: a shipped one or a YAML file.
+    gdr_suite
+        The same for tq-breakdown/gdr.
+    ray_address
+        The Ray cluster to measure on. Default: `RAY_ADDRESS`, else an embedded Ray for each run.
+    port
+        The port of the server that this command starts; 0 takes a free one.
+    """
+    from tqperf.flows.deployments import cron_schedule
+    from tqperf.flows.serve import Night, serve
+
+    nights = {
+        "nightly": Night(nightly_suite, cron_schedule(nightly_at, timezone)),
+        "gdr": Night(gdr_suite, cron_schedule(gdr_at, timezone)),
+    }
+    with suppress(KeyboardInterrupt):
+        serve(nights, results, ray_address, port, say=lambda line: print(redact_text(line), flush=True))
+    return 0
