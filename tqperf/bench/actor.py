@@ -14,8 +14,7 @@ from tqperf.processes.capture import OutputCapture
 _LONGEST_ERROR = 400
 
 
-@ray.remote(num_cpus=0, concurrency_groups={"watch": 1})  # type: ignore[call-overload,untyped-decorator]
-class ClientActor:
+class _ClientHost:
     def __init__(self) -> None:
         self._capture = OutputCapture().__enter__()
         self._client: Any = None
@@ -48,3 +47,7 @@ class ClientActor:
             if len(text) > _LONGEST_ERROR:
                 text = f"{text[: _LONGEST_ERROR // 2]} … {text[-_LONGEST_ERROR // 2 :]}"
             return Reply(error=known or text, output=self._capture.drain() + traceback.format_exc())
+
+
+_remote: Any = ray.remote
+ClientActor = _remote(num_cpus=0, concurrency_groups={"watch": 1})(_ClientHost)

@@ -44,7 +44,7 @@ class StreamSink:
     def __init__(self, address: str) -> None:
         self._listener = socket.create_server((address, 0))
         self._listener.settimeout(_DEADLINE_S)
-        self.port = self._listener.getsockname()[1]
+        self.port: int = self._listener.getsockname()[1]
         threading.Thread(target=self._drain, daemon=True).start()
 
     def _drain(self) -> None:

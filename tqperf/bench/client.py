@@ -126,8 +126,7 @@ class Client:
         return (ceilings.memory_copy(self.address), *ceilings.pinned_copies(self.device, self.address))
 
     def listen_for_stream(self) -> int:
-        self._sink = ceilings.StreamSink(self.address)
-        return self._sink.port
+        return ceilings.StreamSink(self.address).port
 
     def send_stream(self, address: str, port: int) -> Ceiling:
         return ceilings.tcp_stream(self.address, address, port)

@@ -103,4 +103,4 @@ def controller_exists() -> bool:
     import ray
 
     # `ray.get_actor` would import TransferQueue and torch into the driver.
-    return CONTROLLER in ray.util.list_named_actors(all_namespaces=True)  # type: ignore[comparison-overlap]
+    return CONTROLLER in ray.util.list_named_actors(all_namespaces=True)

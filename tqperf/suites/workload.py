@@ -54,7 +54,7 @@ def _scale(text: str) -> tuple[str, int, int, int]:
     match = re.fullmatch(r"(\d{1,18})\s*[x×]\s*(\d{1,18})\s*[x×]\s*(\d{1,18})", name)
     if not match:
         raise InputError(
-            f"Unknown scale '{text}'. {suggest(name, PRESETS)} A scale may also be SAMPLESxFIELDSxLENGTH, as in 256x4x4096."
+            f"Unknown scale '{text}'. {suggest(name, PRESETS)} Or give SAMPLESxFIELDSxLENGTH, as in 256x4x4096."
         )
     samples, fields, length = map(int, match.groups())
     return f"{samples}x{fields}x{length}", samples, fields, length

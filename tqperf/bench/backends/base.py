@@ -106,7 +106,7 @@ class Backend:
         own = {key: value for key, value in config.items() if not key.startswith("tqperf_")}
         self.tq.init(OmegaConf.create({"tqperf": token, "backend": {"storage_backend": self.name, self.name: own}}))
         # Had a controller appeared since the check, `init` would have joined it without a word.
-        stored = ray.get(ray.get_actor(**CONTROLLER).get_config.remote(), timeout=_ANSWER_DEADLINE_S)
+        stored: Any = ray.get(ray.get_actor(**CONTROLLER).get_config.remote(), timeout=_ANSWER_DEADLINE_S)
         if stored.get("tqperf") != token:
             raise PreflightError(FOREIGN_CONTROLLER)
         self._owner = first

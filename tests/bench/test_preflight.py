@@ -1,0 +1,96 @@
+import pytest
+
+from tqperf.bench import preflight
+from tqperf.bench.survey import Node, Site
+from tqperf.errors import InputError, PreflightError
+from tqperf.suites.load import load_suite
+from tqperf.units import GIB
+
+
+def node(address, gpus=0, cpus=8, **facts):
+    """A described node: these tests are about the rules, and need no hardware."""
+    known = {"hostname": f"host-{address}", "available_bytes": 100 * GIB, "adapters": [], "missing_modules": []}
+    return Node(address, known | {"failed_checks": {}} | facts, {"CPU": cpus, "GPU": gpus}, f"id-{address}")
+
+
+def plan(suite, *overrides, nodes=None):
+    return preflight.plan(load_suite(suite, overrides), Site(nodes or [node("a")], embedded=False))
+
+
+def addresses(made):
+    placement = made.groups[0].placement
+    return [item.address for item in placement.writers], [item.address for item in placement.readers]
+
+
+def test_the_writer_is_on_the_head_and_the_reader_on_another_node():
+    nodes = [node("a"), node("b"), node("c")]
+    assert addresses(plan("quick", nodes=nodes)) == (["a"], ["b"])
+    assert addresses(plan("quick", "writers=3", "readers=2", nodes=nodes)) == (["a", "b", "c"], ["b", "c"])
+    assert addresses(plan("quick", "writer_nodes=host-c", "reader_nodes=[id-c]", nodes=nodes)) == (["c"], ["c"])
+    with pytest.raises(PreflightError, match="No Ray node is called 'z'"):
+        plan("quick", "reader_nodes=z", nodes=nodes)
+
+
+def test_gpu_suites_pass_over_a_head_without_one():
+    nodes = [node("head"), *(node(name, gpus=1, adapters=["mlx5_0"]) for name in "ab")]
+    assert addresses(plan("gdr", nodes=nodes)) == (["a"], ["b"])
+
+
+def test_rounds_alternate_the_order():
+    order = [variant.name for _, variant, _ in plan("quick", "rounds=3").starts()]
+    assert order == ["simple", "mooncake", "mooncake", "simple", "simple", "mooncake"]
+
+
+def test_quick_leaves_out_a_mooncake_that_cannot_load_but_other_suites_fail():
+    nodes = [node("a", failed_checks={"load Mooncake": "ImportError: libibverbs.so.1"})]
+    made = plan("quick", nodes=nodes)
+    assert [variant.name for variant in made.variants] == ["simple"]
+    assert "libibverbs.so.1" in made.warnings[0] and "apt-get install" in made.warnings[0]
+    with pytest.raises(PreflightError, match="cannot load Mooncake"):
+        plan("nightly", nodes=nodes)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "nodes", "message"),
+    [
+        (["scales=[large]"], None, r"needs about 222 GiB of memory"),
+        ([], [node("a", cpus=2)], "reserve 3 Ray CPUs, and 2 are free"),
+        ([], [node("a"), node("b", missing_modules=["torch"])], "Node b lacks torch"),
+        (["variants.simple.device=gpu"], None, "no free GPU"),
+        (["variants.simple.device=npu"], None, "no free NPU"),
+        (["variants.mooncake.config.protocol=rdma"], None, "no active RDMA adapter"),
+        (["variants.mooncake.config.global_segment_size=1048576"], None, "larger than the segments"),
+        (["variants.mooncake.config={protocol: rdma, use_gdr: true}"], [node("a", adapters=["x"])], "device: gpu"),
+    ],
+)
+def test_what_cannot_run_is_refused_with_its_cause(overrides, nodes, message):
+    with pytest.raises(PreflightError, match=message):
+        plan("quick", *overrides, nodes=nodes)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("config.protocl=tcp", "Did you mean 'protocol'"),
+        ("config.protocol=rdm", "Did you mean 'rdma'"),
+        ("config.global_segment_size=4GB", "whole number"),
+        ("config.offload.enable=true", "Did you mean 'enabled'"),
+        ("config.use_gdr=true", "needs `protocol: rdma`"),
+        ("config.master_server_address=127.0.0.1:1", "needs metadata_server"),
+        ("transferqueue=nowhere", "not a release"),
+    ],
+)
+def test_backend_settings_are_checked_too(override, message):
+    with pytest.raises(InputError, match=message):
+        plan("quick", f"variants.mooncake.{override}")
+
+
+def test_auto_init_never_reaches_transferqueue_and_segments_are_sized():
+    made = plan("quick", "scales=[medium]", "variants.mooncake.config.auto_init=true")
+    config = made.variants[1].config(made.groups[0].demand)
+    assert config["auto_init"] is False
+    assert 7.5 * GIB < 2 * config["global_segment_size"] < 15 * GIB
+
+
+def test_allow_fallback_plans_the_host_in_place_of_a_missing_gpu():
+    assert [variant.device for variant in plan("gdr", "allow_fallback=true").variants] == ["cpu", "cpu"]

@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+import psutil
+import pytest
+from support.waiting import wait_for
+
+from tqperf.errors import MeasurementError
+from tqperf.processes.child import Child
+
+OWNER = """
+import time
+from tqperf.processes.child import Child
+child = Child("server", ["sh", "-c", "(setsid sleep 300 &); touch ready; sleep 300"])
+child.wait_until((child.scratch / "ready").exists, 30)
+print(child.scratch, flush=True)
+time.sleep(300)
+"""
+
+
+def test_a_killed_owner_leaves_no_process_and_no_folder(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", OWNER], stdout=subprocess.PIPE, text=True) as owner:
+        scratch = tmp_path / owner.stdout.readline().strip()
+        family = psutil.Process(owner.pid).children(recursive=True)
+        owner.kill()
+    assert len(family) >= 3  # the supervisor, the shell and its detached grandchild
+    wait_for(lambda: not scratch.exists(), "the scratch folder to go", 30)
+    assert not [process for process in family[1:] if process.is_running()]
+
+
+def test_a_server_that_ends_at_once_is_reported_with_its_output():
+    with pytest.raises(MeasurementError, match=r"server ended as it started.*port in use"):
+        Child("server", ["sh", "-c", "echo port in use; exit 1"]).wait_until(lambda: False, 30)
