@@ -8,7 +8,6 @@ Such a run: tqperf run quick 'scales=[tiny]' rounds=10 iterations=10
 import dataclasses
 import itertools
 import sys
-from collections import Counter
 
 import numpy as np
 
@@ -52,8 +51,9 @@ def score_seeded() -> None:
             np.mean([verdicts[0] == "slower" for verdicts in seeded_verdicts([1.2] + [rest] * (cells - 1))])
             for rest in (1, 1.2)
         )
+        false = false_share(seeded_verdicts([1] * cells))
         print(
-            f"{cells} cell(s): against itself, any called faster or slower {false_share(seeded_verdicts([1] * cells)):.1%}; "
+            f"{cells} cell(s): against itself, any called faster or slower {false:.1%}; "
             f"20% slower is called slower {every:.1%} if all cells are, {one:.1%} if only that one is"
         )
     print("target for one cell: at most 5%, and at least 90%")
@@ -84,10 +84,10 @@ def score_real(name: str) -> None:
                 ]
                 for factor in (1, 1.2)
             )
-            caught = Counter(verdict for verdicts in slowed for verdict in verdicts)
+            caught = np.mean([verdict == "slower" for verdicts in slowed for verdict in verdicts])
             print(
                 f"{size} round(s) a side, {len(splits)} overlapping splits: any cell called faster or slower "
-                f"{false_share(same):.1%}; times scaled by 1.2 are called slower {caught['slower'] / caught.total():.1%}"
+                f"{false_share(same):.1%}; times scaled by 1.2 are called slower {caught:.1%}"
             )
 
 

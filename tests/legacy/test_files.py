@@ -37,9 +37,14 @@ def test_a_log_gives_stages_that_add_up_to_the_total(read):
         1,
         None,
     )
-    assert milliseconds(put) == dict(
-        retrieve_meta=1, key_gen=0.4, classify=0.5, d2d=2, transfer=3, loop_overhead=1, meta_processing=0.2
-    ) | dict(notify=0.9, set_custom_meta=0.7, unattributed=0.3)
+    outer = {"retrieve_meta": 1, "key_gen": 0.4, "meta_processing": 0.2, "notify": 0.9, "set_custom_meta": 0.7}
+    assert milliseconds(put) == outer | {
+        "classify": 0.5,
+        "d2d": 2,
+        "transfer": 3,
+        "loop_overhead": 1,
+        "unattributed": 0.3,
+    }
     assert milliseconds(get) == {
         "retrieve_meta": 1.4,
         "classify": 0.6,
@@ -81,14 +86,14 @@ def test_without_a_total_column_the_wall_time_is_the_total(read):
 
 
 def test_a_csv_saved_again_by_a_spreadsheet_gives_the_same_cells(read):
-    header, *rows = CSV.replace("0.28125", "0.28").replace("small", "Small").replace(",", ";").splitlines()
+    header, *rows = CSV.replace("0.28125", "0.28").replace("small", "Small.", 1).replace(",", ";").splitlines()
     resaved = "\r\n".join(["\ufeffRun of March;;", header.upper(), ";;;", *(row.replace(".", ",") for row in rows)])
     assert read(resaved).cells == read(CSV).cells
 
 
 def test_perftests_first_row_is_a_warm_up(read):
     header = "backend,device,use_gdr,total_data_size_gb,put_time,get_time\n"
-    run = read(header + "".join(f"MooncakeStore,gpu,TRUE,7.5,{time},{2 * time}\n" for time in (90, 1, 3)))
+    run = read(header + "MooncakeStore,gpu,TRUE,7.5,90,90\nmooncakestore,gpu,True,7.5,1,2\nMooncakeStore,GPU,1,7.5,3,6")
     assert [(c.variant, c.scale, c.n, c.total_s, c.gdr, c.stages_s) for c in run.cells] == [
         ("MooncakeStore-gpu-gdr", "medium", 2, total, None, {}) for total in (2, 4)
     ]

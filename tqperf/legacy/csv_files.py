@@ -10,6 +10,7 @@ from tqperf.legacy.columns import NAMES, OPS, telling_columns, used_gdr
 from tqperf.legacy.scales import DENSE, PRESETS, is_size_of, shape_of, split_label
 from tqperf.results.rows import Iteration
 from tqperf.tables import Column, InputTable, Row, any_of, open_table
+from tqperf.tables.labels import Labels
 from tqperf.units import GIB, format_bytes
 
 MAX_ROWS = 100_000
@@ -42,8 +43,9 @@ def _breakdown(table: InputTable) -> Iterator[Iteration]:
     telling = {op: {name: found for name in telling_columns(op) if (found := table.find(f"{op}.{name}"))} for op in ops}
     payloads: dict[tuple[str, str], Payload] = {}
     seen: Counter[object] = Counter()
+    labels = Labels(PRESETS)
     for row in table.rows():
-        label = row.required(scale, Row.text)
+        label = labels(row.required(scale, Row.text))
         payload = _payload(label, _positive(row, size), _count(row, samples), _count(row, fields))
         if payloads.setdefault(split_label(label), payload).bytes != payload.bytes:
             raise row.error(size, "an earlier row gives this scale another size. Give each size its own name.")
@@ -73,12 +75,13 @@ def _perftest(table: InputTable) -> Iterator[Iteration]:
     size, backend, device = table.require("total_data_size_gb"), table.require("backend"), table.find("device")
     gdr, times = table.find("use_gdr"), {op: table.require(f"{op}_time") for op in OPS}
     seen: Counter[tuple[str, str]] = Counter()
+    labels = Labels()
     for row in table.rows():
         gib = _positive(row, size)
         preset = next((name for name, shape in PRESETS.items() if is_size_of(shape, gib)), None)
         size_bytes = PRESETS[preset].bytes if preset else round(gib * GIB)
         scale = preset or format_bytes(size_bytes).replace(" ", "")
-        name, where = row.required(backend, Row.text), (row.text(device) or "").lower() or None
+        name, where = labels(row.required(backend, Row.text)), (row.text(device) or "").lower() or None
         # use_gdr is what was asked for. It names the variant, and is not stored as the path that was taken.
         variant = "-".join(filter(None, (name, where != "cpu" and where, _is_true(row, gdr) and "gdr")))
         for op, column in times.items():

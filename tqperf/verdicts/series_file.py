@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tqperf.errors import InputError
 from tqperf.tables import Column, Row, any_of, name_key, open_table
+from tqperf.tables.labels import Labels
 from tqperf.verdicts.history import History
 from tqperf.verdicts.series import Point, Reading, Series, digest
 
@@ -22,12 +23,12 @@ def file_history(
 ) -> History:
     """The column `value` in the order of the rows, oldest first, as one series for each name in the column `by`."""
     rows: dict[str, list[tuple[Reading | None, datetime | None]]] = defaultdict(list)
-    blank = []
+    blank, labels = [], Labels()
     with open_table(path, any_of(value), f"a column '{value}'", MAX_ROWS) as table:
         values, names = table.require(value), table.require(by) if by else None
         commits, dates = table.find("commit"), table.find("date", "timestamp")
         for row in table.rows():
-            name, number = row.required(names, Row.text) if names else value, row.number(values)
+            name, number = labels(row.required(names, Row.text)) if names else value, row.number(values)
             if number is None:
                 blank.append(row.line)
             elif not 1 / _EXTREME < number < _EXTREME:
