@@ -1,3 +1,4 @@
+from support.browser import browser
 from support.made_history import add_nights
 
 from tqperf.report.history import check_markdown
@@ -33,3 +34,17 @@ def test_the_artifact_says_when_tonights_run_is_not_in_the_history():
     run_id, found = regressed()
     assert "adds no point" not in check_markdown(found, run_id, None)
     assert "adds no point" in check_markdown(found, "failed-run", None)
+
+
+def test_chromium_draws_the_trends_offline_and_runs_no_name(tmp_path):
+    (tmp_path / "history.html").write_bytes(history_page(regressed(name=HOSTILE)[1]))
+    with browser(tmp_path / "profile") as page:
+        page.open((tmp_path / "history.html").as_uri())
+        assert (
+            page.evaluate("[...document.querySelectorAll('.dots')].map(dots => dots.getBBox().width > 500)")
+            == [True] * 2
+        )
+        assert page.evaluate("document.querySelector('.change.confirmed text').textContent") == "+50% confirmed"
+        assert page.evaluate("document.querySelector('h3').textContent").startswith(HOSTILE)
+        assert page.evaluate("document.scripts.length + performance.getEntriesByType('resource').length") == 0
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
