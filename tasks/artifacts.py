@@ -43,8 +43,8 @@ class UiProgress(Follower):
         self._inner.doing(activity, done, total)
         if total:
             self._share = done / total
-            if time.monotonic() >= self._due:
-                self._show(f"{activity} ({done} of {total} iterations)")
+            if time.monotonic() >= self._due or (done == total and self._due != float("inf")):
+                self._show(f"{activity} ({done} of {total})")
 
     def output(self) -> str:
         return self._inner.output()
