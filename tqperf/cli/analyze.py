@@ -1,0 +1,147 @@
+"""`tqperf analyze`."""
+
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from tqperf.cli.common import Format, console, print_json, warn
+from tqperf.errors import InputError
+
+Repeated = Annotated[tuple[str, ...], Parameter(negative="")]
+Switch = Annotated[bool, Parameter(negative="")]
+
+
+def command(
+    *path: str,
+    reader: str | None = None,
+    preset: str | None = None,
+    view: Repeated = (),
+    logical_views: Switch = False,
+    time_granularity: float = 1.0,
+    time_sliced: Switch = False,
+    time_resolution: float = 1e6,
+    aggregate_window: float = 5.0,
+    epochs: Switch = False,
+    quantiles: Switch = False,
+    repair: Switch = False,
+    no_ignore: Switch = False,
+    ignore_file: Repeated = (),
+    suffix: Repeated = (),
+    output: Repeated = (),
+    output_dir: Path | None = None,
+    layout: Literal["long", "wide"] = "long",
+    checkpoint_dir: Path | None = None,
+    ray_address: str | None = None,
+    memory_mib: int = 512,
+    verbose: Switch = False,
+    format: Format = "text",
+) -> int:
+    """Analyse I/O traces layer by layer: where the time goes, from the training loop to the file system.
+
+    Parameters
+    ----------
+    path
+        Trace files, folders or glob patterns, and settings in DFAnalyzer's `key=value` spelling.
+    reader
+        `dftracer`, `datacrumbs`, `darshan`, `darshan-counters`, `recorder` or `tqperf`. Default: by content.
+    preset
+        `posix`, `dlio`, `dlio-old`, `dynamic`, `stack`, `tq` or a YAML file. Default: the one that suits the reader.
+    view
+        `time_range` (the default), `proc_name`, `file_name`, `epoch` or a logical view. Repeat it, or use commas.
+    logical_views
+        Add `host_name`, `proc_id` and `thread_id`; with the file view, also `file_dir` and `file_pattern`.
+    time_granularity
+        Seconds in one time bucket.
+    time_sliced
+        Cut calls at bucket edges. Otherwise a call counts wholly in the bucket where it starts.
+    time_resolution
+        Ticks in a second, for DFTracer and DataCrumbs files.
+    aggregate_window
+        Seconds that one of DFTracer's aggregate records covers.
+    epochs
+        Number the epochs, add the `epoch` view and make the epoch layer the boundary.
+    quantiles
+        Add percentiles of call times, and trimmed statistics to every view.
+    repair
+        Also read records that are not JSON only because of a stray comma, or a line break in a name.
+    no_ignore
+        Keep the events that the preset's ignore lists would drop.
+    ignore_file
+        Also drop events whose file name contains this text.
+    suffix
+        `TEXT=SUFFIX`, as in `/scratch/train=_reader`: a category suffix by file name. Replaces the preset's.
+    output
+        Write the tables as `csv`, `json`, `sqlite` or `parquet`, with the chart. Repeat it, or use commas.
+    output_dir
+        The folder for them. Default: `tqperf-analysis`. Without `--output`, it means CSV.
+    layout
+        `long` has a row for each key and layer. `wide` has one for each key, with the layers side by side.
+    checkpoint_dir
+        Keep results here, and reuse them while the inputs and all options are the same.
+    ray_address
+        Scan the files as tasks on this Ray cluster. Default: `RAY_ADDRESS`. `local` uses no Ray.
+    memory_mib
+        What DuckDB may hold before it spills to `TMPDIR`. It uses one thread for each 128 MiB.
+    verbose
+        Show every sub-metric and every ignore rule.
+    """
+    from tqperf.report.escape import one_line
+    from tqperf.report.traces_files import analysis_document, write_outputs
+    from tqperf.traces.options import Options
+    from tqperf.traces.request import Request, fulfil
+    from tqperf.traces.settings import with_words
+
+    options = Options(
+        reader=reader,
+        preset=preset,
+        views=_split(view) or Options().views,
+        logical_views=logical_views,
+        time_granularity=time_granularity,
+        time_resolution=time_resolution,
+        time_sliced=time_sliced,
+        aggregate_window=aggregate_window,
+        quantiles=quantiles,
+        epochs=epochs,
+        repair=repair,
+        ignore=not no_ignore,
+        ignore_files=ignore_file,
+        suffixes=dict(map(_suffix, suffix)) if suffix else None,
+    )
+    flags = Request(
+        options=options,
+        ray_address=ray_address,
+        checkpoint_dir=checkpoint_dir,
+        memory_mib=memory_mib,
+        outputs=_split(output),
+        output_dir=output_dir,
+        wide=layout == "wide",
+        verbose=verbose,
+    )
+    request = with_words(flags, path)
+    analysis = fulfil(request)
+    written = write_outputs(analysis, request)
+    if format == "json":
+        print_json(analysis_document(analysis, written))
+    else:
+        from tqperf.report.traces import print_analysis
+
+        print_analysis(analysis, request.name, request.views_to_show(analysis), request.verbose, console())
+        if written:
+            for folder, files in groupby(written, lambda file: file.parent):
+                print(f"\nWrote to {folder}: {', '.join(file.name for file in files)}", flush=True)
+    for warning in analysis.warnings:
+        warn(one_line(warning))
+    return 0
+
+
+def _split(values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name.strip() for value in values for name in value.split(","))
+
+
+def _suffix(text: str) -> tuple[str, str]:
+    part, _, suffix = text.rpartition("=")
+    if not part or not suffix:
+        raise InputError(f"--suffix {text}: write it as TEXT=SUFFIX, as in /scratch/train=_reader.")
+    return part, suffix

@@ -1,0 +1,50 @@
+"""The chart of layers over time: one strip a layer, on a common clock."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from tqperf.report.figures import MUTED, SERIES, chart, label, to_png
+from tqperf.report.traces import job_line
+from tqperf.stages import STAGES
+from tqperf.traces.result import Analysis
+from tqperf.units import format_seconds
+
+MOST_STRIPS = 20
+
+
+def layers_chart(analysis: Analysis, name: str) -> bytes | None:
+    """PNG bytes, or None for a trace without times of calls."""
+    timeline = analysis.tables.get("timeline")
+    heaviest = sorted(analysis.layers, key=lambda layer: -analysis.layers[layer].time_sum_s)[:MOST_STRIPS]
+    layers = [layer for layer in analysis.layers if layer in heaviest]
+    if timeline is None or not layers:
+        return None
+    step = timeline["end_s"][0].as_py() - timeline["start_s"][0].as_py()
+    edges = np.arange(round(pc.max(timeline["end_s"]).as_py() / step) + 1) * step
+    with chart(10, 1.5 + 0.55 * len(layers)) as figure:
+        strips = figure.subplots(len(layers), sharex=True, squeeze=False)[:, 0]
+        for index, (layer, axes) in enumerate(zip(layers, strips, strict=True)):
+            own = timeline.filter(pc.equal(timeline["layer"], layer))
+            heights = np.zeros(len(edges) - 1)
+            heights[np.rint(own["start_s"].to_numpy() / step).astype(int)] = own["calls_in_progress"].to_numpy()
+            staged = "tqperf" in analysis.readers
+            colour = (STAGES[layer].colour if layer in STAGES else MUTED) if staged else SERIES[index % len(SERIES)]
+            axes.stairs(heights, edges, fill=True, color=colour, linewidth=0)
+            peak = heights.max() or 1
+            axes.set_ylim(0, peak * 1.1)
+            axes.set_yticks([peak], [f"{peak:.2g}" if peak < 10 else f"{peak:,.0f}"], fontsize=8)
+            total = format_seconds(analysis.layers[layer].time_sum_s)
+            axes.set_ylabel(f"{label(layer, 28)}\n{total}", rotation=0, ha="right", va="center")
+            axes.grid(axis="x")
+        strips[-1].set_xlim(0, edges[-1])
+        strips[-1].set_xlabel("Seconds from the job's start")
+        figure.align_ylabels(strips)
+        shown = f" The {len(layers)} largest of {len(analysis.layers)} layers." * (len(layers) < len(analysis.layers))
+        figure.suptitle(f"Layers over time: {label(name, 70)}", x=0.01, ha="left")
+        strips[0].set_title(
+            f"{job_line(analysis)}.{shown}\nHeight: calls in progress, the mean over {format_seconds(step)}. "
+            "Each strip has its own scale.",
+            color=MUTED,
+            fontsize=9,
+        )
+        return to_png(figure)

@@ -1,0 +1,135 @@
+"""A trace analysis as files: JSON, CSV, SQLite, Parquet and the chart."""
+
+import csv
+import json
+import os
+import sqlite3
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tqperf.errors import InputError
+from tqperf.report.escape import inert
+from tqperf.traces.engine import identifier
+from tqperf.traces.request import Request
+from tqperf.traces.result import Analysis
+from tqperf.traces.wide import is_view, side_by_side
+
+DEFAULT_FOLDER = Path("tqperf-analysis")
+CHART = "layers.png"
+_SQLITE_COLUMNS = 2000
+
+
+def analysis_document(analysis: Analysis, outputs: list[Path]) -> dict[str, Any]:
+    paths = {"stack": analysis.tables["stack"].to_pylist()} if "stack" in analysis.tables else {}
+    return {"status": "ok", **analysis.to_json(), **paths, "outputs": [str(path) for path in outputs]}
+
+
+def write_outputs(analysis: Analysis, request: Request) -> list[Path]:
+    """Write what the request asks for and return the paths. A folder alone means CSV."""
+    kinds = [kind for kind in request.outputs if kind != "console"] + ["sqlite"] * (request.sqlite_path is not None)
+    if not kinds and request.output_dir is None:
+        return []
+    from tqperf.report.traces_chart import layers_chart
+
+    folder = (request.output_dir or DEFAULT_FOLDER).expanduser().absolute()
+    tables = {name: side_by_side(t) if request.wide and is_view(t) else t for name, t in analysis.tables.items()}
+    tables = {name: table for name, table in (_summaries(analysis) | tables).items() if table.num_columns}
+    written = []
+    for kind in dict.fromkeys(kinds or ([] if request.outputs else ["csv"])):
+        if kind == "sqlite":
+            written.append((request.sqlite_path or folder / "analysis.sqlite").expanduser().absolute())
+            _write_sqlite(tables, written[-1])
+            continue
+        for name, table in tables.items():
+            written.append(folder / f"{name}.{kind}")
+            with _replacing(written[-1]) as draft:
+                _WRITERS[kind](table, draft)
+    if image := layers_chart(analysis, request.name):
+        written.append(folder / CHART)
+        with _replacing(written[-1]) as draft:
+            draft.write_bytes(image)
+    written.append(folder / "analysis.json")
+    with _replacing(written[-1]) as draft:
+        draft.write_text(json.dumps(analysis_document(analysis, written), indent=2))
+    return written
+
+
+def _summaries(analysis: Analysis) -> dict[str, Any]:
+    layers = []
+    for name, layer in analysis.layers.items():
+        for sub, totals in {None: layer, **layer.sub_metrics}.items():
+            figures = {key: value for key, value in asdict(totals).items() if not isinstance(value, dict)}
+            percentiles = {f"call_time_{key}_s": totals.call_time_s.get(key) for key in ("p50", "p90", "p99")}
+            layers.append({"layer": name, "sub": sub, **figures, **percentiles})
+    job = {key: value for key, value in analysis.to_json().items() if not isinstance(value, dict | list | bool)}
+    rows = {"job": [job], "layers": layers, "bottlenecks": [asdict(each) for each in analysis.bottlenecks]}
+    return {name: pa.Table.from_pylist(listed) for name, listed in rows.items()}
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that becomes `path` once it is whole."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as scratch:
+            yield Path(scratch, path.name)
+            os.replace(Path(scratch, path.name), path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def _rows(table: Any) -> Iterator[tuple[Any, ...]]:
+    for batch in table.to_batches(4096):
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+def _write_csv(table: Any, path: Path) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(inert, table.column_names))
+        writer.writerows(map(inert, row) for row in _rows(table))
+
+
+def _write_json(table: Any, path: Path) -> None:
+    names = table.column_names
+    with path.open("w", encoding="utf-8") as file:
+        file.write("[")
+        for index, row in enumerate(_rows(table)):
+            file.write(f"{',' if index else ''}\n{json.dumps(dict(zip(names, row, strict=True)))}")
+        file.write("\n]\n")
+
+
+def _write_sqlite(tables: Mapping[str, Any], path: Path) -> None:
+    """Replaces these tables in one transaction, and leaves the database's other tables alone."""
+    if any(table.num_columns > _SQLITE_COLUMNS for table in tables.values()):
+        raise InputError(f"SQLite allows {_SQLITE_COLUMNS:,} columns, and a view has more. Use --layout long.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(path, isolation_level=None)) as db:
+            db.execute("BEGIN")
+            for name, table in tables.items():
+                columns = ", ".join(f"{identifier(each.name)} {_sqlite_type(each.type)}" for each in table.schema)
+                db.execute(f"DROP TABLE IF EXISTS {identifier(name)}")
+                db.execute(f"CREATE TABLE {identifier(name)} ({columns})")
+                db.executemany(
+                    f"INSERT INTO {identifier(name)} VALUES ({','.join('?' * table.num_columns)})", _rows(table)
+                )
+            db.execute("COMMIT")
+    except (OSError, sqlite3.Error) as error:
+        raise InputError(f"Cannot write {path}: {error}.") from error
+
+
+def _sqlite_type(kind: Any) -> str:
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return "INTEGER"
+    return "REAL" if pa.types.is_floating(kind) else "TEXT"
+
+
+_WRITERS: dict[str, Callable[[Any, Path], None]] = {"csv": _write_csv, "json": _write_json, "parquet": pq.write_table}

@@ -1,0 +1,139 @@
+"""The steps of an analysis, in order."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tqperf.errors import InputError
+from tqperf.traces import buckets, checkpoints, intervals, layers, stack, totals, views, wide
+from tqperf.traces.bottlenecks import rank
+from tqperf.traces.engine import DEFAULT_MEMORY_MIB, NS, Connection, arrow, connect, scalar
+from tqperf.traces.loading import MixedDetailError, Trace, load
+from tqperf.traces.options import Options
+from tqperf.traces.presets import Preset, load_preset
+from tqperf.traces.readers import READERS, Source, find_sources
+from tqperf.traces.result import Analysis
+from tqperf.traces.scanning import scan_here, scan_on_ray
+
+_LEAST_MEMORY_MIB = 128
+
+
+def analyze(
+    paths: str | Path | Sequence[str | Path],
+    options: Options | None = None,
+    *,
+    on_ray: bool = False,
+    checkpoint_dir: str | Path | None = None,
+    memory_mib: int = DEFAULT_MEMORY_MIB,
+) -> Analysis:
+    """Analyse the traces in files, folders or glob patterns.
+
+    With `on_ray`, the files are scanned as tasks on the Ray cluster that this process is connected to. No argument
+    after `options` changes the result.
+    """
+    if memory_mib < _LEAST_MEMORY_MIB:
+        raise InputError(f"--memory-mib must be at least {_LEAST_MEMORY_MIB}.")
+    options = options or Options()
+    sources, passed_over = find_sources([paths] if isinstance(paths, str | Path) else paths, options.reader)
+    preset = load_preset(options.preset or _suitable_preset(sources)).adjusted(options)
+    folder = None
+    if checkpoint_dir is not None:
+        folder = Path(checkpoint_dir).expanduser() / checkpoints.checkpoint_key(sources, preset, options)
+    if folder is None or (analysis := checkpoints.restore(folder)) is None:
+        analysis = _compute(sources, preset, options, on_ray, memory_mib)
+        try:
+            if folder is not None:
+                checkpoints.save(folder, analysis)
+        except OSError as error:
+            passed_over.append(f"no checkpoint was saved in {checkpoint_dir}: {error.strerror}")
+    return replace(analysis, warnings=passed_over + analysis.warnings)
+
+
+def _suitable_preset(sources: Sequence[Source]) -> str:
+    # An empty file says nothing about its format.
+    wanted = {READERS[source.reader].preset for source in sources if source.path.stat().st_size} or {"posix"}
+    return wanted.pop() if len(wanted) == 1 else "tq" if wanted == {"tq", "posix"} else "dynamic"
+
+
+def _compute(sources: list[Source], preset: Preset, options: Options, on_ray: bool, memory_mib: int) -> Analysis:
+    try:
+        with connect(memory_mib) as db, closing((scan_on_ray if on_ray else scan_here)(sources, options)) as scanned:
+            predicates = layers.check_predicates(db, preset)
+            metrics = wide.check_metrics(db, preset.additional_metrics)
+            trace = load(db, sources, scanned, preset)
+            layering = layers.assign(db, preset, predicates, options.epochs)
+            return _summarise(db, sources, trace, layering, metrics, options)
+    except MixedDetailError:
+        counters = [replace(source, reader="darshan-counters") for source in sources]
+        analysis = _compute(counters, preset, options, on_ray, memory_mib)
+        return replace(analysis, warnings=["not every log has DXT, so all were read as counters", *analysis.warnings])
+
+
+def _summarise(
+    db: Connection, sources: list[Source], trace: Trace, layering: layers.Layering, metrics: Any, options: Options
+) -> Analysis:
+    width = round(options.time_granularity * NS)
+    chosen, warnings = _views(trace, options, width)
+    warnings += _unmatched(db, layering)
+    views.describe_series(db, layering)
+    buckets.refuse_tiny_buckets(db, width)
+    buckets.make_cells(db, trace, width, options.time_sliced)
+    warnings += intervals.measure(db, layering, width, any(view.base in ("file_name", "epoch") for view in chosen))
+    tables, by_view = {}, {}
+    constants = {"job_time": trace.job_time_s, "time_granularity": float(options.time_granularity)}
+    for view in chosen:
+        table = tables[view.name] = views.build(db, view, layering, options.all_views, options.quantiles)
+        by_view[view.name] = totals.view_totals(db, view, table)
+        if metrics:
+            tables[f"{view.name}_metrics"] = wide.additional_metrics(db, table, layering, metrics, constants)
+    if not trace.timeless:
+        tables["timeline"] = buckets.timeline(db)
+    if scalar(db, "SELECT count(*) FROM gauges"):
+        tables["gauges"] = buckets.gauges(db, trace, width)
+    if layering.preset.kind == "stack":
+        tables |= stack.call_paths(db, chosen, trace.job_time_s)
+    overall = totals.layer_totals(db, layering, trace.timeless, options.quantiles)
+    return Analysis(
+        readers=sorted({source.reader for source in sources}),
+        preset=layering.preset.name,
+        trace_files=len(sources),
+        job_time_s=trace.job_time_s,
+        events=trace.events,
+        processes=trace.processes,
+        threads=trace.threads,
+        hosts=trace.hosts,
+        files=trace.files,
+        bad_lines=trace.bad_lines,
+        time_granularity_s=float(options.time_granularity),
+        dropped=trace.dropped,
+        layers=overall,
+        views=by_view,
+        bottlenecks=rank(overall, layering, layers.containments(db), trace.job_time_s),
+        warnings=trace.warnings + warnings,
+        tables=tables,
+    )
+
+
+def _views(trace: Trace, options: Options, width: int) -> tuple[list[views.View], list[str]]:
+    names, warnings = list(options.all_views), []
+    if trace.timeless and "time_range" in names:
+        names = [*dict.fromkeys("file_name" if name == "time_range" else name for name in names)]
+        if options.views != Options().views:
+            warnings.append("Darshan counters have no times of calls, so file_name stands in for the time_range view")
+    # Recorder's own tools number a bucket by its end.
+    return [views.View(name, width, first_bucket=int(trace.by_midpoint)) for name in names], warnings
+
+
+def _unmatched(db: Connection, layering: layers.Layering) -> list[str]:
+    preset = layering.preset
+    if not layering.filled:
+        found = ", ".join(arrow(db, "SELECT DISTINCT cat FROM kinds ORDER BY 1 LIMIT 8")["cat"].to_pylist())
+        return [f"preset '{preset.name}' matches no event (categories: {found}); try --preset dynamic"]
+    if layering.boundary and not layering.has(layering.boundary):
+        other = {"dlio": "; for older DLIO traces try --preset dlio-old"}.get(preset.name, "")
+        return [
+            f"the boundary layer '{layering.boundary}' has no events, so views lack shares of it and time scores{other}"
+        ]
+    return []

@@ -1,0 +1,86 @@
+"""Time buckets: placing events in them, cutting events at their edges, and the cells that every view is built from."""
+
+from typing import Any
+
+from tqperf.errors import InputError
+from tqperf.traces.engine import NS, Connection, arrow, scalar
+from tqperf.traces.loading import Trace, named
+from tqperf.traces.readers.events import WINDOW
+
+# Closed above: 4 KiB rising fourfold to 4 GiB, then the overflow.
+SIZE_EDGES = [4096 * 4**step for step in range(11)]
+SIZE_BINS = [f"{n}{unit}" for unit in ("kib", "mib", "gib") for n in (1, 4, 16, 64, 256)][1:12] + ["over"]
+MOST_PIECES = 100_000_000
+TIMELINE_STEPS = 240
+# A cut call's count is shared in multiples of 2^-24, which doubles add without rounding.
+_COUNT_STEPS = 2**24
+
+
+def cut(source: str, width: int, which: str = "true") -> str:
+    """A subquery of `source` with `bucket`, `from_ns` and `to_ns`: one row for each bucket that a row touches.
+
+    Rows that fail `which` stay whole, in the bucket where they start.
+    """
+    first, last = f"greatest(start_ns, 0) // {width}", f"(end_ns - 1) // {width}"
+    crossing = f"({which}) AND {last} > {first}"
+    return f"""(
+        SELECT *, {first} AS bucket, start_ns AS from_ns, end_ns AS to_ns FROM {source} WHERE NOT ({crossing})
+        UNION ALL
+        SELECT *, if(bucket = {first}, start_ns, bucket * {width}), least(end_ns, (bucket + 1) * {width})
+        FROM (SELECT *, unnest(range({first}, {last} + 1)) AS bucket FROM {source} WHERE {crossing}))"""
+
+
+def _portion(total: str) -> str:
+    """A piece's part of an integer total. Differences of running totals make the parts add up exactly."""
+    length = "(end_ns - start_ns)"
+    before, through = (f"({total})::HUGEINT * ({edge} - start_ns) // {length}" for edge in ("from_ns", "to_ns"))
+    return f"if(to_ns - from_ns = {length}, {total}, ({through} - {before})::BIGINT)"
+
+
+def refuse_tiny_buckets(db: Connection, width: int) -> None:
+    if scalar(db, f"SELECT sum((end_ns - start_ns) // {width}) FROM events") > MOST_PIECES:
+        raise InputError(
+            f"A granularity of {width / NS:g} s would cut the events into more than {MOST_PIECES:,} pieces. "
+            "Raise --time-granularity, or check --time-resolution."
+        )
+
+
+def make_cells(db: Connection, trace: Trace, width: int, sliced: bool) -> None:
+    """Creates `cells`: count, time and size by kind, thread, bucket, file, epoch and size bin."""
+    bucket = "bucket"
+    if trace.by_midpoint and not sliced:
+        bucket = f"greatest(start_ns + time_ns // 2 - 1, 0) // {width}"
+    bins = " ".join(f"WHEN size <= {edge} THEN {index}" for index, edge in enumerate(SIZE_EDGES))
+    count = f"if(to_ns - from_ns = end_ns - start_ns, count, {_portion(f'count * {_COUNT_STEPS}')} / {_COUNT_STEPS})"
+    # A record of many calls has a size but no bin.
+    db.execute(f"""
+        CREATE TABLE cells AS
+        SELECT kind, thread, {bucket} AS bucket, file_id, epoch,
+               CASE WHEN size IS NULL THEN NULL WHEN form = {WINDOW} THEN -1 {bins} ELSE {len(SIZE_EDGES)} END::TINYINT AS bin,
+               sum({count}) AS count, sum({_portion("time_ns")})::BIGINT AS time_ns, sum({_portion("size")})::BIGINT AS size
+        FROM {cut("events", width, "true" if sliced else f"form = {WINDOW}")} GROUP BY 1, 2, 3, 4, 5, 6""")
+
+
+def timeline(db: Connection) -> Any:
+    """Each layer's mean number of calls in progress, in equal steps over the job, whatever the granularity."""
+    width = max(1, -(-scalar(db, "SELECT max(greatest(end_ns, start_ns + 1)) FROM events") // TIMELINE_STEPS))
+    return arrow(
+        db,
+        f"""
+        SELECT layer, bucket * {width} / {NS} AS start_s, (bucket + 1) * {width} / {NS} AS end_s,
+               sum(time_ns) / {width} AS calls_in_progress
+        FROM (SELECT kind, bucket, sum({_portion("time_ns")}) AS time_ns FROM {cut("events", width)} GROUP BY ALL)
+        JOIN members USING (kind) JOIN series USING (series) WHERE sub IS NULL
+        GROUP BY series, layer, bucket ORDER BY series, bucket""",
+    )
+
+
+def gauges(db: Connection, trace: Trace, width: int) -> Any:
+    """Hosts' CPU and memory readings, averaged in each bucket."""
+    return arrow(
+        db,
+        f"""
+        SELECT floor((start_ns - {trace.origin_ns}) / {width})::BIGINT AS time_range,
+               coalesce(resolved, 'unknown') AS host_name, gauge, metric, list_avg(list_sort(list(value))) AS mean
+        FROM {named("gauges", "HH")} WHERE value IS NOT NULL GROUP BY ALL ORDER BY ALL""",
+    )

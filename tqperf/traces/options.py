@@ -1,0 +1,58 @@
+"""Everything that can change an analysis's result, and so everything that a checkpoint is keyed on."""
+
+import math
+from dataclasses import dataclass, field
+
+from tqperf.errors import InputError, suggest
+
+VIEWS = ("time_range", "proc_name", "file_name", "epoch")
+# Each logical view regroups the view that it maps to.
+LOGICAL_VIEWS = {
+    "file_dir": "file_name",
+    "file_pattern": "file_name",
+    "host_name": "proc_name",
+    "proc_id": "proc_name",
+    "thread_id": "proc_name",
+}
+_SHORT_NAMES = {"time": "time_range", "process": "proc_name", "file": "file_name", "host": "host_name"}
+_LIMITS = {"time_granularity": (1e-9, 1e9), "time_resolution": (1e-3, 1e12), "aggregate_window": (1e-9, 1e6)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    reader: str | None = None  # None: by each file's content
+    preset: str | None = None  # a shipped name or a YAML file; None: the one that suits the reader
+    views: tuple[str, ...] = ("time_range",)
+    logical_views: bool = False
+    time_granularity: float = 1.0  # seconds
+    time_resolution: float = 1e6  # ticks a second in DFTracer and DataCrumbs files
+    time_sliced: bool = False
+    aggregate_window: float = 5.0  # seconds that one DFTracer aggregate record covers
+    quantiles: bool = False
+    epochs: bool = False
+    repair: bool = False
+    ignore: bool = True  # whether the preset's ignore lists apply
+    ignore_files: tuple[str, ...] = ()  # added to the preset's
+    suffixes: dict[str, str] | None = None  # replaces the preset's
+    additional_metrics: dict[str, str] = field(default_factory=dict)  # these three add to the preset's
+    unscored_metrics: tuple[str, ...] = ()
+    metric_boundaries: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _LIMITS.items():
+            value = getattr(self, name)
+            if not (math.isfinite(value) and low <= value <= high):
+                raise InputError(f"--{name.replace('_', '-')} must lie between {low:g} and {high:g}, not {value:g}.")
+        views = tuple(dict.fromkeys(_SHORT_NAMES.get(view, view) for view in self.views))
+        for view in views:
+            if view not in (*VIEWS, *LOGICAL_VIEWS):
+                raise InputError(f"There is no view '{view}'. {suggest(view, (*VIEWS, *LOGICAL_VIEWS))}")
+        object.__setattr__(self, "views", views)
+        object.__setattr__(self, "epochs", self.epochs or "epoch" in views)
+
+    @property
+    def all_views(self) -> tuple[str, ...]:
+        """The views asked for, with those that other options imply."""
+        views = [*self.views, "proc_name", *["epoch"] * self.epochs]
+        logical = [view for view, base in LOGICAL_VIEWS.items() if self.logical_views and base in views]
+        return tuple(dict.fromkeys([*views, *logical]))

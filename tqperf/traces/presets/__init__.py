@@ -1,0 +1,181 @@
+"""Presets: which calls form which layer. The shipped ones are the YAML files beside this one."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tqperf.errors import InputError, suggest
+from tqperf.traces.options import Options
+
+_FOLDER = Path(__file__).parent
+_LARGEST_FILE = 2**20
+MOST_LAYERS = 500
+KINDS = ("layers", "dynamic", "stack")
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    where: str
+    parent: str | None = None
+    asynchronous: bool = False
+    sub_metrics: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    name: str
+    kind: str = "layers"
+    layers: tuple[Layer, ...] = ()  # the first is the boundary
+    additional_metrics: dict[str, str] = field(default_factory=dict)
+    unscored_metrics: tuple[str, ...] = ()
+    metric_boundaries: dict[str, float] = field(default_factory=dict)
+    ignore_files: tuple[str, ...] = ()
+    ignore_functions: tuple[str, ...] = ()
+    ignore_function_parts: tuple[str, ...] = ()
+    suffixes: dict[str, str] = field(default_factory=dict)
+
+    def children(self, name: str) -> list[Layer]:
+        return [layer for layer in self.layers if layer.parent == name]
+
+    def adjusted(self, options: Options) -> "Preset":
+        """This preset with the options that add to it or replace parts of it."""
+        base = self if options.ignore else replace(self, ignore_files=(), ignore_functions=(), ignore_function_parts=())
+        return replace(
+            base,
+            ignore_files=(*base.ignore_files, *options.ignore_files),
+            suffixes=self.suffixes if options.suffixes is None else options.suffixes,
+            additional_metrics=self.additional_metrics | options.additional_metrics,
+            unscored_metrics=(*self.unscored_metrics, *options.unscored_metrics),
+            metric_boundaries=self.metric_boundaries | options.metric_boundaries,
+        )
+
+
+def shipped() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("[a-z]*.yaml"))
+
+
+def load_preset(name: str) -> Preset:
+    """A shipped preset by name, or the user's by the path of its YAML file."""
+    path = _FOLDER / f"{name}.yaml" if name in shipped() else Path(name).expanduser()
+    if not path.is_file():
+        raise InputError(f"'{name}' is neither a preset nor a file. {suggest(name, shipped())}")
+    try:
+        return _build(path.stem, _merged(path))
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+        raise InputError(f"Preset {path}: {error}") from error
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        # PyYAML would keep the last of two layers of one name without a word.
+        for key, uses in Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)).items():
+            if uses > 1:
+                raise ValueError(f"'{key}' is given twice.")
+        return super().construct_mapping(node, deep)
+
+
+def _merged(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > _LARGEST_FILE:
+        raise ValueError("it is larger than 1 MiB.")
+    own = _mapping(yaml.load(path.read_bytes(), _Loader), "the file")
+    if path.stem == "_base" and path.parent == _FOLDER:
+        return own
+    parent = _text(own.pop("extends", "_base"), "extends")
+    if parent not in (*shipped(), "_base"):
+        raise ValueError(f"it extends '{parent}', which is not a shipped preset. {suggest(parent, shipped())}")
+    merged = _merged(_FOLDER / f"{parent}.yaml")
+    for key in ("layers", "sub_metric_sets"):
+        entries = merged.setdefault(key, {})
+        for name, entry in _mapping(own.pop(key, {}), key).items():
+            entry = {"where": entry} if isinstance(entry, str) and key == "layers" else entry
+            entries[name] = None if entry is None else (entries.get(name) or {}) | _mapping(entry, name)
+    return merged | own
+
+
+def _build(name: str, data: dict[str, Any]) -> Preset:
+    _only(data, [*(each.name for each in fields(Preset)), "sub_metric_sets", "extends"], "the file")
+    kind = _text(data.get("kind", "layers"), "kind")
+    if kind not in KINDS:
+        raise ValueError(f"there is no kind '{kind}'. {suggest(kind, KINDS)}")
+    layers = [_layer(key, entry, data["sub_metric_sets"]) for key, entry in data["layers"].items() if entry is not None]
+    if kind == "layers" and not 0 < len(layers) <= MOST_LAYERS:
+        raise ValueError(f"it needs from 1 to {MOST_LAYERS} entries under 'layers'.")
+    columns = Counter(
+        f"{layer.name}{sub}".lower() for layer in layers for sub in ("", *map("_".__add__, layer.sub_metrics))
+    )
+    if clashes := [column for column, uses in columns.items() if uses > 1]:
+        raise ValueError(f"two layers or sub-metrics would both be called '{clashes[0]}' in column names.")
+    _check_parents({layer.name: layer.parent for layer in layers})
+    boundaries = _mapping(data.get("metric_boundaries", {}), "metric_boundaries")
+    return Preset(
+        name=_text(data.get("name", name), "name"),
+        kind=kind,
+        layers=tuple(layers),
+        additional_metrics=_texts_by_name(data.get("additional_metrics", {}), "additional_metrics"),
+        unscored_metrics=_texts(data, "unscored_metrics"),
+        metric_boundaries={key: float(_text(value, key)) for key, value in boundaries.items()},
+        ignore_files=_texts(data, "ignore_files"),
+        ignore_functions=_texts(data, "ignore_functions"),
+        ignore_function_parts=_texts(data, "ignore_function_parts"),
+        suffixes=_texts_by_name(data["suffixes"] or {}, "suffixes"),
+    )
+
+
+def _layer(name: str, entry: dict[str, Any], sets: dict[str, Any]) -> Layer:
+    _only(entry, ["where", "parent", "async", "sub_metrics"], f"layer '{name}'")
+    subs = entry.get("sub_metrics") or {}
+    if isinstance(subs, str):
+        if subs not in sets:
+            raise ValueError(f"layer '{name}' names no set of sub-metrics '{subs}'. {suggest(subs, sets)}")
+        subs = sets[subs]
+    subs = _texts_by_name(subs, f"the sub-metrics of '{name}'")
+    for each in (name, *subs):
+        if not re.fullmatch(r"[\w.-]+", each):
+            raise ValueError(f"the name '{each}' may hold only letters, digits, dots, dashes and underscores.")
+    if not isinstance(entry.get("async", False), bool):
+        raise ValueError(f"'async' of layer '{name}' must be true or false.")
+    parent = None if entry.get("parent") is None else _text(entry["parent"], f"the parent of '{name}'")
+    return Layer(name, _text(entry.get("where"), f"'where' of layer '{name}'"), parent, entry.get("async", False), subs)
+
+
+def _check_parents(parents: dict[str, str | None]) -> None:
+    for name in parents:
+        chain = [name]
+        while (parent := parents[chain[-1]]) is not None:
+            if parent not in parents:
+                raise ValueError(f"the parent '{parent}' of '{chain[-1]}' is no layer. {suggest(parent, parents)}")
+            if parent in chain:
+                raise ValueError(f"parents form a circle: {' > '.join([*chain, parent])}.")
+            chain.append(parent)
+
+
+def _only(data: dict[str, Any], allowed: list[str], owner: str) -> None:
+    for key in data:
+        if key not in allowed:
+            raise ValueError(f"{owner} has an unknown key '{key}'. {suggest(key, allowed)}")
+
+
+def _mapping(value: Any, owner: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"{owner} must hold 'name: value' pairs.")
+    return {str(key): item for key, item in value.items()}
+
+
+def _text(value: Any, owner: str) -> str:
+    if not isinstance(value, str | int | float) or value == "":
+        raise ValueError(f"{owner} must be one piece of text.")
+    return str(value)
+
+
+def _texts(data: dict[str, Any], key: str) -> tuple[str, ...]:
+    value = data.get(key) or []
+    return tuple(_text(item, f"each entry of {key}") for item in (value if isinstance(value, list) else [value]))
+
+
+def _texts_by_name(value: Any, owner: str) -> dict[str, str]:
+    return {key: _text(item, f"'{key}' in {owner}") for key, item in _mapping(value, owner).items()}

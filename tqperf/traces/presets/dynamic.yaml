@@ -1,0 +1,2 @@
+# One layer for each category in the trace.
+kind: dynamic

@@ -1,0 +1,2 @@
+# Call trees, rebuilt from how calls nest, beside one layer for each category.
+kind: stack

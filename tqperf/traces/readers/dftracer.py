@@ -1,0 +1,173 @@
+"""DFTracer traces of every generation, and DataCrumbs traces, which share their container."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tqperf.traces.engine import NS, Connection, arrow, exposed, literal
+from tqperf.traces.options import Options
+from tqperf.traces.readers.events import CALL, FUNCTIONS, IDS, NUMBERS, READ, TEXTS, WINDOW, WRITE, Batch, Notes
+from tqperf.traces.readers.lines import LineFile
+
+_PROBE_GROUP = re.compile(rb'"cat":\s*"(?:sys|c|vfs|ext4|bio|os_cache|app)"')
+_EVENT, _BAD, _COMMA, _HASH, _FORK, _GAUGE, _IGNORED = range(7)
+# Beyond this, sums and differences of two times would overflow 64 bits.
+_LATEST_NS = 4e18
+_TRANSFERS = ", ".join(map(literal, FUNCTIONS[READ] + FUNCTIONS[WRITE]))
+# DuckDB's parser would accept a comma before a closing brace, which JSON forbids. The pattern steps over strings.
+_STRAY_COMMA = r"""contains(line, ',}') AND regexp_matches(line, '^([^"]|"([^"\\]|\\.)*")*,}')"""
+
+
+def is_dftracer(head: bytes) -> bool:
+    return b'"ph"' in head and b'"name"' in head
+
+
+def is_datacrumbs(head: bytes) -> bool:
+    # DFTracer numbers its records, and its host gauges share the category "sys".
+    calls = [line for line in head.splitlines() if b'"ts"' in line and (b'"X"' in line or b'"freq"' in line)]
+    unnumbered = [line for line in calls if b'"id"' not in line]
+    return is_dftracer(head) and 2 * sum(map(bool, map(_PROBE_GROUP.search, unnumbered))) > len(calls)
+
+
+def scan_dftracer(db: Connection, path: Path, options: Options) -> Iterator[Batch | Notes]:
+    return _scan(db, path, options, crumbs=False)
+
+
+def scan_datacrumbs(db: Connection, path: Path, options: Options) -> Iterator[Batch | Notes]:
+    return _scan(db, path, options, crumbs=True)
+
+
+def _scan(db: Connection, path: Path, options: Options, crumbs: bool) -> Iterator[Batch | Notes]:
+    file, query, mendable = LineFile(path), _query(options, crumbs), False
+    for lines in file.tables():
+        batch, bad = _parse(db, lines, query)
+        yield batch
+        if len(bad) and len(joined := _rejoined(bad)):
+            mended, still_bad = _parse(db, joined, query)
+            whole = joined.filter(pc.invert(pc.is_in(joined["number"], still_bad["number"])))["number"]
+            mendable |= len(whole) > 0
+            if options.repair:
+                halves = pc.or_(pc.is_in(bad["number"], whole), pc.is_in(bad["number"], pc.add(whole, 1)))
+                bad = bad.filter(pc.invert(halves))
+                yield mended
+        mendable |= len(_having(bad, _COMMA)) > 0
+        file.lost(bad["number"])
+    warnings = file.warnings()
+    if mendable and not options.repair:
+        warnings.append("--repair would read the records that only have a stray comma, or a line break in a name")
+    yield Notes(warnings=tuple(warnings), bad_lines=file.bad_lines)
+
+
+def _having(rows: Any, *roles: int) -> Any:
+    return rows.filter(pc.is_in(rows["role"], pa.array(roles, rows["role"].type)))
+
+
+def _rejoined(bad: Any) -> Any:
+    """Each bad line joined to the next, where that is bad too: a name with a raw line break splits a record so."""
+    ordered = bad.sort_by("number")
+    first, second = ordered[:-1], ordered[1:]
+    pairs = pa.table(
+        {"number": first["number"], "line": pc.binary_join_element_wise(first["line"], second["line"], "\\n")}
+    )
+    return pairs.filter(pc.equal(pc.add(first["number"], 1), second["number"]))
+
+
+def _parse(db: Connection, lines: Any, query: str) -> tuple[Batch, Any]:
+    """The batch and the bad lines. Texts are taken from one example of each id, in a second and much smaller pass."""
+    with exposed(db, "lines", lines):
+        rows = arrow(db, f"SELECT number, role, {IDS}, {NUMBERS} FROM ({query})")
+    events = _having(rows, _EVENT, _FORK)
+    wanted = [events["number"].take(pc.index_in(pc.unique(events[key]), events[key])) for key in TEXTS]
+    wanted.append(_having(rows, _BAD, _COMMA, _HASH, _FORK, _GAUGE)["number"])
+    numbers = pa.chunked_array([chunk for each in wanted for chunk in each.chunks], pa.int64())
+    with exposed(db, "lines", lines.filter(pc.is_in(lines["number"], numbers))):
+        others = arrow(db, f"SELECT {IDS}, * FROM ({query})")
+    with exposed(db, "others", others):
+        roles = pc.unique(others["role"]).to_pylist()
+        side = {name: arrow(db, sql) for name, (role, sql) in _SIDE_QUERIES.items() if role in roles}
+    texts = _having(others, _EVENT, _FORK).drop_columns("line")
+    return Batch(events.drop_columns(["number", "role"]), texts, side), _having(others, _BAD, _COMMA)
+
+
+_SIDE_QUERIES = {
+    # Hashes are compared as text: they reach 128 bits, and a float would merge neighbours.
+    "hashes": (
+        _HASH,
+        f"""SELECT number, func_name AS kind, line ->> '$.args.value' AS hash, line ->> '$.args.name' AS text
+            FROM others WHERE role = {_HASH}""",
+    ),
+    "forks": (
+        _FORK,
+        f"""SELECT host, host_hash,
+                   if(func_name = 'start', line ->> '$.args.ppid', pid::TEXT) AS parent_pid,
+                   if(func_name = 'start', pid::TEXT, line ->> '$.args.ret') AS child_pid
+            FROM others WHERE role = {_FORK}""",
+    ),
+    "gauges": (
+        _GAUGE,
+        f"""SELECT host, host_hash, start_ns, func_name AS gauge, metric,
+                   TRY_CAST(json_extract_string(line -> '$.args', metric) AS DOUBLE) AS value
+            FROM (SELECT *, unnest(json_keys(line, '$.args')) AS metric FROM others WHERE role = {_GAUGE})
+            WHERE regexp_full_match(metric, '\\w+') AND metric NOT IN ('hhash', 'hostname')""",
+    ),
+}
+
+
+def _query(options: Options, crumbs: bool) -> str:
+    """From `lines` to one row a record."""
+    tick = NS / options.time_resolution
+    # A double holds microseconds since 1970 exactly, but not nanoseconds.
+    stamp = "BIGINT" if tick < 1000 else "DOUBLE"
+    texts = dict.fromkeys(("fname", "fhash", "hostname", "hhash"), "VARCHAR")
+    numbers = dict.fromkeys(("ret", "size", "size_sum"), "BIGINT")
+    shape: dict[str, Any] = dict.fromkeys(("ph", "name", "cat"), "VARCHAR")
+    shape |= {"pid": "BIGINT", "tid": "BIGINT", "ts": stamp, "dur": "DOUBLE", "args": texts | numbers}
+    start = f"CAST(r.ts * {tick!r}::DOUBLE AS BIGINT)"
+    if tick.is_integer():
+        start = f"r.ts::BIGINT * {int(tick)} + CAST((r.ts - r.ts::BIGINT) * {int(tick)} AS BIGINT)"
+
+    def total(key: str) -> str:
+        return f"TRY_CAST(line ->> '$.args.{key}' AS DOUBLE)"
+
+    summed_time = f"coalesce({total('time')} * {NS}, coalesce({total('dur_sum')}, {total('dur')}, r.dur, 0) * {tick!r})"
+    window_ns = 0 if crumbs else round(options.aggregate_window * NS)
+    returned = f"if(summed, coalesce(TRY_CAST({total('ret_sum')} AS BIGINT), r.args.ret), r.args.ret)"
+    item_size = "if(r.name IN ('fread', 'fwrite'), coalesce(r.args.size, 1), 1)"
+    transferred = f"if(cat IN ('posix', 'stdio') AND r.name IN ({_TRANSFERS}), try({returned} * {item_size}), NULL)"
+    return f"""
+        WITH parsed AS (
+            SELECT number, line, try(from_json(line, {literal(json.dumps(shape))})) AS r FROM lines WHERE line <> ''
+        ), typed AS (
+            SELECT *, lower(coalesce(r.cat, '')) AS cat, coalesce(r.ph IN ('C', '3'), false) AS summed FROM parsed
+        ), measured AS (
+            SELECT *, if(summed, {summed_time}, coalesce(r.dur, 0) * {tick!r}) AS ns,
+                   if(summed, coalesce({total("dft_cnt")}, {total("freq")}, 1), 1) AS calls,
+                   coalesce(r.args.size_sum, {"r.args.size, " if crumbs else ""}{transferred}) AS bytes
+            FROM typed
+        ), sorted AS (
+            SELECT *, CASE
+                WHEN r.name IS NULL THEN {_BAD}
+                WHEN {"false" if options.repair else _STRAY_COMMA} THEN {_COMMA}
+                WHEN r.ph IN ('M', '4') THEN if(r.name IN ('FH', 'HH'), {_HASH}, {_IGNORED})
+                WHEN NOT coalesce((summed OR r.ph IN ('X', '1')) AND abs(r.ts * {tick!r}::DOUBLE) < {_LATEST_NS}
+                    AND ns BETWEEN 0 AND {_LATEST_NS} AND calls BETWEEN 0 AND 1e15, false) THEN {_BAD}
+                WHEN r.dur IS NULL AND NOT summed AND contains(line, '"dur"')
+                    AND try(line ->> '$.dur') IS NOT NULL THEN {_BAD}
+                WHEN summed AND cat = 'sys' AND regexp_full_match(r.name, 'cpu(-\\d+)?|memory') THEN {_GAUGE}
+                WHEN (r.name = 'fork' AND r.args.ret > 0) OR (r.name = 'start' AND cat = 'dftracer') THEN {_FORK}
+                ELSE {_EVENT} END::TINYINT AS role
+            FROM measured
+        )
+        SELECT number, role, line, cat, r.name AS func_name, NULL::TINYINT AS io_cat, NULL::TEXT AS app,
+               r.args.hostname AS host, r.args.hhash AS host_hash, r.pid AS pid, r.tid AS tid,
+               r.args.fname AS file_name, r.args.fhash AS file_hash,
+               if(role IN ({_EVENT}, {_FORK}, {_GAUGE}), {start}, NULL) AS start_ns,
+               TRY_CAST(ns AS BIGINT) AS time_ns, start_ns + if(summed, {window_ns}, time_ns) AS end_ns,
+               TRY_CAST(calls AS BIGINT) AS count, if(bytes > 0, bytes, NULL) AS size,
+               if(summed, {WINDOW}, {CALL})::TINYINT AS form
+        FROM sorted"""

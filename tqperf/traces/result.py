@@ -1,0 +1,108 @@
+"""What an analysis found. Field names are the JSON keys. None means "cannot be known from this trace"."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Totals:
+    """A layer or sub-metric over the whole job. Times add up all threads unless their name says otherwise."""
+
+    count: int
+    bytes: int
+    time_sum_s: float
+    time_by_proc_s: float  # the slowest thread's
+    time_by_time_range_s: float | None  # each bucket's slowest thread, summed
+    threads: int
+    files: int
+    mean_transfer_bytes: float | None  # over the calls that moved bytes
+    parent: str | None = None
+    asynchronous: bool = False
+    busy_s: float | None = None  # nested and concurrent calls of one thread count once
+    overhead_s: float | None = None
+    overhead_by_proc_s: float | None = None
+    unoverlapped_s: float | None = None
+    unoverlapped_by_proc_s: float | None = None
+    overlap: float | None = None  # the share of busy_s that compute hides
+    call_time_s: dict[str, float] = field(default_factory=dict)  # p50, p90 and p99 of single calls
+    sub_metrics: dict[str, "Totals"] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewTotals:
+    """A layer as one view sees it."""
+
+    time_s: float
+    ops_per_s: float | None
+    bytes_per_s: float | None
+    heaviest: str | int  # the key of the row with the most time
+    heaviest_time_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bottleneck:
+    layer: str
+    kind: str  # time, unoverlapped or overhead
+    seconds: float  # on the thread that lost most
+    share: float  # of the job's time
+    score: int
+    severity: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dropped:
+    rule: str
+    events: int
+    time_sum_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    readers: list[str]
+    preset: str
+    trace_files: int
+    job_time_s: float
+    events: int
+    processes: int
+    threads: int
+    hosts: int
+    files: int
+    bad_lines: int
+    time_granularity_s: float
+    dropped: list[Dropped]
+    layers: dict[str, Totals]
+    views: dict[str, dict[str, ViewTotals]]
+    bottlenecks: list[Bottleneck]
+    warnings: list[str]
+    tables: dict[str, Any]  # Arrow tables
+    from_checkpoint: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        """Everything but the tables."""
+        return {each.name: _plain(getattr(self, each.name)) for each in fields(self) if each.name != "tables"}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any], tables: dict[str, Any]) -> "Analysis":
+        nested: dict[str, Any] = {
+            "dropped": [Dropped(**each) for each in data["dropped"]],
+            "layers": _totals(data["layers"]),
+            "views": {
+                view: {name: ViewTotals(**each) for name, each in layers.items()}
+                for view, layers in data["views"].items()
+            },
+            "bottlenecks": [Bottleneck(**each) for each in data["bottlenecks"]],
+        }
+        return cls(**(data | nested), tables=tables)
+
+
+def _totals(data: dict[str, Any]) -> dict[str, Totals]:
+    return {name: Totals(**(each | {"sub_metrics": _totals(each["sub_metrics"])})) for name, each in data.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return asdict(value) if isinstance(value, Totals | ViewTotals | Bottleneck | Dropped) else value
