@@ -22,7 +22,7 @@ from tqperf.processes.child import Child, accepts
 
 _START_DEADLINE_S = 90
 _START_ATTEMPTS = 2  # on a loaded host Ray sometimes fails to start, and works when tried again
-_EMBEDDED_ENV = {
+EMBEDDED_ENV = {
     "HOME": "{scratch}",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -48,7 +48,7 @@ def embedded_ray(cpus: int = 8, resources: Mapping[str, float] | None = None) ->
     """
     command = [sys.executable, "-P", head.__file__, str(cpus), json.dumps(dict(resources or {}))]
     # The private home folder must hide neither the token nor packages from `pip install --user`.
-    env = _EMBEDDED_ENV | _token_setting() | {"PYTHONUSERBASE": site.getuserbase()}
+    env = EMBEDDED_ENV | _token_setting() | {"PYTHONUSERBASE": site.getuserbase()}
     for attempt in range(1, _START_ATTEMPTS + 1):
         with Child("The embedded Ray", command, env) as child:
             address_file = child.scratch / "address"

@@ -39,6 +39,10 @@ class Cycle:
         step = f"warm-up {self.index + 1}" if self.warmup else f"iteration {self.index - warmup + 1}"
         return f"{self.session.variant.name} {self.work.scale} {self.work.payload}, round {self.round + 1}, {step}"
 
+    def run(self) -> None:
+        for step in (self.prepare, self.put, self.list, self.get, self.clear):
+            step()
+
     def prepare(self) -> None:
         writers, readers = self.session.writers, self.session.readers
         self.bytes = self._assign("prepare", writers, range(len(writers)))

@@ -143,7 +143,6 @@ def measure(
         for start in job.starts():
             with job.attempt(start):
                 for cycle in job.cycles(start, job.open(start)):
-                    for step in (cycle.prepare, cycle.put, cycle.list, cycle.get, cycle.clear):
-                        step()
+                    cycle.run()
                     job.store(parse(cycle))
         return job.report()[0]

@@ -17,7 +17,11 @@ def diagnosis_document(diagnosis: Diagnosis, errors: list[str]) -> dict[str, Any
         "warnings": list(dict.fromkeys(warning for found in diagnosis.findings for warning in found.warnings)),
         "ray": "embedded" if diagnosis.embedded else "existing",
         "store": diagnosis.store,
-        "nodes": [{"address": node.address} | {key: node.facts[key] for key in _NODE_KEYS} for node in diagnosis.nodes],
+        "nodes": [
+            {"address": node.address, "free": {kind: node.free.get(kind, 0) for kind in ("CPU", "GPU", "NPU")}}
+            | {key: node.facts[key] for key in _NODE_KEYS}
+            for node in diagnosis.nodes
+        ],
         "suites": [
             {
                 "name": found.suite,

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+RELEASES := 0.1.8 0.1.9 0.1.10 0.1.11
+
+.PHONY: run test test-system lint setup setup-dev setup-system
+
+# make run ARGS="nightly scales=[small]"
+run: setup
+	$(BIN)/tqperf run $(ARGS)
+
+test: setup-dev
+	$(BIN)/pytest -m "not system" $(ARGS)
+
+# Faults, two nodes, other releases, deployments and object storage.
+test-system: setup-system
+	PATH="$(CURDIR)/.tools/conda/bin:$$PATH" $(BIN)/pytest -m system $(ARGS)
+
+lint: setup-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy tqperf
+	$(BIN)/lint-imports
+
+setup: .venv/.base
+setup-dev: .venv/.dev
+setup-system: .venv/.dev .tools/releases/.done
+
+.venv/.base: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	$(INSTALL) --editable ".[mooncake]" || echo "Mooncake could not be installed; SimpleStorage still runs."
+	$(BIN)/python -m compileall -q tqperf tqperf/flows tqperf/tasks
+	touch $@
+
+.venv/.dev: .venv/.base
+	$(INSTALL) --editable ".[dev,darshan,mooncake,yuanrong]"
+	touch $@
+
+.tools/releases/.done: Makefile | .venv/.base
+	for release in $(RELEASES); do $(BIN)/pip download --quiet --no-deps --dest $(@D) transferqueue==$$release || exit; done
+	touch $@
