@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from prefect import flow
-
 from tqperf.errors import MeasurementError
+from tqperf.flows.measuring import measuring_flow
 from tqperf.flows.turn import measuring_turn
 from tqperf.replay.job import ReplayJob, replay_suite
 from tqperf.replay.shaping import MissingSteps, Shaping, TimeUnit
@@ -12,7 +11,7 @@ from tqperf.report.replay import replay_document
 from tqperf.tasks.replay import play, read_trace, report, start, warm_up
 
 
-@flow(name="tq-replay", persist_result=False, retries=0)
+@measuring_flow("tq-replay", subject="trace")
 def replay(
     trace: str | None = None,
     start_s: float = Shaping.start_s,

@@ -1,12 +1,11 @@
 """The steps of a replay."""
 
-from prefect.artifacts import create_markdown_artifact
-
 from tqperf.replay.handover import Replayed, handover
 from tqperf.replay.job import ReplayJob
 from tqperf.replay.schedule import Schedule, read_schedule
 from tqperf.replay.shaping import Shaping
 from tqperf.report.replay import replay_markdown
+from tqperf.tasks.artifacts import show_markdown
 from tqperf.tasks.step import step
 
 
@@ -34,5 +33,5 @@ def play(job: ReplayJob) -> None:
 def report(job: ReplayJob) -> Replayed:
     """Also shows a replay that stopped early, which its job has already stored."""
     replayed = job.replayed or job.report()
-    create_markdown_artifact(replay_markdown(replayed.run, replayed.summary, replayed.files), key="tq-replay")
+    show_markdown("replay", replay_markdown(replayed.run, replayed.summary, replayed.files))
     return replayed

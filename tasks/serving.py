@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from prefect.artifacts import create_markdown_artifact
-
 from tqperf.report.serving import serving_markdown
 from tqperf.report.serving_exports import serving_document
 from tqperf.results.store import Store
 from tqperf.serving import Ranking, parse_limit, rank, read_sweep
 from tqperf.serving.publish import publish_sweep
+from tqperf.tasks.artifacts import show_markdown
 from tqperf.tasks.step import step
 
 
@@ -21,5 +20,5 @@ def read_and_rank(paths: list[str], gpus: list[str], slo: list[str]) -> Ranking:
 @step("store and report")
 def store_and_report(ranking: Ranking, paths: list[str], gpus: list[str], results: str | None) -> dict[str, Any]:
     run, files = publish_sweep(Store(results), ranking, paths, gpus)
-    create_markdown_artifact(serving_markdown(run, ranking, files), key="tq-serving")
+    show_markdown("serving", serving_markdown(run, ranking, files))
     return serving_document(run, ranking)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow.dataset
 import pytest
+from support.services import Api
 from support.sweeps import job, vllm
 
 
@@ -73,3 +74,13 @@ def test_users_text_stays_text_in_every_output(tqperf, tmp_path):
     assert "[red]" in text and "\x1b" not in text
     page = next((tmp_path / "results").glob("runs/*/report.html")).read_text()
     assert "&lt;script&gt;" in page and "<script>" not in page
+
+
+@pytest.mark.cluster
+def test_the_flow_stores_the_sweep_and_shows_its_front(jobs, on_prefect):
+    from tqperf.flows.serving import serving
+
+    document = serving([str(jobs)], slo=["ttft.p99<=2s"])
+    assert [(point["job"], point["concurrency"]) for point in document["points"] if point["pareto"]] == [("9", 8)]
+    pages = Api(on_prefect).call("POST", "artifacts/filter", artifacts={"key": {"any_": ["tqperf-serving"]}})
+    assert any("data:image/png" in page["data"] and "job 9" in page["data"] for page in pages)

@@ -1,9 +1,11 @@
 """One replay, start to end. The flow calls these steps as tasks; `run_replay` calls them without Prefect."""
 
 import contextlib
+import contextvars
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -135,8 +137,12 @@ class ReplayJob:
 
     def play(self) -> None:
         assert self._writer is not None
-        with recording(self._writer) as record, ActorPool(self._session) as pool:
-            play(self.schedule, pool, self._counting(record), self.backlog)
+        with (
+            recording(self._writer) as store,
+            _reporting_progress(store, len(self.schedule)) as record,
+            ActorPool(self._session) as pool,
+        ):
+            play(self.schedule, pool, record, self.backlog)
         if left := self._session.call("Verifying the clears", self._session.writers[:1], "count_leftovers", -1)[0]:
             self._errors.append(f"TransferQueue still holds {left:,} values after the last clear.")
 
@@ -168,21 +174,33 @@ class ReplayJob:
         largest = np.sort(self.schedule.bytes)[-(2 * clients + delayed) :]
         return Demand(int(largest.sum()), len(largest), clients)
 
-    def _counting(self, record: Callable[[RequestRow], None]) -> Callable[[RequestRow], None]:
-        done, total, watcher = 0, len(self.schedule), follower()
-        watcher.doing("Replaying", 0, total)
-
-        def count(row: RequestRow) -> None:
-            nonlocal done
-            record(row)
-            done += 1
-            if done % (1 + total // 500) == 0:
-                watcher.doing("Replaying", done, total)
-
-        return count
-
     def _keep_output(self, process: str, text: str) -> None:
         self._log += [f"[{process}] {line}\n" for line in text[:100_000].splitlines()]
+
+
+@contextlib.contextmanager
+def _reporting_progress(store: Callable[[RequestRow], None], total: int) -> Iterator[Callable[[RequestRow], None]]:
+    """A follower may wait for the Prefect server, so it is told from a thread that is not the generator's."""
+    done, over = 0, threading.Event()
+
+    def record(row: RequestRow) -> None:
+        nonlocal done
+        store(row)
+        done += 1
+
+    def tell() -> None:
+        while not over.wait(1):
+            follower().doing("Replaying", done, total)
+
+    follower().doing("Replaying", 0, total)
+    teller = threading.Thread(target=contextvars.copy_context().run, args=(tell,), daemon=True)
+    teller.start()
+    try:
+        yield record
+    finally:
+        over.set()
+        teller.join()
+    follower().doing("Replaying", done, total)
 
 
 def run_replay(

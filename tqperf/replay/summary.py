@@ -20,7 +20,7 @@ PERCENTILES = {"p50": 50, "p90": 90, "p99": 99}
 OPERATIONS = ("put", "get", "clear")
 LATE_S = 0.010
 _MOST_INTERVALS = 120
-_FEWEST_REQUESTS_AN_INTERVAL = 5
+_FEWEST_INSTANTS_AN_INTERVAL = 5
 _MOST_ROWS_A_GROUP = 5_000
 
 Values = NDArray[np.float64]
@@ -86,7 +86,7 @@ def summarise(schedule: Description, requests: Any, observed: Sequence[StepRow] 
     unsent = schedule.requests - len(status)
     due = _column(requests, "due_s")
     elapsed_s = max(float(due.max(initial=0)) if unsent else schedule.span_s, float(ended.max(initial=0)))
-    interval_s = _interval_s(schedule, elapsed_s, len(status))
+    interval_s = _interval_s(schedule, elapsed_s, len(np.unique(due)))
     summary = Summary(
         schedule=schedule,
         completed=len(latency),
@@ -123,9 +123,9 @@ def _column(table: Any, name: str) -> Values:
     return np.asarray(table[name].to_numpy(), np.float64)
 
 
-def _interval_s(schedule: Description, elapsed_s: float, requests: int) -> float:
-    """A round width, and for a step table a whole number of steps."""
-    least = elapsed_s / max(1, min(_MOST_INTERVALS, requests / _FEWEST_REQUESTS_AN_INTERVAL))
+def _interval_s(schedule: Description, elapsed_s: float, instants: int) -> float:
+    """A round width, and for a step table a whole number of steps. Coarse timestamps get wide intervals."""
+    least = elapsed_s / max(1, min(_MOST_INTERVALS, instants / _FEWEST_INSTANTS_AN_INTERVAL))
     unit = schedule.span_s / schedule.steps if schedule.steps else 0.1
     return next(width for power in count() for digit in (1, 2, 5) if (width := unit * digit * 10**power) >= least)
 
