@@ -1,6 +1,6 @@
 """How often a comparison is wrong: on seeded timings, and on real repeats of one variant.
 
-python benchmarks/verdict_accuracy.py [RUN]    # RUN is in the store TQPERF_RESULTS, and has 6 rounds or more
+python benchmarks/verdict_accuracy.py [RUN]    # RUN is in the store TQPERF_RESULTS, and has 4 rounds or more
 
 Such a run: tqperf run quick 'scales=[tiny]' rounds=10 iterations=10
 """

@@ -83,7 +83,7 @@ def _perftest(table: InputTable) -> Iterator[Iteration]:
         scale = preset or format_bytes(size_bytes).replace(" ", "")
         name, where = labels(row.required(backend, Row.text)), (row.text(device) or "").lower() or None
         # use_gdr is what was asked for. It names the variant, and is not stored as the path that was taken.
-        variant = "-".join(filter(None, (name, where != "cpu" and where, _is_true(row, gdr) and "gdr")))
+        variant = "-".join(filter(None, (name, None if where == "cpu" else where, "gdr" * _is_true(row, gdr))))
         for op, column in times.items():
             yield Iteration(
                 variant=variant,

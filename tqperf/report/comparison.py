@@ -5,7 +5,7 @@ from typing import Any
 
 from tqperf.report import words
 from tqperf.report.run_tables import Grid
-from tqperf.stats.ratio import MOST_ROUNDS
+from tqperf.stats.ratio import ERROR_RATE, MOST_ROUNDS
 from tqperf.units import format_seconds
 from tqperf.verdicts.compare import Comparison, Difference, observed_differences
 
@@ -152,7 +152,7 @@ def _notes(pair: Sequence[Comparison]) -> list[str]:
     first = pair[0]
     notes = [f"A is {first.a.variant} and B is {first.b.variant}."]
     if any(comparison.interval for comparison in pair):
-        allowing = ", to allow for their number" if first.confidence > 0.9501 else ""
+        allowing = ", to allow for their number" if first.confidence > 1.0001 - ERROR_RATE else ""
         covers = " They cover one start only." if any(comparison.one_round for comparison in pair) else ""
         notes[0] += f" Intervals have {100 * first.confidence:.3g}% confidence{allowing}.{covers}"
     if not all(comparison.interval for comparison in pair):

@@ -13,7 +13,8 @@ from tqperf.stats.summary import middle_mean
 
 Rounds = Sequence[Sequence[float]]
 
-ERROR_RATE = 0.05
+# Below the usual 5%, since real timings have heavier tails than the interval assumes.
+ERROR_RATE = 0.04
 MOST_ROUNDS = 100
 # The smallest sample of which the trimmed quarters leave enough to judge the spread by.
 _FEWEST_TO_TRIM = 8
@@ -66,7 +67,8 @@ def joint_confidence(estimates: Sequence[Estimate]) -> float:
     """The confidence for each interval that allows for how many there are.
 
     An interval at this level leaves out 1 exactly when Benjamini and Hochberg's procedure (1995) selects it, so a
-    variant compared with itself gets any verdict of change in 5% of comparisons, however many cells it has.
+    variant compared with itself gets any verdict of change in at most ERROR_RATE of comparisons, however many
+    cells it has.
     """
     ranked = sorted(estimate.p_value for estimate in estimates if estimate.error is not None)
     selected = [rank for rank, p_value in enumerate(ranked, 1) if p_value <= ERROR_RATE * rank / len(ranked)]

@@ -56,6 +56,7 @@ def _read(store: Store, name: str) -> Note:
     try:
         document = dict(json.loads(store.location.read(name) or b""))
         known = {column.name: document[column.name] for column in dataclasses.fields(Note) if column.name in document}
-        return Note(**known | {key: float(known[key]) for key in ("start", "seen_until", "level") if key in known})
+        known.update((key, float(document[key])) for key in ("start", "seen_until", "level"))
+        return Note(**known)
     except (TypeError, ValueError) as error:
         raise StoreError(f"The note {store.location.address(name)} is damaged: {error}. Mend or delete it.") from error
