@@ -176,7 +176,7 @@ def test_a_missing_output_length_is_unknown_not_zero(schedule_of):
     ("text", "shaping", "message"),
     [
         (mooncake(0) + '{"input_length": 4}', {}, "line 2, key 'timestamp': it is missing"),
-        (mooncake(0) + '{"timestamp": 5, "input_le', {}, "line 2, column 18: not one whole JSON object"),
+        (mooncake(0) + '{"timestamp": 5, "input_le', {}, "line 2, column 18: each line must be one whole JSON object"),
         (mooncake(0, 9, 8), {}, "line 3, key 'timestamp': time goes back"),
         (mooncake(0, float("nan")), {}, "line 2, key 'timestamp': nan is not a finite"),
         (mooncake(1.7e18), {}, "too large for a time in ms"),

@@ -60,7 +60,9 @@ class _Records:
         try:
             record = json.loads(self.texts[position].rstrip())
         except json.JSONDecodeError as error:
-            raise InputError(f"{where}, column {error.colno}: not one whole JSON object ({error.msg}).") from error
+            raise InputError(
+                f"{where}, column {error.colno}: each line must be one whole JSON object ({error.msg})."
+            ) from error
         except (ValueError, RecursionError) as error:
             raise InputError(f"{where}: the JSON is nested too deeply, or a number in it is too long.") from error
         if not isinstance(record, dict):

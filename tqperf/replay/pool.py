@@ -55,7 +55,9 @@ class ActorPool:
 
     def _replied(self, call: _Call, reply: "Future[Any]") -> None:
         # A call that went wrong is left for the watch, which can say why.
-        if reply.exception() is None and reply.result().error is None and self._calls.pop(call.client, None):
+        if reply.exception() is not None or reply.result().error is not None:
+            return
+        if self._calls.pop(call.client, None) is not None:
             call.answer.set_result(reply.result().value)
 
     def _watch_calls(self) -> None:

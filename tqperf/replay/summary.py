@@ -127,7 +127,7 @@ def _interval_s(schedule: Description, elapsed_s: float, instants: int) -> float
     """A round width, and for a step table a whole number of steps. Coarse timestamps get wide intervals."""
     least = elapsed_s / max(1, min(_MOST_INTERVALS, instants / _FEWEST_INSTANTS_AN_INTERVAL))
     unit = schedule.span_s / schedule.steps if schedule.steps else 0.1
-    return next(width for power in count() for digit in (1, 2, 5) if (width := unit * digit * 10**power) >= least)
+    return next(width for power in count() for digit in (1, 2, 5) if (width := unit * digit * 10.0**power) >= least)
 
 
 def _timeline(

@@ -31,6 +31,7 @@ class Survey:
     jobs: list[Job] = field(default_factory=list)  # those that were read whole
     warnings: list[str] = field(default_factory=list)
     _seen: set[tuple[int, int]] = field(default_factory=set)
+    _enclosing: dict[str, Job | None] = field(default_factory=dict)  # a shell's pattern names thousands of siblings
     _entries: int = 0
 
     def add(self, path: str) -> None:
@@ -49,8 +50,9 @@ class Survey:
         folders: list[str] = []
         for _ in range(_LEVELS_UP):
             path = os.path.dirname(path)
-            job = self._job(path, _names(path), []) if os.path.basename(path)[:1].isdecimal() else None
-            if job:
+            if path not in self._enclosing and os.path.basename(path)[:1].isdecimal():
+                self._enclosing[path] = self._job(path, _names(path), [])
+            if job := self._enclosing.get(path):
                 return job, tuple(folders)
             folders.append(os.path.basename(path))
         return Job(), tuple(folders)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -53,9 +54,8 @@ def read_records(path: str, warnings: list[str]) -> Iterator[tuple[int, Record]]
 def _read_text(path: str) -> str:
     try:
         with open(path, encoding="utf-8-sig") as stream:
-            if stream.buffer.seek(0, 2) > MAX_FILE_BYTES:
+            if os.fstat(stream.fileno()).st_size > MAX_FILE_BYTES:
                 raise InputError(f"{path} is left out: it is above the limit of {MAX_FILE_BYTES // 2**20} MiB.")
-            stream.seek(0)
             return stream.read()
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is left out: it is not UTF-8 text.") from error

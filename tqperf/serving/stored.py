@@ -59,4 +59,5 @@ def load_ranking(store: Store, run_id: str) -> Ranking:
 
 def _point(entry: dict[str, Any]) -> Point:
     known = {key: value for key, value in entry.items() if key in Point.__dataclass_fields__}
-    return Point(**known | {"measured_at": entry["measured_at"] and datetime.fromisoformat(entry["measured_at"])})
+    known["measured_at"] = entry["measured_at"] and datetime.fromisoformat(entry["measured_at"])
+    return Point(**known)

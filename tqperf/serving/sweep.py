@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from tqperf.errors import InputError, suggest
 from tqperf.serving.folders import ResultFile, survey
@@ -138,7 +139,7 @@ def _point(file: ResultFile, line: int, result: Result, gpus: Gpus, point_id: st
     failed = result.status == "failed"
     basis = next((statistic for statistic in ("mean", "p50") if result.tpot_s.get(statistic)), None)
     is_sa_bench = result.tool == "vllm" and folder and folder["profiler"].lower() == "sa-bench"
-    placed = {
+    placed: dict[str, Any] = {
         "tool": "sa-bench" if is_sa_bench else result.tool,
         "isl": result.isl or isl,
         "osl": result.osl or osl,

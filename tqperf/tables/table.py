@@ -125,7 +125,7 @@ class InputTable:
         if set(map(len, rows)) != {len(self.columns)}:
             return False
         # Every kind of row that is not data starts with something other than a digit.
-        firsts = list(map(itemgetter(0), rows))
+        firsts: list[str] = list(map(itemgetter(0), rows))
         return min(firsts) >= "0" and max(firsts) < ":"
 
     def _is_data(self, line: int, cells: list[str]) -> bool:
