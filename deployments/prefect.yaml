@@ -30,6 +30,7 @@ deployments:
     description: Five rounds of the CPU backends, then a check of the history.
     parameters: {suite: nightly}
     work_pool: *pool
+    paused: false
     schedules:
       - {slug: nightly, cron: "0 2 * * *", timezone: UTC, active: true}
 
@@ -44,6 +45,7 @@ deployments:
     description: The host path against GPUDirect RDMA, then a check of the history.
     parameters: {suite: gdr}
     work_pool: *pool
+    paused: false
     schedules:
       # Paused, since it needs GPUs and RDMA adapters. Make it active once `tqperf doctor gdr` passes on the worker.
       - {slug: nightly, cron: "0 4 * * *", timezone: UTC, active: false}

@@ -16,6 +16,7 @@ from prefect.runner import Runner
 from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
+import tqperf
 from tqperf.bench import preflight
 from tqperf.bench.cluster import connected, resolve_address
 from tqperf.errors import PreflightError
@@ -49,6 +50,7 @@ def serve(
     os.environ["TQPERF_RESULTS"] = store.location.uri
     if ray_address:
         os.environ["RAY_ADDRESS"] = ray_address
+    _keep_checkout_importable()
     nights = _examined(nights, resolve_address(ray_address))
     with ExitStack() as stack:
         if get_current_settings().api.url:
@@ -58,7 +60,7 @@ def serve(
             stack.enter_context(own_server(port))
         settings = get_current_settings()
         os.environ["PREFECT_API_URL"] = str(settings.api.url)
-        served = [_served(deployment, nights.get(deployment.name)) for deployment in DEPLOYMENTS]
+        served = [runner_deployment(deployment, nights.get(deployment.name)) for deployment in DEPLOYMENTS]
         # One at a time: even a run that only waits for its turn would take CPU from the one that measures.
         runner = Runner(name="tqperf", limit=1, query_seconds=_POLL_S)
         try:
@@ -74,6 +76,13 @@ def serve(
             raise PreflightError(f"Cannot serve on {settings.api.url}: {_first(group)}") from group
 
 
+def _keep_checkout_importable() -> None:
+    """Runs search the working folder first, where a clone or any folder named `tqperf` would hide an editable install."""
+    checkout = Path(tqperf.__file__).parents[1]
+    if (checkout / "pyproject.toml").is_file():
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (os.environ.get("PYTHONPATH"), str(checkout))))
+
+
 def _examined(nights: Mapping[str, Night], ray_address: str | None) -> dict[str, Night]:
     suites = {name: load_suite(night.suite) for name, night in nights.items()}
     with connected(ray_address) if ray_address else nullcontext():
@@ -87,11 +96,14 @@ def _examined(nights: Mapping[str, Night], ray_address: str | None) -> dict[str,
     return examined
 
 
-def _served(deployment: Deployment, night: Night | None) -> RunnerDeployment:
+def runner_deployment(deployment: Deployment, night: Night | None) -> RunnerDeployment:
     schedules, description = [], deployment.description
-    if night and night.schedule:
-        schedules = [DeploymentScheduleCreate(schedule=night.schedule, slug=SCHEDULE_SLUG, active=not night.obstacle)]
-        if night.obstacle:
+    if night:
+        # A schedule that is off is sent too, as inactive: the server would keep one that is merely left out.
+        schedule = night.schedule or CronSchedule(cron=str(deployment.cron))
+        active = bool(night.schedule and not night.obstacle)
+        schedules = [DeploymentScheduleCreate(schedule=schedule, slug=SCHEDULE_SLUG, active=active)]
+        if night.schedule and night.obstacle:
             description += f"\n\n**The schedule started paused.** {markdown_text(night.obstacle)}"
     served = RunnerDeployment.from_flow(
         load_flow_from_entrypoint(deployment.entrypoint, use_placeholder_flow=False),

@@ -1,10 +1,13 @@
 import pytest
 import yaml
 from prefect.flows import load_flow_from_entrypoint
+from support.services import Api
 from support.wheel import ROOT
 
+from tqperf.cli.serve import command
 from tqperf.errors import InputError
 from tqperf.flows.deployments import DEPLOYMENTS, cron_schedule
+from tqperf.flows.serve import Night, runner_deployment
 from tqperf.suites.load import load_suite
 
 
@@ -33,8 +36,6 @@ def test_each_deployment_names_a_flow_and_a_suite_that_exist():
 
 
 def test_serves_default_times_are_the_deployments_own():
-    from tqperf.cli.serve import command
-
     defaults = command.__kwdefaults__
     served = {name: cron_schedule(defaults[f"{name}_at"], defaults["timezone"]).cron for name in ("nightly", "gdr")}
     assert served == {each.name: each.cron for each in DEPLOYMENTS if each.cron}
@@ -54,6 +55,16 @@ def test_a_schedule_is_a_time_of_day_or_a_cron_expression(when, cron):
 def test_a_bad_time_or_zone_is_refused(when, zone, message):
     with pytest.raises(InputError, match=message):
         cron_schedule(when, zone)
+
+
+@pytest.mark.cluster
+def test_serving_again_changes_the_one_schedule_or_turns_it_off(on_prefect):
+    def served(when):
+        runner_deployment(DEPLOYMENTS[1], Night("nightly", cron_schedule(when, "UTC"))).apply()
+        (schedule,) = Api(on_prefect).deployment("tq-breakdown/nightly")["schedules"]
+        return schedule["active"] and schedule["schedule"]["cron"]
+
+    assert [served(when) for when in ("01:00", "03:00", "off")] == ["0 1 * * *", "0 3 * * *", False]
 
 
 def test_compose_publishes_only_on_loopback_and_has_no_fixed_secret():

@@ -3,7 +3,9 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from tqperf.cli.common import Format, Results, console, print_json
 from tqperf.errors import InputError
@@ -18,7 +20,7 @@ def command(
     /,
     *,
     output: Path | None = None,
-    verbose: bool = False,
+    verbose: Annotated[bool, Parameter(negative=())] = False,
     results: Results = None,
     format: Format = "text",
 ) -> int:

@@ -16,7 +16,7 @@ from typing import Any
 import matplotlib
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure, SubFigure
-from matplotlib.rcsetup import cycler  # type: ignore[attr-defined]
+from matplotlib.rcsetup import cycler
 
 from tqperf.report.escape import one_line
 

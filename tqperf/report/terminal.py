@@ -17,6 +17,7 @@ from tqperf.units import format_seconds
 from tqperf.verdicts.assessment import Assessment
 
 _BAR_WIDTH = 20
+_WRAPS_WELL = 28  # a column of words may shrink to this
 _WORTH_CALLING_PARALLEL = 1.5
 
 
@@ -68,6 +69,7 @@ def _fitting(grid: run_tables.Grid, width: int) -> list[list[int]]:
     widths = [2 + max(len(cell or "") for cell in column) for column in zip(grid.header, *grid.rows, strict=True)]
     distinct = (n for n in range(1, grid.text_columns) if len({tuple(row[:n]) for row in grid.rows}) == len(grid.rows))
     keys = list(range(next(distinct, grid.text_columns)))
+    widths[len(keys) :] = [min(wide, _WRAPS_WELL) for wide in widths[len(keys) :]]
     parts = [list(keys)]
     for index in range(len(keys), len(widths)):
         if parts[-1] != keys and sum(widths[column] for column in (*parts[-1], index)) - 2 > width:
