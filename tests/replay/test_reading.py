@@ -187,6 +187,7 @@ def test_a_missing_output_length_is_unknown_not_zero(schedule_of):
         (AZURE + "45246.7,1,1\n", {}, "Give --time-unit"),
         (BURSTGPT + "1,,3,GPT-4,7,0,0,API log\n", {}, "every request of the window as failed"),
         ("request_rate\n-5\n", {}, "line 2, column 1 .* is negative"),
+        ("request_rate,latency_injection\n1,1e9\n", {}, "line 2, column 2 .* above the limit"),
         ("request_rate\n0\n", {}, "no request at all"),
         ("request_rate\n1e300\n", {}, "more than 10,000,000 requests"),
         ("step,request_rate\n0,1\n99999999999,1\n", {}, "line 3.*limit"),

@@ -1,5 +1,6 @@
 """Step tables: one row for each interval of load."""
 
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -10,6 +11,7 @@ from tqperf.replay.shaping import MissingSteps
 from tqperf.tables import Column, InputTable, Row, any_of, open_table
 
 MAX_STEPS = 1_000_000
+MAX_INJECTION_S = 3600
 _NODE_COLUMN = re.compile(r"node(\d{1,9})(cpu|mem|io)")
 _NO_NODES: Mapping[str, float] = MappingProxyType({})
 
@@ -69,7 +71,7 @@ def steps_of(table: InputTable, missing_steps: MissingSteps) -> StepTable:
         by_number[index] = Step(
             number=index,
             request_rate=row.required(rate, _amount),
-            latency_injection_s=_seconds(row, injection),
+            latency_injection_s=_seconds(row, injection, MAX_INJECTION_S),
             p99_latency_s=_seconds(row, p99),
             nodes=MappingProxyType(used) if used else _NO_NODES,
             line=row.line,
@@ -87,8 +89,10 @@ def _amount(row: Row, column: Column | None) -> float | None:
     return value
 
 
-def _seconds(row: Row, column: Column | None) -> float | None:
+def _seconds(row: Row, column: Column | None, limit_s: float = math.inf) -> float | None:
     milliseconds = _amount(row, column)
+    if milliseconds is not None and milliseconds > limit_s * 1000:
+        raise row.error(column, f"{milliseconds:g} ms is above the limit of {limit_s:,} s.")
     return None if milliseconds is None else milliseconds / 1000
 
 

@@ -5,7 +5,20 @@ from typing import Any
 
 from tqperf.report import words
 from tqperf.report.comparison import comparison_document
+from tqperf.results.run import Run
 from tqperf.verdicts.assessment import Assessment
+
+
+def outcome_document(run: Run) -> dict[str, Any]:
+    """How the document of a replay or a serving run begins."""
+    return {
+        "run_id": run.run_id,
+        "kind": run.manifest.kind,
+        "status": run.outcome.status,
+        "errors": run.outcome.errors,
+        "warnings": run.outcome.warnings,
+        "files": run.files,
+    }
 
 
 def run_document(assessment: Assessment) -> dict[str, Any]:

@@ -30,7 +30,8 @@ def trace_lines(schedule: Description, shaping: Shaping) -> list[str]:
         shaping.duration_s and f"for {shaping.duration_s:,.10g} s of trace time",
         shaping.spread_ties and not schedule.steps and "ties spread",
         shaping.speedup != 1 and f"at {shaping.speedup:g}× speed",
-        schedule.gaps_capped and f"{schedule.gaps_capped:,} idle gaps cut to {shaping.max_gap_s:g} s of replay time",
+        schedule.gaps_capped
+        and f"{words.count(schedule.gaps_capped, 'idle gap')} cut to {shaping.max_gap_s:g} s of replay time",
         shaping.loop > 1 and f"{shaping.loop:,} laps",
     ]
     return [

@@ -8,6 +8,7 @@ from rich.console import Console
 
 from tqperf.replay.summary import Summary
 from tqperf.report import replay_tables as tables
+from tqperf.report.document import outcome_document
 from tqperf.report.escape import markdown_table, markdown_text, one_line
 from tqperf.report.markdown import bullets, inline_images
 from tqperf.report.page import render_page
@@ -21,12 +22,7 @@ _TERMINAL_CAUSES = 6
 def replay_document(run: Run, summary: Summary) -> dict[str, Any]:
     figures = dataclasses.asdict(dataclasses.replace(summary, observed=[]))
     return {
-        "run_id": run.run_id,
-        "kind": run.manifest.kind,
-        "status": run.outcome.status,
-        "errors": run.outcome.errors,
-        "warnings": run.outcome.warnings,
-        "files": run.files,
+        **outcome_document(run),
         **vars(summary.schedule),
         "offered_per_s": summary.schedule.offered_per_s,
         **{key: run.manifest.suite.get(key) for key in ("shaping", "variant", "clients", "backlog", "observed")},

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tqperf.report.document import outcome_document
 from tqperf.report.escape import csv_bytes, inert, one_line
 from tqperf.results.run import Run
 from tqperf.serving.points import LATENCIES, Point
@@ -21,12 +22,7 @@ _FIRST_KEYS = dict.fromkeys(("job", "tool", "model", "workload", "topology", "gp
 
 def serving_document(run: Run, ranking: Ranking) -> dict[str, Any]:
     return {
-        "run_id": run.run_id,
-        "kind": run.manifest.kind,
-        "status": run.outcome.status,
-        "errors": run.outcome.errors,
-        "warnings": run.outcome.warnings,
-        "files": run.files,
+        **outcome_document(run),
         "slo": list(map(str, ranking.limits)),
         "new_points": run.manifest.suite.get("new_points"),
         "points": _point_documents(ranking),
