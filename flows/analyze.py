@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from prefect import flow
-from prefect.utilities.annotations import quote
 
 from tqperf.errors import InputError
 from tqperf.report.traces_files import analysis_document
@@ -38,5 +37,5 @@ def analyze(
     writing = request.output_dir or request.sqlite_path or set(request.outputs) - {"console"}
     if writing and not (request.output_dir and request.output_dir.is_absolute()):
         raise InputError("To write files, give output_dir as an absolute path.")
-    analysis = analyze_traces(quote(request))
-    return analysis_document(analysis, report_analysis(quote(analysis), quote(request)))
+    analysis = analyze_traces(request)
+    return analysis_document(analysis, report_analysis(analysis, request))

@@ -1,6 +1,6 @@
 import duckdb
 import pytest
-from support.pfw import call, write
+from support.pfw import call, column, write
 
 from tqperf.errors import InputError
 from tqperf.stages import STAGES
@@ -28,7 +28,10 @@ def test_a_users_preset_may_test_any_column_and_extend_a_shipped_one(tmp_path):
     (tmp_path / "mine.yaml").write_text("""
 extends: posix
 layers:
-  small: {where: "size BETWEEN 1 AND 99 AND file_name LIKE '%.h5' -- why", parent: posix, sub_metrics: {slow: time > 1.5}}
+  small:
+    where: size BETWEEN 1 AND 99 AND file_name LIKE '%.h5' -- why
+    parent: posix
+    sub_metrics: {slow: time > 1.5}
 metric_boundaries: {small_time: 3}
 ignore_files: []
 """)
@@ -37,7 +40,7 @@ ignore_files: []
 
     small = analysis.layers["small"]
     assert (analysis.preset, small.bytes, small.sub_metrics["slow"].bytes) == ("mine", 30, 20)
-    assert [row["time_score"] for row in analysis.tables["proc_name"].to_pylist() if row["layer"] == "small"][0] == 5
+    assert column(analysis, "proc_name", "small", "time_score") == {"app#unknown#1#1": 5}
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from tqperf.profiling.format import MARK, SUFFIX, check_version, spans_of
 from tqperf.results.rows import ITERATIONS, SPANS, Iteration, SpanRow
 from tqperf.results.store import Store
 
+_ROLES = {"list": "reader", "get": "reader"}
+
 
 @dataclass(frozen=True)
 class Exported:
@@ -44,7 +46,7 @@ def export_run(store: Store, run_id: str, output: Path) -> Exported:
         )
     operations = [
         Placed(
-            process=f"{each.variant}, round {each.round + 1}, {'reader' if each.op in ('list', 'get') else 'writer'} {each.client}",
+            process=f"{each.variant}, round {each.round + 1}, {_ROLES.get(each.op, 'writer')} {each.client}",
             op=each.op,
             start_ns=round(each.started_at.timestamp() * 1e6) * 1000,
             spans=spans[_key(each)],

@@ -64,7 +64,8 @@ def analysis_markdown(analysis: Analysis, name: str, views: Collection[str]) -> 
 
 def _source_line(analysis: Analysis) -> str:
     kept = ", from a checkpoint" if analysis.from_checkpoint else ""
-    return f"Reader {' and '.join(analysis.readers)}, preset {analysis.preset}, trace files: {analysis.trace_files:,}{kept}"
+    readers = " and ".join(analysis.readers)
+    return f"Reader {readers}, preset {analysis.preset}, trace files: {analysis.trace_files:,}{kept}"
 
 
 def _grids(analysis: Analysis, views: Collection[str], verbose: bool) -> Iterator[_Grid]:

@@ -64,7 +64,7 @@ def write_outputs(analysis: Analysis, request: Request) -> list[Path]:
 def _summaries(analysis: Analysis) -> dict[str, Any]:
     layers = []
     for name, layer in analysis.layers.items():
-        for sub, totals in {None: layer, **layer.sub_metrics}.items():
+        for sub, totals in [(None, layer), *layer.sub_metrics.items()]:
             figures = {key: value for key, value in asdict(totals).items() if not isinstance(value, dict)}
             percentiles = {f"call_time_{key}_s": totals.call_time_s.get(key) for key in ("p50", "p90", "p99")}
             layers.append({"layer": name, "sub": sub, **figures, **percentiles})

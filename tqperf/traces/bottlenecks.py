@@ -92,8 +92,8 @@ def _causes(layer: str, totals: Totals) -> Iterator[str]:
     if moving and moving.time_sum_s > totals.time_sum_s / 2 and 0 < (moving.mean_transfer_bytes or 0) < _SMALL_TRANSFER:
         yield f"Transfers are small: {format_bytes(moving.mean_transfer_bytes or 0)} on average."
     mean = totals.time_sum_s / totals.threads
-    if mean and totals.time_by_proc_s / mean >= _UNEVEN:
-        yield f"The work is uneven: the busiest of {totals.threads:,} threads has {totals.time_by_proc_s / mean:.1f} times the mean."
+    if mean and (ratio := totals.time_by_proc_s / mean) >= _UNEVEN:
+        yield f"The work is uneven: the busiest of {totals.threads:,} threads has {ratio:.1f} times the mean."
 
 
 def _percent(share: float) -> str:

@@ -9,7 +9,7 @@ from tqperf.traces.readers.events import WINDOW
 
 # Closed above: 4 KiB rising fourfold to 4 GiB, then the overflow.
 SIZE_EDGES = [4096 * 4**step for step in range(11)]
-SIZE_BINS = [f"{n}{unit}" for unit in ("kib", "mib", "gib") for n in (1, 4, 16, 64, 256)][1:12] + ["over"]
+SIZE_BINS = ["4kib", "16kib", "64kib", "256kib", "1mib", "4mib", "16mib", "64mib", "256mib", "1gib", "4gib", "over"]
 MOST_PIECES = 100_000_000
 TIMELINE_STEPS = 240
 # A cut call's count is shared in multiples of 2^-24, which doubles add without rounding.
@@ -56,8 +56,10 @@ def make_cells(db: Connection, trace: Trace, width: int, sliced: bool) -> None:
     db.execute(f"""
         CREATE TABLE cells AS
         SELECT kind, thread, {bucket} AS bucket, file_id, epoch,
-               CASE WHEN size IS NULL THEN NULL WHEN form = {WINDOW} THEN -1 {bins} ELSE {len(SIZE_EDGES)} END::TINYINT AS bin,
-               sum({count}) AS count, sum({_portion("time_ns")})::BIGINT AS time_ns, sum({_portion("size")})::BIGINT AS size
+               CASE WHEN size IS NULL THEN NULL WHEN form = {WINDOW} THEN -1 {bins}
+                   ELSE {len(SIZE_EDGES)} END::TINYINT AS bin,
+               sum({count}) AS count, sum({_portion("time_ns")})::BIGINT AS time_ns, sum({_portion("size")})::BIGINT
+                   AS size
         FROM {cut("events", width, "true" if sliced else f"form = {WINDOW}")} GROUP BY 1, 2, 3, 4, 5, 6""")
 
 

@@ -103,11 +103,13 @@ def _sweep(layering: Layering, layer: Layer, covers: dict[str, str], width: int,
     ]
     return f"""
         SELECT {layering.id_of(layer.name)} AS series, thread, greatest(starts_at - shift, 0) // {width} AS bucket,
-               {"detail.file_id, detail.epoch," * detailed} {", ".join(["sum(stops_at - starts_at) AS busy_ns", *exposed])}
+               {"detail.file_id, detail.epoch," * detailed}
+               {", ".join(["sum(stops_at - starts_at) AS busy_ns", *exposed])}
         FROM (
             SELECT *, least(reach_0, next_start) AS stops_at FROM (
                 SELECT thread, starts_at, lead(starts_at) OVER () AS next_start, {", ".join(windows)} FROM (
-                    SELECT kind, thread, start_ns + shift AS starts_at, end_ns + shift AS ends_at {", detail" * detailed}
+                    SELECT kind, thread, start_ns + shift AS starts_at, end_ns + shift
+                        AS ends_at {", detail" * detailed}
                     FROM ({" UNION ALL BY NAME ".join(sets)}) JOIN lanes USING (thread)
                     ORDER BY starts_at {", detail.file_id" * detailed})))
         JOIN lanes USING (thread) WHERE stops_at > starts_at GROUP BY ALL"""

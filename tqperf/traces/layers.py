@@ -77,7 +77,9 @@ def check_predicates(db: Connection, preset: Preset) -> dict[str, Expression]:
 
 def assign(db: Connection, preset: Preset, predicates: dict[str, Expression], epochs: bool) -> Layering:
     deciding = sorted({"call", "suffix", *(COLUMNS[name][1] for each in predicates.values() for name in each.columns)})
-    example = ", ".join(f"first({name}) AS {name}" for name in ["call", "file", "proc", "start_ns", "time_ns", "count", "size"])
+    example = ", ".join(
+        f"first({name}) AS {name}" for name in ["call", "file", "proc", "start_ns", "time_ns", "count", "size"]
+    )
     db.execute(f"""
         CREATE VIEW kinded AS SELECT hash({", ".join(deciding)}) AS kind, * FROM kept;
         CREATE TABLE kinds AS
@@ -130,7 +132,8 @@ def containments(db: Connection) -> list[tuple[str, str]]:
     return db.execute("""
         WITH own AS (SELECT layer, kind, count(*) OVER (PARTITION BY layer) AS kinds
                      FROM members JOIN series USING (series) WHERE sub IS NULL)
-        SELECT a.layer, b.layer FROM own a JOIN own b USING (kind) GROUP BY ALL HAVING count(*) = max(a.kinds)""").fetchall()
+        SELECT a.layer, b.layer FROM own a JOIN own b USING (kind)
+            GROUP BY ALL HAVING count(*) = max(a.kinds)""").fetchall()
 
 
 def _find_families(db: Connection, layering: Layering) -> None:
@@ -158,7 +161,8 @@ def _find_families(db: Connection, layering: Layering) -> None:
     with exposed(db, "families", table):
         db.execute("""
             CREATE TABLE threads AS
-            SELECT DISTINCT thread, coalesce(lead, process) AS family, proc_name, coalesce(host, 'unknown') AS host_name,
+            SELECT DISTINCT thread, coalesce(lead, process) AS family, proc_name, coalesce(host, 'unknown')
+                AS host_name,
                    coalesce(pid, '0') AS proc_id, coalesce(tid, '0') AS thread_id
             FROM procs LEFT JOIN families USING (process)""")
 
@@ -169,7 +173,8 @@ def _with_epochs(db: Connection, layering: Layering) -> str:
         raise InputError(f"Epochs cannot be assigned: preset '{layering.preset.name}' {reason}. Try dlio or dlio-old.")
     db.execute(f"""
         CREATE TABLE epochs AS
-        SELECT family, start_ns, max(end_ns) AS end_ns, row_number() OVER (PARTITION BY family ORDER BY start_ns) AS epoch
+        SELECT family, start_ns, max(end_ns) AS end_ns, row_number() OVER (PARTITION BY family ORDER BY start_ns)
+            AS epoch
         FROM kinded JOIN threads USING (thread) WHERE {kinds_of(layering.id_of(EPOCH))} GROUP BY family, start_ns""")
     return """(
         SELECT e.*, if(e.start_ns < epochs.end_ns, epoch, NULL)::INT AS epoch

@@ -128,10 +128,12 @@ def _resolve(db: Connection, preset: Preset) -> None:
         CREATE TABLE pooled_hashes AS SELECT kind, hash, arg_min(text, source) AS text FROM own_hashes GROUP BY ALL;
         CREATE TABLE calls AS
             SELECT call, cat, func_name, {function_rule} AS rule,
-                   coalesce(io_cat, CASE WHEN cat NOT IN ('posix', 'stdio') THEN {OTHER} {by_name} END, {OTHER}) AS io_cat
+                   coalesce(io_cat, CASE WHEN cat NOT IN ('posix', 'stdio') THEN {OTHER} {by_name} END, {OTHER})
+                       AS io_cat
             FROM (SELECT DISTINCT * FROM raw_calls);
         CREATE TABLE files AS
-            SELECT file, resolved AS file_name, unresolved, {file_rule} AS rule, concat('', {", ".join(suffixes) or "''"}) AS suffix,
+            SELECT file, resolved AS file_name, unresolved, {file_rule} AS rule, concat('',
+                {", ".join(suffixes) or "''"}) AS suffix,
                    if(resolved IS NULL, NULL, dense_rank() OVER (ORDER BY resolved))::INT AS file_id
             FROM {named("(SELECT DISTINCT * FROM raw_files)", "FH")};
         CREATE TABLE procs AS

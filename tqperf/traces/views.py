@@ -96,10 +96,8 @@ def build(db: Connection, view: View, layering: Layering, requested: tuple[str, 
     unit = dict.fromkeys(["thread", *(_IDS[LOGICAL_VIEWS.get(each, each)] for each in requested)])
     units = ", ".join(unit) if view.name == "proc_name" else "thread"
     cells = view.keyed("cells")
-    most = scalar(
-        db,
-        f"SELECT count(*) FROM (SELECT DISTINCT series, key FROM (SELECT DISTINCT kind, key FROM {cells}) JOIN members USING (kind))",
-    )
+    rows = f"SELECT DISTINCT series, key FROM (SELECT DISTINCT kind, key FROM {cells}) JOIN members USING (kind)"
+    most = scalar(db, f"SELECT count(*) FROM ({rows})")
     if most > MOST_ROWS:
         raise InputError(
             f"View {view.name} would have {most:,} rows; the limit is {MOST_ROWS:,}. "
@@ -117,7 +115,8 @@ def build(db: Connection, view: View, layering: Layering, requested: tuple[str, 
         CREATE OR REPLACE TABLE file_counts AS
             SELECT series, key, count(*) AS file_count FROM (
                 SELECT DISTINCT series, key, file_id
-                FROM (SELECT DISTINCT kind, key, file_id FROM {cells} WHERE file_id IS NOT NULL) JOIN members USING (kind))
+                FROM (SELECT DISTINCT kind, key, file_id FROM {cells} WHERE file_id IS NOT NULL)
+                    JOIN members USING (kind))
             GROUP BY ALL;
         CREATE OR REPLACE TABLE size_bins AS
             SELECT series, key, {bins}
@@ -143,7 +142,8 @@ def _statistics(row_time: str, quantiles: bool) -> str:
     if quantiles:
         shares = [percent / 100 for pair in QUANTILE_RANGES for percent in pair]
         edges = ", ".join(f"quantile_cont({metric}::DOUBLE, {shares}) AS {metric}_edges" for metric in _TOTALS)
-        units = f"(FROM {units} JOIN (SELECT series, key, {edges} FROM {units} GROUP BY ALL) USING (series, key) ORDER BY ALL)"
+        bounds = f"(SELECT series, key, {edges} FROM {units} GROUP BY ALL)"
+        units = f"(FROM {units} JOIN {bounds} USING (series, key) ORDER BY ALL)"
         columns += [
             f"{sql}(if({metric} BETWEEN {metric}_edges[{2 * index + 1}] * (1 - 1e-12) "
             f"AND {metric}_edges[{2 * index + 2}] * (1 + 1e-12), {metric}, NULL)) AS {metric}_q{low}_q{high}_{stat}"
@@ -155,6 +155,8 @@ def _statistics(row_time: str, quantiles: bool) -> str:
 
 
 def _derived(view: View, layering: Layering, quantiles: bool) -> str:
+    """Shares, slopes and scores. `row_ns` is the slowest thread's time, or the sum in a process view."""
+
     def score(value: str, thresholds: tuple[float, ...]) -> str:
         return " + ".join(f"(round({value}, 12) > {threshold})::TINYINT" for threshold in thresholds)
 
@@ -166,12 +168,14 @@ def _derived(view: View, layering: Layering, quantiles: bool) -> str:
     return f"""
         WITH shares AS (
             SELECT series, key, row_ns / {NS} AS time,
-                   row_ns / sum(row_ns) OVER own AS time_frac_total, count_sum / sum(count_sum) OVER own AS count_frac_total,
+                   row_ns / sum(row_ns) OVER own AS time_frac_total, count_sum / sum(count_sum) OVER own
+                       AS count_frac_total,
                    size_sum / sum(size_sum) OVER own AS size_frac_total, row_ns / boundary_ns AS time_frac_boundary,
                    row_ns / parent_ns AS time_frac_parent,
                    if(nests, greatest(row_ns - coalesce(children_ns, 0), 0) / {NS}, NULL) AS o_time,
                    if(asynchronous, greatest(row_ns - coalesce(compute_ns, 0), 0) / {NS}, NULL) AS u_time,
-                   row_ns / coalesce(boundary_s * {NS}, (SELECT sum(row_ns) FROM stats JOIN series USING (series) WHERE {whole})) AS weight
+                   row_ns / coalesce(boundary_s * {NS}, (SELECT sum(row_ns) FROM stats JOIN series USING (series)
+                       WHERE {whole})) AS weight
             FROM stats JOIN series USING (series)
             LEFT JOIN (SELECT key, row_ns AS boundary_ns FROM stats WHERE series = {boundary}) USING (key)
             LEFT JOIN (SELECT key, row_ns AS compute_ns FROM stats WHERE series = {compute}) USING (key)
@@ -182,7 +186,8 @@ def _derived(view: View, layering: Layering, quantiles: bool) -> str:
         ), sloped AS (
             SELECT *, round(time_frac_total / count_frac_total, 12) AS ops_slope FROM shares
         ), ranked AS (
-            SELECT *, if(ops_slope IS NULL, NULL, (rank() OVER (PARTITION BY series ORDER BY ops_slope) + ({ties} - 1) / 2)
+            SELECT *, if(ops_slope IS NULL, NULL,
+                         (rank() OVER (PARTITION BY series ORDER BY ops_slope) + ({ties} - 1) / 2)
                          / count(ops_slope) OVER (PARTITION BY series)) AS ops_percentile FROM sloped
         )
         SELECT {view.key_columns}, layer, sub, time, count_sum, time_sum, size_sum,

@@ -56,8 +56,8 @@ def additional_metrics(
     table = side_by_side(view, {name for each in metrics.values() for name in each.columns})
     keys = view.column_names[: view.column_names.index("layer")]
     possible = {f"{series.name}_{metric}".lower() for series in layering.series for metric in _metrics(view)}
-    for name, value in constants.items():
-        table = table.append_column(name, pa.repeat(pa.scalar(value), len(table)))
+    for name, constant in constants.items():
+        table = table.append_column(name, pa.repeat(pa.scalar(constant), len(table)))
     for name, metric in metrics.items():
         owner, present = f"Additional metric '{name}'", {column.lower() for column in table.column_names}
         if name.lower() in possible | present:

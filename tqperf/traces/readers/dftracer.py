@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,8 +20,8 @@ _EVENT, _BAD, _COMMA, _HASH, _FORK, _GAUGE, _IGNORED = range(7)
 # Beyond this, sums and differences of two times would overflow 64 bits.
 _LATEST_NS = 4e18
 _TRANSFERS = ", ".join(map(literal, FUNCTIONS[READ] + FUNCTIONS[WRITE]))
-# DuckDB's parser would accept a comma before a closing brace, which JSON forbids. The pattern steps over strings.
-_STRAY_COMMA = r"""contains(line, ',}') AND regexp_matches(line, '^([^"]|"([^"\\]|\\.)*")*,}')"""
+# Some writers leave a comma at the end of `args`. That is not JSON, though DuckDB's parser would accept it.
+_STRAY_COMMA = "ends_with(line, ',}}')"
 
 
 def is_dftracer(head: bytes) -> bool:
@@ -84,8 +85,8 @@ def _parse(db: Connection, lines: Any, query: str) -> tuple[Batch, Any]:
     events = _having(rows, _EVENT, _FORK)
     wanted = [events["number"].take(pc.index_in(pc.unique(events[key]), events[key])) for key in TEXTS]
     wanted.append(_having(rows, _BAD, _COMMA, _HASH, _FORK, _GAUGE)["number"])
-    numbers = pa.chunked_array([chunk for each in wanted for chunk in each.chunks], pa.int64())
-    with exposed(db, "lines", lines.filter(pc.is_in(lines["number"], numbers))):
+    chosen = np.isin(lines["number"].to_numpy(), np.concatenate([each.to_numpy() for each in wanted]))
+    with exposed(db, "lines", lines.filter(chosen)):
         others = arrow(db, f"SELECT {IDS}, * FROM ({query})")
     with exposed(db, "others", others):
         roles = pc.unique(others["role"]).to_pylist()

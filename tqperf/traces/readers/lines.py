@@ -112,7 +112,8 @@ class LineFile:
             found.append(f"line {self._first_bad:,} is not a whole record and was skipped")
         elif self.bad_lines:
             found.append(
-                f"{self.bad_lines:,} lines are not whole records and were skipped, the first at line {self._first_bad:,}"
+                f"{self.bad_lines:,} lines are not whole records and were skipped, "
+                f"the first at line {self._first_bad:,}"
             )
         if self._bad_text:
             found.append("some names are not valid UTF-8; their bad bytes were replaced, and no event was lost to that")
