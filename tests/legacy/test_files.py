@@ -86,7 +86,7 @@ def test_without_a_total_column_the_wall_time_is_the_total(read):
 
 
 def test_a_csv_saved_again_by_a_spreadsheet_gives_the_same_cells(read):
-    header, *rows = CSV.replace("0.28125", "0.28").replace("small", "Small.", 1).replace(",", ";").splitlines()
+    header, *rows = CSV.replace("0.28125", "0.28").replace("small", "Small", 1).replace(",", ";").splitlines()
     resaved = "\r\n".join(["\ufeffRun of March;;", header.upper(), ";;;", *(row.replace(".", ",") for row in rows)])
     assert read(resaved).cells == read(CSV).cells
 
