@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -14,8 +14,8 @@ import numpy as np
 from tqperf.errors import InputError
 from tqperf.replay.arrivals import MAX_ROWS, MAX_TOKENS, UNKNOWN, Chunk, Wholes, to_microseconds
 
-_LINES_PER_CHUNK = 512
-_TIMESTAMP = re.compile(r'"timestamp": ?(-?\d{1,20}(?:\.\d+)?)[,}]')
+_LINES_PER_CHUNK = 2048
+_TIMESTAMP = re.compile(r'"timestamp": ?([0-9]{1,20}+\.?+[0-9]*+)[,}]')
 
 
 def json_chunks(lines: Iterator[str], source: str, time_unit: str | None) -> Iterator[Chunk]:
@@ -25,14 +25,14 @@ def json_chunks(lines: Iterator[str], source: str, time_unit: str | None) -> Ite
         if first > MAX_ROWS:
             raise InputError(f"{source} has more than {MAX_ROWS:,} lines, which is the limit.")
         # Parsing every line, with its long list of block ids, would make a late window several times slower to reach.
-        times = list(map(float, _TIMESTAMP.findall("".join(texts))))
-        records = _Records(source, list(numbers), texts)
+        times = np.fromiter(map(float, _TIMESTAMP.findall("".join(texts))), np.float64)
+        records = _Records(source, numbers, texts)
         if len(times) != len(texts):
             kept = [position for position, text in enumerate(texts) if not is_filler(text)]
             records = _Records(source, [numbers[at] for at in kept], [texts[at] for at in kept])
-            times = [records.number(at, records.parse(at), "timestamp") for at in range(len(kept))]
-        if times:
-            microseconds = to_microseconds(np.array(times), time_unit or "ms", records.time_error)
+            times = np.array([records.number(at, records.parse(at), "timestamp") for at in range(len(kept))])
+        if len(times):
+            microseconds = to_microseconds(times, time_unit or "ms", records.time_error)
             yield Chunk(microseconds, records.requests, records.time_error)
 
 
@@ -43,7 +43,7 @@ def is_filler(line: str) -> bool:
 @dataclass(frozen=True)
 class _Records:
     source: str
-    lines: list[int]
+    lines: Sequence[int]
     texts: list[str]
 
     def requests(self, start: int, stop: int) -> Wholes:

@@ -1,7 +1,6 @@
 """A serving sweep's tables and sentences, spelled once for the terminal, Markdown and HTML."""
 
 from tqperf.report.run_tables import Grid
-from tqperf.serving.limits import Limit
 from tqperf.serving.points import Point
 from tqperf.serving.ranking import Front, Ranking
 from tqperf.units import format_seconds
@@ -35,13 +34,14 @@ def best_line(front: Front, ranking: Ranking) -> str:
 
 
 def front_grid(front: Front, ranking: Ranking, detailed: bool = False) -> Grid:
+    latencies = [("ttft", "p99"), ("tpot", "mean")]
+    if detailed:
+        latencies = [(metric, at) for metric in ("ttft", "tpot", "itl", "e2e") for at in ("mean", "p50", "p99")]
+    latencies += [(limit.metric, limit.statistic) for limit in ranking.limits]
+    shown = {f"{metric.upper()} {statistic}": (metric, statistic) for metric, statistic in latencies}
     rows = []
     for point in front.points:
         lengths = (point.measured_isl, point.measured_osl)
-        latencies = [("ttft", "p99"), ("tpot", "mean")]
-        if detailed:
-            latencies = [(metric, at) for metric in ("ttft", "tpot", "itl", "e2e") for at in ("mean", "p50", "p99")]
-        shown = [*(Limit(*pair, 0) for pair in latencies), *ranking.limits]
         rows.append(
             {
                 "Job": origin(point).removeprefix("job "),
@@ -53,7 +53,7 @@ def front_grid(front: Front, ranking: Ranking, detailed: bool = False) -> Grid:
                 "Per GPU": _rate(point.output_tps_per_gpu),
                 "Per user": _rate(point.tps_per_user),
             }
-            | {f"{column.metric.upper()} {column.statistic}": _time(column.value(point)) for column in shown}
+            | {title: _time(point.latency(*which)) for title, which in shown.items()}
         )
     return Grid.of(front.title, rows, 4, [])
 
