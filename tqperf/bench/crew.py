@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent import futures
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,6 @@ import ray
 from tqperf.bench.messages import Health, Reply
 from tqperf.errors import MeasurementError, PreflightError
 
-# A driver that is blocked in Ray does not see signals, so it waits in slices.
-_SLICE_S = 0.25
 # A call that has taken this long is checked for dead processes, which would make it wait for good.
 _PATROL_S = 3.0
 _HEALTH_DEADLINE_S = 2.0
@@ -31,22 +30,20 @@ class Crew:
         self._log = log
 
     def wait(self, what: str, calls: Mapping[Member, Any], deadline_s: float) -> list[Reply]:
-        """The replies, in the order of `calls`."""
-        members = {reference: member for member, reference in calls.items()}
+        """The replies, in the order of `calls`. Waiting in Python, not in Ray, lets signals through unharmed."""
+        pending = {reference.future(): member for member, reference in calls.items()}
         replies: dict[Member, Reply] = {}
-        started = patrolled = time.monotonic()
-        while pending := [reference for reference, member in members.items() if member not in replies]:
-            left = started + deadline_s - time.monotonic()
-            for reference in ray.wait(pending, timeout=max(0.0, min(_SLICE_S, left)))[0]:
-                replies[members[reference]] = self._reply(what, members[reference], reference)
-            if len(replies) == len(members):
-                break
-            if left <= 0:
-                raise self._timeout(what, [member for member in calls if member not in replies], deadline_s)
-            if time.monotonic() - patrolled > _PATROL_S:
-                if dead := self._dead():
-                    raise MeasurementError(f"{what} failed: {dead}.")
-                patrolled = time.monotonic()
+        end = time.monotonic() + deadline_s
+        while pending:
+            left = end - time.monotonic()
+            done = futures.wait(pending, max(0.0, min(_PATROL_S, left)), futures.FIRST_COMPLETED).done
+            for future in done:
+                member = pending.pop(future)
+                replies[member] = self._reply(what, member, future)
+            if not done and left <= _PATROL_S:
+                raise self._timeout(what, list(pending.values()), deadline_s)
+            if not done and (dead := self._dead()):
+                raise MeasurementError(f"{what} failed: {dead}.")
         return [replies[member] for member in calls]
 
     def kill(self) -> None:
@@ -59,9 +56,9 @@ class Crew:
         listed: Sequence[Any] = ray.util.list_named_actors(all_namespaces=True)
         return [role for role, name in self.named_actors.items() if name in listed]
 
-    def _reply(self, what: str, member: Member, reference: Any) -> Reply:
+    def _reply(self, what: str, member: Member, future: "futures.Future[Reply]") -> Reply:
         try:
-            reply: Reply = ray.get(reference)
+            reply = future.result()
         except ray.exceptions.RayError as error:
             self._log(member.name, str(error))
             cause = "ran out of memory" if isinstance(error, ray.exceptions.OutOfMemoryError) else "died"
@@ -95,12 +92,9 @@ class Crew:
         return f"the {' and the '.join(dead)} died" if dead else None
 
     def _health(self, members: Sequence[Member]) -> dict[Member, Health | str | None]:
-        asked = {member: member.actor.health.remote() for member in members}
-        ready = ray.wait(list(asked.values()), num_returns=len(asked), timeout=_HEALTH_DEADLINE_S)[0]
-        states: dict[Member, Health | str | None] = {}
-        for member, reference in asked.items():
-            try:
-                states[member] = ray.get(reference) if reference in ready else None
-            except ray.exceptions.RayError:
-                states[member] = "dead"
-        return states
+        asked = {member: member.actor.health.remote().future() for member in members}
+        done = futures.wait(asked.values(), _HEALTH_DEADLINE_S).done
+        return {
+            member: None if future not in done else "dead" if future.exception() else future.result()
+            for member, future in asked.items()
+        }

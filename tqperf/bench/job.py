@@ -1,7 +1,9 @@
 """One run of a suite. The flow calls these steps as tasks; `measure` calls them without Prefect."""
 
 import contextlib
+import importlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from tqperf.bench import preflight
@@ -68,7 +70,9 @@ class Job:
         self.plan = preflight.plan(self.suite, preflight.survey([self.suite], joined=bool(self._ray_address)))
         if not self._ray_address:
             self._doing("starting Ray")
-            self._cluster.enter_context(connected(cpus=self.plan.ray_cpus + 1))
+            with ThreadPoolExecutor() as idle_core:
+                idle_core.submit(importlib.import_module, "tqperf.report.publish")
+                self._cluster.enter_context(connected(cpus=self.plan.ray_cpus + 1))
         self.record = Record(self._store, self.plan, self._kind)
 
     def starts(self) -> Iterator[Start]:

@@ -1,9 +1,12 @@
 """The `tqperf` command."""
 
+import io
+import os
+import signal
 import sys
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
-from typing import NoReturn
+from typing import NoReturn, cast
 
 from cyclopts import App, CycloptsError
 
@@ -65,4 +68,12 @@ def _fail(error: TqperfError, arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    sys.exit(invoke(sys.argv[1:]))
+    for stream in (sys.stdout, sys.stderr):
+        cast(io.TextIOWrapper, stream).reconfigure(errors="backslashreplace")
+    try:
+        status = invoke(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 128 + signal.SIGPIPE
+    sys.exit(status)

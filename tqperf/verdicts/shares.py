@@ -38,6 +38,8 @@ def ceiling_shares(run: Run) -> list[Share]:
 
 def _ceiling(cell: Cell, stage: str, ceilings: list[Ceiling]) -> Ceiling | None:
     kind = _TRANSFER_CEILING.get(cell.transport or "") if stage == "transfer" else stage
+    if kind == "tcp" and cell.transport == "ray" and (cell.op == "put" or cell.placement == "one node"):
+        kind = "memcpy"  # Ray's object store is shared memory, and only a GET from another node uses the network
     measured = [ceiling for ceiling in ceilings if ceiling.kind == kind and ceiling.gbit_per_s > 0]
     return min(measured, key=lambda ceiling: abs(math.log(max(ceiling.bytes, 1) / cell.bytes)), default=None)
 
