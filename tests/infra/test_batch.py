@@ -57,6 +57,8 @@ ReturnToService=2
 NodeName={host} NodeAddr=127.0.0.1 CPUs=1
 PartitionName=all Nodes=ALL Default=YES State=UP
 """)
+    # The cgroup v2 plugin needs systemd even when nothing uses cgroups.
+    (tmp_path / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
     env["SLURM_CONF"] = str(tmp_path / "slurm.conf")
     (tmp_path / "munge.key").write_bytes(os.urandom(128))
     (tmp_path / "munge.key").chmod(0o600)
@@ -68,6 +70,12 @@ PartitionName=all Nodes=ALL Default=YES State=UP
         *(f"--{flag}={tmp_path}/munge.{end}" for flag, end in files.items()),
     ]
     with ExitStack() as stack:
+        try:
+            socket.getaddrinfo("127.0.0.1", node, socket.AF_INET, flags=socket.AI_ADDRCONFIG)
+        except socket.gaierror:
+            # Slurm resolves no address at all in a network namespace whose only one is 127.0.0.1.
+            subprocess.run([need_program("ip"), "address", "add", "127.0.0.2/8", "dev", "lo"], check=True)
+            stack.callback(subprocess.run, ["ip", "address", "del", "127.0.0.2/8", "dev", "lo"])
         for command in (munged, [need_program("slurmctld"), "-D"], [need_program("slurmd"), "-D"]):
             daemon = stack.enter_context(subprocess.Popen(command, env=env))
             stack.callback(daemon.terminate)
@@ -89,7 +97,7 @@ def test_the_slurm_job_runs_a_command_on_its_ray(slurm, env, tmp_path):
         "--format",
         "json",
     ]
-    done = subprocess.run(command, env=env, cwd=tmp_path, timeout=150)
+    done = subprocess.run(command, env=env, cwd=tmp_path, timeout=90)
 
     assert done.returncode == 0, (tmp_path / "err").read_text()
     assert json.loads((tmp_path / "out").read_text())["layers"]["posix"]["time_sum_s"] == 3

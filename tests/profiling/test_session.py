@@ -63,7 +63,7 @@ def test_probes_that_cannot_be_placed_do_not_reach_the_job(tmp_path, failing_cal
 
 
 def test_rays_workers_keep_the_programs_own_environment(tmp_path):
-    init = spreading_init(lambda **arguments: arguments["runtime_env"], tmp_path, pytest.fail)
+    init = spreading_init(lambda **arguments: arguments["runtime_env"], tmp_path)
     assert init(runtime_env={"pip": ["x"], "env_vars": {"A": "b", "PYTHONPATH": "/mine"}}) == {
         "pip": ["x"],
         "env_vars": {"A": "b", "PYTHONPATH": f"{BOOT}:/mine", "TQPERF_PROFILE": str(tmp_path)},

@@ -9,7 +9,7 @@ import os
 import socket
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,13 +19,8 @@ from tqperf.probe.attribution import attribute
 from tqperf.probe.install import Probes
 from tqperf.probe.points import Point
 from tqperf.probe.recorder import Operation, Recorder
+from tqperf.profiling.complaints import complain
 from tqperf.profiling.format import SUFFIX, header_line, operation_line
-
-
-def complain(message: str) -> None:
-    """A profiler's trouble is one line on stderr, and never the job's trouble."""
-    with suppress(Exception):
-        print(f"tqperf profile (process {os.getpid()}): {message}", file=sys.stderr)
 
 
 @dataclass

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from tqperf.errors import InputError
-from tqperf.profiling.recording import Recording, complain
+from tqperf.profiling.complaints import complain
 from tqperf.profiling.spreading import FOLDER_VARIABLE, profiling_env, spreading_init
 
 _active: list[Path] = []
@@ -62,11 +62,13 @@ def _restore(name: str, value: str | None) -> None:
 
 def _begin(folder: Path, stack: ExitStack) -> None:
     def probe(_: ModuleType) -> None:
+        from tqperf.profiling.recording import Recording
+
         stack.callback(Recording(folder).stop)
 
     def spread(ray: Any) -> None:
         stack.callback(setattr, ray, "init", ray.init)
-        ray.init = spreading_init(ray.init, folder, complain)
+        ray.init = spreading_init(ray.init, folder)
 
     _active.append(folder)
     stack.callback(_active.clear)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from tqperf.profiling.complaints import complain
+
 FOLDER_VARIABLE = "TQPERF_PROFILE"
 BOOT = str(Path(__file__).with_name("boot"))
 
@@ -16,7 +18,7 @@ def profiling_env(folder: Path, python_path: str | None) -> dict[str, str]:
     return {FOLDER_VARIABLE: str(folder), "PYTHONPATH": os.pathsep.join([BOOT, *entries])}
 
 
-def spreading_init(init: Callable[..., Any], folder: Path, complain: Callable[[str], None]) -> Callable[..., Any]:
+def spreading_init(init: Callable[..., Any], folder: Path) -> Callable[..., Any]:
     """A `ray.init` whose job's workers record too, on a cluster that was started without profiling."""
 
     @functools.wraps(init)

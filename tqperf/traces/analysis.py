@@ -132,7 +132,7 @@ def _unmatched(db: Connection, layering: layers.Layering) -> list[str]:
         found = ", ".join(arrow(db, "SELECT DISTINCT cat FROM kinds ORDER BY 1 LIMIT 8")["cat"].to_pylist())
         return [f"preset '{preset.name}' matches no event (categories: {found}); try --preset dynamic"]
     if layering.boundary and not layering.has(layering.boundary):
-        other = {"dlio": "; for older DLIO traces try --preset dlio-old"}.get(preset.name, "")
+        other = "; try --preset dlio-old" if preset.name == "dlio" and not layering.has(layers.COMPUTE) else ""
         return [
             f"the boundary layer '{layering.boundary}' has no events, so views lack shares of it and time scores{other}"
         ]

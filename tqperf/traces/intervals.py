@@ -90,7 +90,9 @@ def _children(layering: Layering, layer: Layer, children: list[Layer]) -> str:
 def _sweep(layering: Layering, layer: Layer, covers: dict[str, str], width: int, detailed: bool) -> str:
     # Cut at bucket edges first, so that no stretch of work between two starts crosses one.
     pieces = cut(_calls(layering, layer.name), width)
-    detail = ", {'file_id': file_id, 'epoch': epoch} AS detail" if detailed else ""
+    # Both count from 1. Packed into one number, they sort and stream several times faster than as a struct.
+    detail = ", (coalesce(file_id, 0)::BIGINT << 32) + coalesce(epoch, 0) AS detail" if detailed else ""
+    unpacked = f"nullif(detail >> 32, 0) AS file_id, nullif(detail % {2**32}, 0) AS epoch,"
     sets = [f"SELECT 0::TINYINT AS kind, thread, from_ns AS start_ns, to_ns AS end_ns {detail} FROM {pieces}"]
     sets += [f"SELECT {n}::TINYINT AS kind, * FROM {source}" for n, source in enumerate(covers.values(), 1)]
     # Windows without PARTITION or ORDER stream over the sorted rows: faster than a sorting window, and in no memory.
@@ -103,7 +105,7 @@ def _sweep(layering: Layering, layer: Layer, covers: dict[str, str], width: int,
     ]
     return f"""
         SELECT {layering.id_of(layer.name)} AS series, thread, greatest(starts_at - shift, 0) // {width} AS bucket,
-               {"detail.file_id, detail.epoch," * detailed}
+               {unpacked * detailed}
                {", ".join(["sum(stops_at - starts_at) AS busy_ns", *exposed])}
         FROM (
             SELECT *, least(reach_0, next_start) AS stops_at FROM (
@@ -111,5 +113,5 @@ def _sweep(layering: Layering, layer: Layer, covers: dict[str, str], width: int,
                     SELECT kind, thread, start_ns + shift AS starts_at, end_ns + shift
                         AS ends_at {", detail" * detailed}
                     FROM ({" UNION ALL BY NAME ".join(sets)}) JOIN lanes USING (thread)
-                    ORDER BY starts_at {", detail.file_id" * detailed})))
+                    ORDER BY starts_at {", detail" * detailed})))
         JOIN lanes USING (thread) WHERE stops_at > starts_at GROUP BY ALL"""

@@ -45,6 +45,10 @@ def _peel(db: Connection) -> None:
                    NULL::BIGINT AS parent_id, 0::UBIGINT AS parent_node, hash(cat, func_name) AS label,
                    thread, file_id, epoch, start_ns, end_ns, time_ns, e.count, e.size
             FROM events e JOIN kinds USING (kind);
+        CREATE TABLE labels AS
+            SELECT hash(cat, func_name) AS label, cat, func_name,
+                   if(count(*) OVER (PARTITION BY func_name) > 1, cat || ':', '') || func_name AS shown
+            FROM (SELECT DISTINCT cat, func_name FROM kinds);
         CREATE TABLE tree AS SELECT *, 0::UBIGINT AS node FROM remaining LIMIT 0;
         CREATE TABLE nodes (node UBIGINT, parent_node UBIGINT, root_node UBIGINT, depth INT, cat TEXT, func_name TEXT,
                             path TEXT)""")
@@ -58,9 +62,9 @@ def _peel(db: Connection) -> None:
             INSERT INTO tree FROM level;
             INSERT INTO nodes
                 SELECT new.node, new.parent_node, coalesce(parent.root_node, new.node), {depth}, named.cat,
-                       named.func_name, concat_ws('{SEPARATOR}', parent.path, named.func_name)
+                       named.func_name, concat_ws('{SEPARATOR}', parent.path, named.shown)
                 FROM (SELECT DISTINCT node, parent_node, label FROM level) new
-                JOIN (SELECT DISTINCT hash(cat, func_name) AS label, cat, func_name FROM kinds) named USING (label)
+                JOIN labels named USING (label)
                 LEFT JOIN nodes parent ON parent.node = new.parent_node;
             CREATE OR REPLACE TABLE remaining AS
                 SELECT r.* REPLACE (outer_call.id AS parent_id, outer_call.node AS parent_node)
