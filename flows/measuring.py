@@ -97,12 +97,16 @@ def _hide_stored_secrets() -> None:
 
 
 def _tidy(record: logging.LogRecord) -> bool:
-    """No secret, no traceback for an expected error, and no line for each of hundreds of tasks that went well."""
+    """No secret, no traceback for an expected error, and no line for each of hundreds of tasks that ends."""
     message = record.getMessage()
-    if record.name == "prefect.task_runs" and message.startswith("Finished in state Completed"):
+    if record.name == "prefect.task_runs" and message.startswith("Finished in state"):
         return False
     error = record.exc_info[1] if record.exc_info else None
-    if error and not isinstance(error, TqperfError):
+    if isinstance(error, TqperfError):
+        if message.startswith("Engine execution exited"):  # the flow has logged this error already
+            return False
+        message = str(error)
+    elif error:
         message += f"\n{''.join(traceback.format_exception(error))}"
     record.msg, record.args, record.exc_info = redact_text(message), None, None
     return True

@@ -77,7 +77,7 @@ def serve(
 
 
 def _keep_checkout_importable() -> None:
-    """Runs search the working folder first, where a clone or any folder named `tqperf` would hide an editable install."""
+    """Runs search the working folder first, where any folder named `tqperf` would hide an editable install."""
     checkout = Path(tqperf.__file__).parents[1]
     if (checkout / "pyproject.toml").is_file():
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (os.environ.get("PYTHONPATH"), str(checkout))))

@@ -129,10 +129,8 @@ def test_chromium_goes_from_the_runs_page_to_its_chart(site, quick, tmp_path):
         page.open(f"{site.ui}/v2/runs/flow-run/{quick['id']}?tab=Artifacts", width=1600, height=1000)
         page.wait_for(f"Boolean({link})")
         page.evaluate(f"{link}.click()")
-        if artifact["id"] not in page.evaluate("location.href"):
-            print(page.evaluate("location.href"), page.evaluate("document.body.innerText"))
-        page.wait_for(RENDERED_CHARTS)
-        assert "Largest stage" in page.evaluate("document.body.innerText")
+        page.wait_for(f"location.href.includes('{artifact['id']}') && {RENDERED_CHARTS}")
+        page.wait_for("document.body.textContent.includes('Largest stage')")
         page.screenshot(Path(os.environ.get("TQPERF_TEST_SCREENSHOT") or tmp_path / "ui.png"))
 
 
@@ -153,7 +151,6 @@ def test_gdr_without_the_hardware_fails_with_preflights_message(site):
     assert "no free GPU" in run["state"]["message"]
     assert "no free GPU" in site.api.artifacts(run, "markdown")[0]["data"]
     assert "Traceback" not in wait_for(lambda: "no free GPU" in (log := site.api.log(run)) and log, "the log")
-    print("RUNTIME", run["total_run_time"], site.api.log(run))
 
 
 def test_no_secret_is_in_logs_parameters_artifacts_or_the_bucket(site, quick):

@@ -54,7 +54,8 @@ def _draw_row(figure: Figure, cells: Sequence[Cell], ops: Sequence[str], top: fl
         colour = SLOWER if any(cell.fallback for cell in own) else INK
         name = label(own[0].variant, 20 if colour == INK else 10) + ("" if colour == INK else " (fallback)")
         _text(figure, _MARGIN, middle - 0.2, name, weight="bold", color=colour)
-        _text(figure, _MARGIN, middle - 0.04, wrapped(words.data_path(own[0]), 28), size=7.5, color=MUTED)
+        path = "\n".join(wrapped(part, 28, lines=2) for part in words.data_path(own[0]).split(", ", 1))
+        _text(figure, _MARGIN, middle - 0.04, path, size=7.5, color=MUTED)
     unit = (_WIDTH - 2 * _MARGIN - _NAMES - _GAP * (len(ops) - 1)) / sum(_PANEL_WEIGHT[op] for op in ops)
     left, tall, height = _MARGIN + _NAMES, _BAR_ROW * len(variants), figure.get_figheight()
     for op in ops:
