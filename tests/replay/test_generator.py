@@ -118,4 +118,7 @@ def test_the_summary_bins_by_due_time_and_names_the_stage_of_the_slowest(steps):
     ]
     assert (summary.slowest.requests, summary.slowest.stages_s["get"]) == (2, {"transfer": 1.5})
     assert summary.typical.latency_s == pytest.approx(0.001)
-    assert summary.achieved_per_s == schedule.description.offered_per_s == 200 / 3
+    assert summary.achieved_per_s == summary.offered_per_s == 200 / 3
+
+    stopped = summarise(schedule.description, REQUESTS.to_arrow(rows[:50]))
+    assert stopped.offered_per_s == stopped.achieved_per_s == pytest.approx(100, rel=0.03)

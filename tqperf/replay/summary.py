@@ -64,6 +64,7 @@ class Summary:
     failed: int
     shed: int
     unsent: int  # not yet due when the replay stopped
+    offered_per_s: float | None  # of a replay that stopped early, up to its stop
     achieved_per_s: float | None
     latency_s: Percentiles
     parts_s: dict[str, Percentiles]
@@ -93,6 +94,7 @@ def summarise(schedule: Description, requests: Any, observed: Sequence[StepRow] 
         failed=int(failed.sum()),
         shed=int(shed.sum()),
         unsent=unsent,
+        offered_per_s=len(status) / elapsed_s if unsent and elapsed_s else schedule.offered_per_s,
         achieved_per_s=len(latency) / elapsed_s if elapsed_s else None,
         latency_s=percentiles(latency),
         parts_s={part: percentiles(_column(requests if part == "lateness" else done, f"{part}_s")) for part in PARTS},

@@ -24,7 +24,6 @@ def replay_document(run: Run, summary: Summary) -> dict[str, Any]:
     return {
         **outcome_document(run),
         **vars(summary.schedule),
-        "offered_per_s": summary.schedule.offered_per_s,
         **{key: run.manifest.suite.get(key) for key in ("shaping", "variant", "clients", "backlog", "observed")},
         **{key: value for key, value in figures.items() if key not in ("schedule", "observed", "errors", "warnings")},
     }

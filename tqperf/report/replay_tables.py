@@ -36,7 +36,7 @@ def what_ran(manifest: Manifest) -> str:
 def verdict(summary: Summary) -> list[str]:
     counts = ((summary.failed, "failed"), (summary.shed, "shed"), (summary.unsent, "not sent"))
     lost = "".join(f", {count:,} {fate}" for count, fate in counts if count)
-    rates = (("offered", summary.schedule.offered_per_s), ("achieved", summary.achieved_per_s))
+    rates = (("offered", summary.offered_per_s), ("achieved", summary.achieved_per_s))
     lines = [
         f"{summary.completed:,} of {words.count(summary.schedule.requests, 'request')} completed and verified{lost}: "
         f"{', '.join(f'{name} {per_second(rate)}' for name, rate in rates if rate is not None) or 'no rate'}."
