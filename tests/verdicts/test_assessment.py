@@ -94,12 +94,20 @@ CEILINGS = [
 ]
 
 
-@pytest.mark.parametrize(("transport", "ceiling"), [("tcp", 50), ("zmq", 50), ("ray", 50), ("shm", 100)])
+@pytest.mark.parametrize(("transport", "ceiling"), [("tcp", 50), ("zmq", 50), ("shm", 100)])
 def test_transfer_is_a_share_of_the_ceiling_of_its_transport(transport, ceiling):
     shares = {
         share.op: share.share for share in assess(run_of(iterations(transport=transport), ceilings=CEILINGS)).shares
     }
     assert shares == pytest.approx({"put": 2**31 / 0.07e9 / ceiling, "get": 2**31 / 0.1e9 / ceiling})
+
+
+def test_plain_ray_uses_the_network_only_to_get_from_another_node():
+    def ceilings(reader):
+        rows = iterations(transport="ray", nodes={"writer": "a", "reader": reader})
+        return [share.ceiling for share in assess(run_of(rows, ceilings=CEILINGS)).shares]
+
+    assert (ceilings("a"), ceilings("b")) == (["memcpy", "memcpy"], ["memcpy", "tcp"])
 
 
 def test_no_share_is_claimed_without_its_ceiling():
