@@ -14,7 +14,7 @@ test: setup-dev
 
 # Faults, two nodes, other releases, deployments and object storage.
 test-system: setup-system
-	PATH="$(CURDIR)/.tools/conda/bin:$$PATH" $(BIN)/pytest -m system $(ARGS)
+	PATH="$(CURDIR)/.tools/minio/bin:$$PATH" $(BIN)/pytest -m system $(ARGS)
 
 lint: setup-dev
 	$(BIN)/ruff check .
@@ -24,7 +24,7 @@ lint: setup-dev
 
 setup: .venv/.base
 setup-dev: .venv/.dev
-setup-system: .venv/.dev .tools/releases/.done
+setup-system: .venv/.dev .tools/releases/.done .tools/minio/bin/minio
 
 .venv/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -40,3 +40,6 @@ setup-system: .venv/.dev .tools/releases/.done
 .tools/releases/.done: Makefile | .venv/.base
 	for release in $(RELEASES); do $(BIN)/pip download --quiet --no-deps --dest $(@D) transferqueue==$$release || exit; done
 	touch $@
+
+.tools/minio/bin/minio:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/minio" --channel conda-forge minio-server
