@@ -23,9 +23,9 @@ def test_a_killed_owner_leaves_no_process_and_no_folder(tmp_path):
         scratch = tmp_path / owner.stdout.readline().strip()
         family = psutil.Process(owner.pid).children(recursive=True)
         owner.kill()
-    assert len(family) >= 3  # the supervisor, the shell and its detached grandchild
+    assert len(family) >= 4  # the supervisor behind its shell, the server and a detached grandchild
     wait_for(lambda: not scratch.exists(), "the scratch folder to go", 30)
-    assert not [process for process in family[1:] if process.is_running()]
+    assert not [process for process in family[2:] if process.is_running()]
 
 
 def test_a_server_that_ends_at_once_is_reported_with_its_output():

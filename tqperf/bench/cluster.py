@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import psutil
+
 from tqperf.bench import head
 from tqperf.errors import MeasurementError, PreflightError
 from tqperf.processes.child import Child, accepts
@@ -112,11 +114,25 @@ def _join(address: str) -> None:
             raise PreflightError(f"No Ray cluster answers at '{address}' (HOST:PORT). {advice}")
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
-        # Ray puts the working folder first on every worker's path, where a checkout would hide the version under test.
-        with contextlib.chdir("/"):
-            ray.init(address, namespace=f"tqperf-{uuid.uuid4().hex}", log_to_driver=False, logging_level=logging.ERROR)
+        _init(address)
+        # Among nodes that share a host, Ray may pick one in another network namespace. The driver would then give
+        # out an address that is not its own, and any large object would wait for good.
+        own = {entry.address for entries in psutil.net_if_addrs().values() for entry in entries}
+        local = sorted(own & {node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]})
+        if local and "://" not in address and ray.util.get_node_ip_address() not in own:
+            ray.shutdown()
+            _init(address, _node_ip_address=local[0])
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise PreflightError(f"Cannot join the Ray cluster at '{address}': {error} {advice}") from error
     finally:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_sigterm)
+
+
+def _init(address: str, **options: Any) -> None:
+    import ray
+
+    # Ray puts the working folder first on every worker's path, where a checkout would hide the version under test.
+    with contextlib.chdir("/"):
+        namespace = f"tqperf-{uuid.uuid4().hex}"
+        ray.init(address, namespace=namespace, log_to_driver=False, logging_level=logging.ERROR, **options)

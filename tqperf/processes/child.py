@@ -33,8 +33,10 @@ class Child:
         self.scratch = Path(tempfile.mkdtemp(prefix="tqperf-", dir="/tmp"))
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - lives as long as this object
         added = {key: value.replace("{scratch}", str(self.scratch)) for key, value in (env or {}).items()}
+        # A Ray actor's own children are killed with it. Behind a shell, the supervisor lives to clean up.
+        shell = ["/bin/sh", "-c", '"$@"; exit $?', "tqperf"]
         self._supervisor = subprocess.Popen(
-            [sys.executable, "-P", supervisor.__file__, str(grace_s), str(self.scratch), *command],
+            [*shell, sys.executable, "-P", supervisor.__file__, str(grace_s), str(self.scratch), *command],
             stdin=subprocess.PIPE,
             stdout=self._log,
             stderr=subprocess.STDOUT,
@@ -56,7 +58,8 @@ class Child:
     @property
     def pid(self) -> int:
         """Of the command, once it is running."""
-        return min(psutil.Process(self._supervisor.pid).children(), key=psutil.Process.create_time).pid
+        (behind_shell,) = psutil.Process(self._supervisor.pid).children()
+        return min(behind_shell.children(), key=psutil.Process.create_time).pid
 
     def output(self, last_bytes: int = 64_000) -> str:
         size = os.fstat(self._log.fileno()).st_size
