@@ -60,7 +60,9 @@ def browser(folder):
         return next((target["webSocketDebuggerUrl"] for target in targets if target["type"] == "page"), None)
 
     try:
-        with connect(wait_for(page_address, "Chromium"), max_size=None, proxy=None) as socket:
+        with connect(
+            wait_for(page_address, "Chromium"), max_size=None, proxy=None, open_timeout=60, ping_interval=None
+        ) as socket:
             yield Page(socket)
     finally:
         os.killpg(process.pid, signal.SIGKILL)
