@@ -121,6 +121,8 @@ def test_the_other_jobs_start_one_ray_node_a_host(env, tmp_path, scheduler, laun
         "TQPERF_ARGS": "profile -o 'my profile' -- python count.py",
         "HOME": str(tmp_path),
     }
+    # Ray would replace 127.0.0.1 with the host's outward address, and the switch against that forbids a second node.
+    env |= {"TQPERF_RAY_HEAD": "127.0.0.2", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
 
     assert subprocess.run(["bash", BATCH / f"tqperf.{scheduler}"], env=env, timeout=150).returncode == 42

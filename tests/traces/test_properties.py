@@ -91,7 +91,8 @@ def test_interval_times_equal_counting_second_by_second(tmp_path_factory, seed):
     } == slowest
 
 
-def test_interval_times_hold_when_the_sort_is_shared_among_threads(tmp_path):
+def test_interval_times_hold_when_the_sort_is_shared_among_threads(tmp_path, monkeypatch):
+    monkeypatch.setattr("tqperf.traces.engine.CORES_PER_THREAD", 1)
     order = random.Random(0).sample(range(150_000), 150_000)
     line = '{{"id":1,"name":"read","cat":"POSIX","pid":{},"tid":1,"ts":{},"dur":30,"ph":"X"}}'
     analysis = analyze(write(tmp_path / "t.pfw", [line.format(n % 2, n * 10) for n in order]))

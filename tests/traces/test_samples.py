@@ -70,6 +70,7 @@ def test_a_cut_darshan_log_is_an_error_and_not_a_crash(samples):
         analyze(samples / "io-traces" / "damaged" / "cut_darshan")
 
 
+@pytest.mark.system
 def test_darshan_logs_with_and_without_dxt_are_all_read_as_counters(samples, tmp_path):
     folder = samples / "io-traces"
     (tmp_path / "cut.darshan").write_bytes((folder / "darshan-posix-4logs" / "job-1.darshan").read_bytes()[:100])

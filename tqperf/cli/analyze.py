@@ -34,7 +34,7 @@ def command(
     layout: Literal["long", "wide"] = "long",
     checkpoint_dir: Path | None = None,
     ray_address: str | None = None,
-    memory_mib: int = 512,
+    memory_mib: int = 1024,
     verbose: Switch = False,
     format: Format = "text",
 ) -> int:
@@ -83,7 +83,7 @@ def command(
     ray_address
         Scan the files as tasks on this Ray cluster. Default: `RAY_ADDRESS`. `local` uses no Ray.
     memory_mib
-        What DuckDB may hold before it spills to `TMPDIR`. It uses one thread for each 128 MiB.
+        What DuckDB may hold before it spills to `TMPDIR`. It runs a thread for each 128 MiB, up to half the cores.
     verbose
         Show every sub-metric and every ignore rule.
     """

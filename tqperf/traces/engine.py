@@ -11,9 +11,11 @@ from tqperf.errors import InputError
 
 Connection = duckdb.DuckDBPyConnection
 NS = 10**9
-DEFAULT_MEMORY_MIB = 512
+DEFAULT_MEMORY_MIB = 1024
 # Each thread needs room of its own to sort and group in, or DuckDB fails where it could have spilled.
 _MIB_PER_THREAD = 128
+# With a thread on every core, DuckDB contends with Arrow and with other work: more CPU time, and little less waiting.
+CORES_PER_THREAD = 2
 
 
 @contextmanager
@@ -21,7 +23,8 @@ def connect(memory_mib: int = DEFAULT_MEMORY_MIB) -> Iterator[Connection]:
     """A database that spills to a temporary folder and can reach no other file, no extension and no network."""
     offline: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with tempfile.TemporaryDirectory(prefix="tqperf-") as spill, duckdb.connect(config=offline) as db:
-        threads = min(scalar(db, "SELECT current_setting('threads')"), max(1, memory_mib // _MIB_PER_THREAD))
+        cores = scalar(db, "SELECT current_setting('threads')")
+        threads = max(1, min(cores // CORES_PER_THREAD, memory_mib // _MIB_PER_THREAD))
         db.execute(f"""
             SET temp_directory = {literal(spill)}; SET memory_limit = '{memory_mib}MiB'; SET threads = {threads};
             SET enable_progress_bar = false; SET python_enable_replacements = false;

@@ -1,0 +1,98 @@
+#!/usr/bin/env bash
+# Starts Ray on a batch job's nodes, runs `tqperf ARGUMENTS` on it, and ends what it started.
+#
+# The scheduler's job file sources this one and calls `run_on_ray ARGUMENTS`, after defining:
+#   NODES      an array of the job's distinct hosts; the job file itself runs on the first
+#   on_node    a function: `on_node HOST COMMAND...` replaces its shell with COMMAND on HOST
+#
+# Optional variables: TQPERF_RAY_PORT (default: a free one), TQPERF_RAY_HEAD (the head's address, to pick a network),
+# TQPERF_RAY_CPUS (each node's logical CPUs) and TQPERF_RAY_START_S (the wait for all nodes, default 300).
+
+run_on_ray() {
+  [ $# -gt 0 ] || { echo "Give the tqperf command to run, such as: analyze TRACES" >&2; return 2; }
+  local bin port head node status=0
+  bin=$(dirname "$(command -v tqperf)")
+  [ -x "$bin/ray" ] || { echo "Activate the environment that has tqperf before submitting." >&2; return 2; }
+  port=${TQPERF_RAY_PORT:-$("$bin/python" -c 'import socket; s = socket.socket(); s.bind(("", 0)); print(s.getsockname()[1])')}
+  head=${TQPERF_RAY_HEAD:-$("$bin/python" -c 'import socket; print(socket.gethostbyname(socket.gethostname()))')}
+
+  # The submitting folder is shared by all nodes. A file keeps the token out of command lines, which any user can read.
+  secrets=$(mktemp -d "$PWD/.tqperf-job.XXXXXX")
+  "$bin/python" -c 'import secrets; print(secrets.token_hex(32), end="")' > "$secrets/token"
+  # In its default folder Ray would leave this cluster's address, which a later ray.init() on the node would try.
+  scratch=$(mktemp -d /tmp/tqperf-ray.XXXXXX)
+  started=()
+  trap stop_ray EXIT
+  trap 'exit 143' TERM INT
+
+  unset RAY_AUTH_TOKEN
+  local settings=(RAY_AUTH_MODE=token "RAY_AUTH_TOKEN_PATH=$secrets/token" RAY_USAGE_STATS_ENABLED=0 RAY_worker_niceness=0)
+  export "${settings[@]}"
+  export RAY_ADDRESS="$head:$port"
+  # TransferQueue reserves a logical CPU for each of its actors, so a small node declares more than it has.
+  local cpus=${TQPERF_RAY_CPUS:-$(($(nproc) > 8 ? $(nproc) : 8))}
+  local start=(/usr/bin/env "${settings[@]}" "PATH=$PATH" "$bin/ray" start --block --num-cpus "$cpus")
+
+  # With this file in its home folder, Ray's head does not ask cloud metadata addresses where it runs. A profiled
+  # program's workers need the real home folder.
+  local private=()
+  echo '{}' > "$secrets/ray_bootstrap_config.yaml"
+  [ "$1" = profile ] || private=("HOME=$secrets" "PYTHONUSERBASE=$("$bin/python" -m site --user-base || true)")
+  env "${private[@]}" RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ \
+    "${start[@]}" --head --node-ip-address "$head" --port "$port" --temp-dir "$scratch" --include-dashboard false >&2 &
+  started+=($!)
+  wait_for_nodes "$bin/python" 1 || return 3
+  for node in "${NODES[@]:1}"; do
+    on_node "$node" "${start[@]}" --address "$RAY_ADDRESS" >&2 &
+    started+=($!)
+  done
+  [ ${#NODES[@]} -eq 1 ] || wait_for_nodes "$bin/python" ${#NODES[@]} || return 3
+
+  # In the background, so that the scheduler's signal is handled at once.
+  "$bin/tqperf" "$@" &
+  started+=($!)
+  wait $! || status=$?
+  unset 'started[-1]'
+  return $status
+}
+
+wait_for_nodes() {
+  timeout "${TQPERF_RAY_START_S:-300}" "$1" - "$2" "${started[@]}" >&2 <<'PYTHON' && return
+import os, socket, sys, time
+
+wanted, *launchers = map(int, sys.argv[1:])
+host, _, port = os.environ["RAY_ADDRESS"].rpartition(":")
+
+def wait_until(done):
+    while not done():
+        if not all(os.path.exists(f"/proc/{pid}") for pid in launchers):
+            sys.exit("A Ray node ended while starting.")
+        time.sleep(0.5)
+
+def listening():
+    with socket.socket() as probe:
+        return probe.connect_ex((host, int(port))) == 0
+
+wait_until(listening)
+import ray
+
+ray.init(logging_level="error", log_to_driver=False)
+wait_until(lambda: sum(node["Alive"] for node in ray.nodes()) >= wanted)
+PYTHON
+  echo "Ray did not start on $2 of the job's nodes." >&2
+  return 1
+}
+
+# Only by process id: `ray stop` would also end other jobs' Ray on a shared node.
+stop_ray() {
+  local index
+  for ((index = ${#started[@]} - 1; index >= 0; index--)); do
+    kill "${started[index]}" 2>/dev/null && wait "${started[index]}" 2>/dev/null || true
+  done
+  rm -rf "$secrets" "$scratch"
+}
+
+# PBS and LSF pass a job file no arguments. This splits TQPERF_ARGS into ARGUMENTS, with quotes but no expansion.
+read_arguments() {
+  mapfile -d '' -t ARGUMENTS < <(printf '%s' "${TQPERF_ARGS:-}" | xargs -r printf '%s\0')
+}
