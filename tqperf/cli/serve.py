@@ -1,5 +1,6 @@
 """`tqperf serve`."""
 
+import signal
 from contextlib import suppress
 from typing import Annotated
 
@@ -49,6 +50,8 @@ def command(
         "nightly": Night(nightly_suite, cron_schedule(nightly_at, timezone)),
         "gdr": Night(gdr_suite, cron_schedule(gdr_at, timezone)),
     }
+    # Prefect's runner handles SIGTERM only once it is polling.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         serve(nights, results, ray_address, port, say=lambda line: print(redact_text(line), flush=True))
     return 0
