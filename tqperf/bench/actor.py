@@ -1,5 +1,6 @@
 """The Ray actor around a client. The driver imports this module, and so never imports torch."""
 
+import gc
 import pkgutil
 import time
 import traceback
@@ -21,7 +22,12 @@ class _ClientHost:
 
     def load(self, client_class: str, setup: ClientSetup) -> Reply:
         def build() -> None:
-            self._client = pkgutil.resolve_name(client_class)(setup)
+            gc.disable()  # importing torch makes many objects and no garbage
+            try:
+                self._client = pkgutil.resolve_name(client_class)(setup)
+            finally:
+                gc.enable()
+            gc.collect()  # or the overdue collection would fall into a timed call
 
         return self._reply(build)
 

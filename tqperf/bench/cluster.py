@@ -34,6 +34,7 @@ EMBEDDED_ENV = {
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
 }
+_ahead: dict[int, Child] = {}
 
 
 def resolve_address(address: str | None) -> str | None:
@@ -43,16 +44,24 @@ def resolve_address(address: str | None) -> str | None:
 
 
 @contextlib.contextmanager
+def starting_ahead(cpus: int) -> Iterator[None]:
+    """Begin starting an embedded Ray while the caller does other things. The next `embedded_ray(cpus)` takes it."""
+    with _spawn_head(cpus, {}) as child:
+        _ahead[cpus] = child
+        try:
+            yield
+        finally:
+            _ahead.pop(cpus, None)
+
+
+@contextlib.contextmanager
 def embedded_ray(cpus: int = 8, resources: Mapping[str, float] | None = None) -> Iterator[str]:
     """Start a Ray head that nothing off this host can reach, and yield its address.
 
     `cpus` are logical: TransferQueue reserves one for each of its actors, whatever the host has.
     """
-    command = [sys.executable, "-P", head.__file__, str(cpus), json.dumps(dict(resources or {}))]
-    # The private home folder must hide neither the token nor packages from `pip install --user`.
-    env = EMBEDDED_ENV | _token_setting() | {"PYTHONUSERBASE": site.getuserbase()}
     for attempt in range(1, _START_ATTEMPTS + 1):
-        with Child("The embedded Ray", command, env) as child:
+        with (None if resources else _ahead.pop(cpus, None)) or _spawn_head(cpus, resources or {}) as child:
             address_file = child.scratch / "address"
             try:
                 child.wait_until(address_file.exists, _START_DEADLINE_S)
@@ -83,6 +92,13 @@ def connected(address: str | None = None, cpus: int = 8) -> Iterator[None]:
         stack.callback(ray.shutdown)
         _join(address)
         yield
+
+
+def _spawn_head(cpus: int, resources: Mapping[str, float]) -> Child:
+    command = [sys.executable, "-P", head.__file__, str(cpus), json.dumps(dict(resources))]
+    # The private home folder must hide neither the token nor packages from `pip install --user`.
+    env = EMBEDDED_ENV | _token_setting() | {"PYTHONUSERBASE": site.getuserbase()}
+    return Child("The embedded Ray", command, env)
 
 
 def _token_setting() -> dict[str, str]:

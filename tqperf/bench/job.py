@@ -70,9 +70,7 @@ class Job:
         self.plan = preflight.plan(self.suite, preflight.survey([self.suite], joined=bool(self._ray_address)))
         if not self._ray_address:
             self._doing("starting Ray")
-            with ThreadPoolExecutor() as idle_core:
-                idle_core.submit(importlib.import_module, "tqperf.report.publish")
-                self._cluster.enter_context(connected(cpus=self.plan.ray_cpus + 1))
+            self._cluster.enter_context(connected(cpus=self.plan.ray_cpus))
         self.record = Record(self._store, self.plan, self._kind)
 
     def starts(self) -> Iterator[Start]:
@@ -95,7 +93,10 @@ class Job:
     def open(self, start: Start) -> Session:
         self._doing(f"starting {start.label}")
         session = Session(self.plan, start.variant, start.group, lambda name, text: self._log(start, name, text))
-        start.stack.enter_context(session)
+        # The driver is idle while the actors start, so it loads matplotlib then, and never during a measurement.
+        with ThreadPoolExecutor() as meanwhile:
+            meanwhile.submit(importlib.import_module, "tqperf.report.publish")
+            start.stack.enter_context(session)
         start.stack.callback(self.record.add_start, session, start.round)
         return session
 

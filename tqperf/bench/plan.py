@@ -69,7 +69,8 @@ class Plan:
 
     @property
     def ray_cpus(self) -> int:
-        return max(variant.backend.ray_cpus(variant.requested.config) for variant in self.variants)
+        """For an embedded Ray."""
+        return 1 + max(variant.backend.ray_cpus(variant.requested.config) for variant in self.variants)
 
     @property
     def iteration_count(self) -> int:

@@ -1,5 +1,6 @@
 """The `tqperf` command."""
 
+import gc
 import io
 import os
 import signal
@@ -68,6 +69,8 @@ def _fail(error: TqperfError, arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    # Collecting garbage at the default rate slows the large imports, and so does the last collection at exit.
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         cast(io.TextIOWrapper, stream).reconfigure(errors="backslashreplace")
     try:
@@ -76,4 +79,5 @@ def main() -> NoReturn:
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 128 + signal.SIGPIPE
+    gc.freeze()
     sys.exit(status)

@@ -1,5 +1,6 @@
 """`tqperf run`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -81,19 +82,26 @@ def _run_flow(
 ) -> "Watcher":
     from tqperf.cli.progress import watching
 
-    with watching() as watcher:
-        watcher.doing("Starting Prefect", 0, None)
-        from tqperf.bench import preflight
-        from tqperf.bench.cluster import resolve_address
-        from tqperf.flows.runtime import prefect_server
-        from tqperf.results.store import Store
-
-        def refuse_early() -> None:
-            Store(results).check_writable()
-            preflight.check(suite, resolve_address(ray_address))
-
+    with watching() as watcher, ExitStack() as stack:
         try:
-            with prefect_server(meanwhile=refuse_early):
+            watcher.doing("Checking the cluster", 0, None)
+            from tqperf.bench import preflight
+            from tqperf.bench.cluster import resolve_address, starting_ahead
+            from tqperf.results.store import Store
+
+            def refuse_early() -> None:
+                """The flow checks again, but a refusal should not wait for a Prefect server to start."""
+                Store(results).check_writable()
+                plan = preflight.check(suite, address)
+                if not address:
+                    stack.enter_context(starting_ahead(plan.ray_cpus))
+
+            if not (address := resolve_address(ray_address)):
+                refuse_early()
+            watcher.doing("Starting Prefect", 0, None)
+            from tqperf.flows.runtime import prefect_server
+
+            with prefect_server(meanwhile=refuse_early) if address else prefect_server():
                 from tqperf.flows.breakdown import breakdown
 
                 breakdown(name, overrides, results, ray_address)

@@ -101,7 +101,7 @@ class ReplayJob:
             self._running.enter_context(connected(self._ray_address))
         plan = preflight.plan(self.suite, preflight.survey([self.suite], bool(self._ray_address)), self._demand())
         if not self._ray_address:
-            self._running.enter_context(connected(cpus=plan.ray_cpus + 1))
+            self._running.enter_context(connected(cpus=plan.ray_cpus))
         session = Session(plan, plan.variants[0], plan.groups[0], self._keep_output, _CLIENT_CLASS)
         self._session = self._running.enter_context(session)
         self._warnings += [*plan.warnings, *session.warnings]
