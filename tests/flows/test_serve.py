@@ -153,6 +153,21 @@ def test_gdr_without_the_hardware_fails_with_preflights_message(site):
     assert "Traceback" not in wait_for(lambda: "no free GPU" in (log := site.api.log(run)) and log, "the log")
 
 
+def test_cancelling_a_run_ends_its_processes_and_keeps_its_iterations(site):
+    before = set(psutil.Process(site.process.pid).children(recursive=True))
+    path = f"deployments/{site.api.deployment('tq-breakdown/quick')['id']}/create_flow_run"
+    run = site.api.call("POST", path, parameters={"overrides": [*SHORT, "name=cancelled", "iterations=50000"]})
+    on_disk = site.minio.folder / "data" / site.bucket
+    wait_for(lambda: any(on_disk.glob("runs/*-cancelled-*/iterations/part-00002*")), "three iterations", 240)
+    family = set(psutil.Process(site.process.pid).children(recursive=True)) - before
+    site.api.call("POST", f"flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"})
+    assert site.api.ended(run)["state_type"] == "CANCELLED"
+    assert len(family) > 5
+    assert psutil.wait_procs(family, timeout=60)[1] == []
+    (status,) = [data for path, data in objects(site).items() if "-cancelled-" in path and "status.json" in path]
+    assert json.loads(status)["status"] == "partial"
+
+
 def test_no_secret_is_in_logs_parameters_artifacts_or_the_bucket(site, quick):
     everything = [site.log.read_bytes(), *objects(site).values()]
     everything += [path.read_bytes() for path in site.folder.glob("prefect/prefect.db*")]
