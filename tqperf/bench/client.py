@@ -32,6 +32,7 @@ class Client:
         self.operation: Operation | None = None
         self._probes = Probes(self.recorder, setup.backend) if setup.probes and self.backend.tq else None
         self._work: Workload | None = None
+        self._listed: Any = None
         self._buffers: Any = None
         self._data: Any = None
 
@@ -110,7 +111,8 @@ class Client:
         return self._count_stored() if count else None
 
     def verify_list(self) -> None:
-        self._batch.verify_keys([*self._listed])
+        listed, self._listed = self._listed, None  # so that the next call does not free it inside its timer
+        self._batch.verify_keys([*listed])
 
     def verify_get(self) -> None:
         data, self._data = self._data, None

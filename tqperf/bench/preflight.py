@@ -11,7 +11,7 @@ from tqperf.bench.backends.mooncake import GDR_LIBRARIES
 from tqperf.bench.cluster import connected
 from tqperf.bench.payloads.layout import payload_bytes
 from tqperf.bench.plan import Group, Placement, Plan, VariantPlan, place
-from tqperf.bench.settings import check_config
+from tqperf.bench.settings import check_config, default_config
 from tqperf.bench.sources import fetch
 from tqperf.bench.survey import FOREIGN_CONTROLLER, Node, Site, survey_cluster, survey_host
 from tqperf.errors import InputError, PreflightError
@@ -154,23 +154,37 @@ def memory_needed(demand: Demand, placement: Placement, node: Node) -> int:
 
 
 def _variant_problems(variant: VariantPlan, suite: Suite, site: Site, groups: Sequence[Group]) -> Iterator[Problem]:
-    cpus = variant.backend.ray_cpus(variant.requested.config)
-    free = sum(node.free.get("CPU", 0) for node in site.nodes)
+    try:
+        for group in groups:
+            variant.config(group.demand)
+        yield from _cpu_problems(variant, site)
+    except PreflightError as error:
+        yield Problem(str(error), variant.name)
+    except InputError as error:
+        raise InputError(f"Variant '{variant.name}': {error}") from error
+    for group in groups:
+        for node in group.placement.nodes:
+            yield from _node_problems(variant, suite, node, _where(node, site))
+
+
+def _cpu_problems(variant: VariantPlan, site: Site) -> Iterator[Problem]:
+    config = variant.requested.config
+    cpus, free = variant.backend.ray_cpus(config), sum(node.free.get("CPU", 0) for node in site.nodes)
     if cpus > free:
         yield Problem(
             f"TransferQueue's controller and storage units reserve {cpus} Ray CPUs, and {free:g} are free. "
             "Start Ray with a larger --num-cpus (it may exceed the cores), or lower num_data_storage_units.",
             variant.name,
         )
-    for group in groups:
-        try:
-            variant.config(group.demand)
-        except PreflightError as error:
-            yield Problem(str(error), variant.name)
-        except InputError as error:
-            raise InputError(f"Variant '{variant.name}': {error}") from error
-        for node in group.placement.nodes:
-            yield from _node_problems(variant, suite, node, _where(node, site))
+        return
+    pinned = variant.backend.pinned_cpus(config, default_config(variant.backend.name, variant.source), site.nodes)
+    for node in pinned:
+        if pinned.count(node) > node.free.get("CPU", 0):
+            yield Problem(
+                f"{_where(node, site)} has too few free Ray CPUs for the storage units that TransferQueue pins to it. "
+                "Give it more, or set required_node_resource to a resource of the other nodes.",
+                variant.name,
+            )
 
 
 def _node_problems(variant: VariantPlan, suite: Suite, node: Node, where: str) -> Iterator[Problem]:

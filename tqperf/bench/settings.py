@@ -11,11 +11,15 @@ from tqperf.errors import InputError, suggest
 _TYPE_WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", dict: "a mapping"}
 
 
+def default_config(backend: str, source: Source) -> dict[str, Any]:
+    """Empty where the package cannot be read from here, or does not know the backend."""
+    return dict(yaml.safe_load(source.default_config() or "{}").get("backend", {}).get(backend) or {})
+
+
 def check_config(config: Mapping[str, Any], backend: str, source: Source, where: str) -> None:
     """TransferQueue ignores a key that it does not know, so a typing mistake would measure the default."""
-    text = source.default_config()
-    if config and text is not None:
-        _check(config, yaml.safe_load(text)["backend"].get(backend) or {}, where)
+    if config and source.default_config() is not None:
+        _check(config, default_config(backend, source), where)
 
 
 def _check(config: Mapping[str, Any], defaults: Mapping[str, Any], where: str) -> None:

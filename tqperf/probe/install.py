@@ -64,6 +64,6 @@ class Probes:
         if point.stage == UNATTRIBUTED:
             return False
         try:
-            return Version(self.version) >= Version(point.since)
+            return point.since is None or Version(self.version) >= Version(point.since)
         except InvalidVersion:
             return True

@@ -17,7 +17,7 @@ class Point:
     under: tuple[str, ...] = ()  # the callers, whose own time would swallow this call if it went unprobed
     only_under: bool = False  # other callers use the function for something else
     backends: tuple[str, ...] = ()  # empty for all
-    since: str = "0.1.8"  # the first release that has the function
+    since: str | None = None  # the first release that has the function, if later than 0.1.8
     op: str | None = None  # the operation that a call starts when none is under way
     batch: bool = False  # one call moves or removes one batch
     failed: Callable[[Any], bool] | None = None  # reads the result, after the timer has stopped

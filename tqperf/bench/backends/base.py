@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from tqperf.bench.sources import loaded_commit
-from tqperf.bench.survey import CONTROLLER, FOREIGN_CONTROLLER, controller_exists
+from tqperf.bench.survey import CONTROLLER, FOREIGN_CONTROLLER, Node, controller_exists
 from tqperf.errors import MeasurementError, PreflightError
 from tqperf.processes.child import Child
 
@@ -74,6 +74,11 @@ class Backend:
     def ray_cpus(cls, config: Config) -> int:
         """CPUs that TransferQueue's own actors reserve."""
         return 1
+
+    @classmethod
+    def pinned_cpus(cls, config: Config, defaults: Config, nodes: Sequence[Node]) -> list[Node]:
+        """A node for each of those CPUs that must be on a certain one. `defaults` tell the release's behaviour."""
+        return []
 
     @classmethod
     def environment(cls, config: Config, loopback: bool) -> dict[str, str]:

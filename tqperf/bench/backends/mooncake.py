@@ -139,6 +139,10 @@ class Mooncake(KeyValueBackend):
             return "the Mooncake segments are full. Raise global_segment_size, or remove it to have it sized"
         return None
 
+    def close(self) -> None:
+        # `tq.close` can empty the whole master. The controller ends with the writer anyway.
+        self.tq.get_client().close()
+
     def _objects_at_master(self) -> int:
         count = re.search(r"^master_key_count\S* (\S+)$", _fetch(self.config["tqperf_metrics"]), re.MULTILINE)
         return int(float(count[1])) if count else 0

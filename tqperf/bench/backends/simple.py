@@ -1,10 +1,12 @@
 """SimpleStorage: TransferQueue's own storage units, which are Ray actors reached over ZeroMQ."""
 
 from collections.abc import Callable, Sequence
+from itertools import cycle, islice
 from typing import Any
 
 from tqperf.bench.backends.base import Backend, Config, Demand, Path
-from tqperf.errors import InputError
+from tqperf.bench.survey import Node
+from tqperf.errors import InputError, PreflightError
 
 _DEFAULT_UNITS = 2
 
@@ -25,6 +27,17 @@ class SimpleStorage(Backend):
     @classmethod
     def ray_cpus(cls, config: Config) -> int:
         return 1 + _units(config)
+
+    @classmethod
+    def pinned_cpus(cls, config: Config, defaults: Config, nodes: Sequence[Node]) -> list[Node]:
+        """Releases that know required_node_resource deal their units out to the nodes in order of id, busy or not."""
+        if "required_node_resource" not in defaults:
+            return []
+        resource = config.get("required_node_resource")
+        eligible = [node for node in nodes if not resource or node.free.get(resource)]
+        if not eligible:
+            raise PreflightError(f"No node has the Ray resource '{resource}' that required_node_resource names.")
+        return list(islice(cycle(sorted(eligible, key=lambda node: node.node_id or "")), _units(config)))
 
     def actors(self) -> dict[str, dict[str, str]]:
         return super().actors() | self._storage_units()

@@ -35,7 +35,7 @@ def scan_darshan_counters(db: Connection, paths: Sequence[Path], options: Option
 
 def _scan(db: Connection, paths: Sequence[Path], wanted: str) -> Iterator[Batch | Notes]:
     if importlib.util.find_spec("darshan") is None:
-        raise InputError("Reading Darshan logs needs pydarshan: pip install 'tqperf[darshan]'.")
+        raise InputError("Reading Darshan logs needs pydarshan. Install tqperf's `darshan` extra.")
     done = 0
     while done < len(paths):
         logs = paths[done : done + _LOGS_PER_CHILD]
