@@ -61,7 +61,8 @@ class Search:
             settled = all(found.verdict != "inconclusive" for found in ends)
             return Bisection("no_slowdown" if settled else "inconclusive", ends)
         self._target = max(slower, key=lambda found: found.interval[0] if found.interval else 0).a.key
-        last_good, window, steps = self._good, self._commits, []
+        last_good, window = self._good, self._commits
+        steps: list[Step] = []
         while untried := [commit for commit in window[:-1] if commit not in {step.commit for step in steps}]:
             steps.append(self._classify(untried[len(untried) // 2]))
             at = window.index(steps[-1].commit)
