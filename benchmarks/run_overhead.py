@@ -27,7 +27,7 @@ def timed(command, env):
 
 
 def main(repeats):
-    with temporary_server() as url, tempfile.TemporaryDirectory() as results:
+    with tempfile.TemporaryDirectory() as results, temporary_server(Path(results)) as url:
         env = os.environ | {"PREFECT_API_URL": url, "TQPERF_RESULTS": results}
         for name, backend in VARIANTS.items():
             others = [f"variants.{other}=null" for other in VARIANTS if other != name]

@@ -27,7 +27,12 @@ class Running:
         self.log = folder / "output"
         with self.log.open("w") as log:
             env = os.environ | {"TQPERF_HOME": str(folder / "home")}
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env, start_new_session=True)
+            # A shell's background job ignores SIGINT, and would hand that on.
+            as_in_a_terminal = {
+                "start_new_session": True,
+                "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            }
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env, **as_in_a_terminal)
         stack.callback(self.process.wait)
         stack.callback(self.process.kill)
         self.wait_for_more_iterations()
