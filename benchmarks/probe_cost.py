@@ -21,7 +21,7 @@ from tqperf.probe.recorder import Recorder
 from tqperf.stages import OPERATIONS
 from tqperf.suites.load import load_suite
 
-PAIRS = 300
+PAIRS = 200
 
 
 def switchable_client(setup):

@@ -1,21 +1,36 @@
 """How a measuring step becomes a task."""
 
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from prefect import Task, task
+from prefect import Task
 from prefect.cache_policies import NO_CACHE
+from prefect.exceptions import TerminationSignal
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+
+
+class _Step(Task[Parameters, Result]):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().__call__(*args, **kwargs)
+        except Exception as error:
+            # An interrupt that arrives while Prefect is creating the task run comes out as an error of Prefect's own.
+            cause = error.__context__
+            while isinstance(cause, Exception):
+                cause = cause.__context__
+            if isinstance(cause, KeyboardInterrupt | TerminationSignal):
+                raise cause from None
+            raise
 
 
 def step(name: str, run_name: str | None = None) -> Callable[[Callable[Parameters, Result]], Task[Parameters, Result]]:
     """A cached or retried task would report a measurement that was not made, whatever Prefect's settings say."""
 
     def decorate(function: Callable[Parameters, Result]) -> Task[Parameters, Result]:
-        return task(name=name, task_run_name=run_name or name, cache_policy=NO_CACHE, persist_result=False, retries=0)(
-            function
+        return _Step(
+            function, name=name, task_run_name=run_name or name, cache_policy=NO_CACHE, persist_result=False, retries=0
         )
 
     return decorate

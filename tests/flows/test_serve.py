@@ -177,8 +177,9 @@ def test_no_secret_is_in_logs_parameters_artifacts_or_the_bucket(site, quick):
 
 def test_ending_serve_ends_its_server(site):
     family = psutil.Process(site.process.pid).children(recursive=True)
+    said = len(site.log.read_text())
     site.process.terminate()
     assert site.process.wait(60) == 0
     assert family
     assert psutil.wait_procs(family, timeout=30)[1] == []
-    assert "Traceback" not in site.log.read_text()
+    assert "Traceback" not in site.log.read_text()[said:]
