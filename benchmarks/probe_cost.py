@@ -21,7 +21,7 @@ from tqperf.probe.recorder import Recorder
 from tqperf.stages import OPERATIONS
 from tqperf.suites.load import load_suite
 
-PAIRS = 200
+PAIRS = 120
 
 
 def switchable_client(setup):
@@ -58,8 +58,10 @@ def seconds_per_span(calls=200, repeats=200):
 
 def traces(session, work, index, on):
     session.call("Switching", session.crew.members, "switch", on)
-    cycle = Cycle(session, work, 0, index)
-    cycle.run()
+    # Patching a class empties the interpreter's caches for it, which a real run pays once, in its warm-up.
+    for _ in range(2):
+        cycle = Cycle(session, work, 0, index)
+        cycle.run()
     found = {op: calls[0].timed.trace for op, calls in cycle.calls.items()}
     assert (len(found["put"].spans) > 1) == on
     return found
@@ -81,7 +83,7 @@ def main():
                     for pair in range(PAIRS)
                 ]
                 probed = {"tiny": [pair[True] for pair in pairs]}
-                probed["small"] = [traces(session, small, index, True) for index in range(4)][1:]
+                probed["small"] = [traces(session, small, index, True) for index in range(2)]
             for op in OPERATIONS:
                 line = f"{variant.name:9}{op:6}"
                 for scale, rounds in probed.items():
