@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from prefect.types.entrypoint import EntrypointType
 
 import tqperf
 from tqperf.bench import preflight
-from tqperf.bench.cluster import connected, resolve_address
+from tqperf.bench.cluster import resolve_address
 from tqperf.errors import PreflightError
 from tqperf.flows.deployments import DEPLOYMENTS, SCHEDULE_SLUG, Deployment
 from tqperf.flows.runtime import prefect_server
@@ -85,8 +85,7 @@ def _keep_checkout_importable() -> None:
 
 def _examined(nights: Mapping[str, Night], ray_address: str | None) -> dict[str, Night]:
     suites = {name: load_suite(night.suite) for name, night in nights.items()}
-    with connected(ray_address) if ray_address else nullcontext():
-        site = preflight.survey(list(suites.values()), joined=bool(ray_address))
+    site = preflight.visit(list(suites.values()), ray_address)
     examined = {}
     for name, night in nights.items():
         problems = preflight.describe(preflight.examine(suites[name], site)[1])

@@ -1,11 +1,9 @@
 """Preflight's findings for several suites, as a report instead of a refusal."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tqperf.bench import preflight
-from tqperf.bench.cluster import connected
 from tqperf.bench.survey import Node
 from tqperf.errors import StoreError
 from tqperf.results.store import Store
@@ -36,8 +34,7 @@ def diagnose(suites: Sequence[Suite], results: str | None, ray_address: str | No
         store.check_writable()
     except StoreError as error:
         store_problem = str(error)
-    with connected(ray_address) if ray_address else contextlib.nullcontext():
-        site = preflight.survey(suites, joined=bool(ray_address))
+    site = preflight.visit(suites, ray_address)
     findings = []
     for suite in suites:
         plan, problems = preflight.examine(suite, site)

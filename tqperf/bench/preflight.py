@@ -58,10 +58,15 @@ def survey(suites: Sequence[Suite], joined: bool) -> Site:
     return (survey_cluster if joined else survey_host)(_checks(suites))
 
 
-def check(suite: Suite, ray_address: str | None) -> Plan:
-    """Preflight alone: nothing stays connected or running."""
+def visit(suites: Sequence[Suite], ray_address: str | None) -> Site:
+    """Survey the cluster at that address, or else this host. Nothing stays connected or running."""
     with connected(ray_address) if ray_address else contextlib.nullcontext():
-        return plan(suite, survey([suite], joined=bool(ray_address)))
+        return survey(suites, joined=bool(ray_address))
+
+
+def check(suite: Suite, ray_address: str | None, demand: Demand | None = None) -> Plan:
+    """Preflight alone."""
+    return plan(suite, visit([suite], ray_address), demand)
 
 
 def plan(suite: Suite, site: Site, demand: Demand | None = None) -> Plan:

@@ -90,8 +90,7 @@ class ReplayJob:
     def check(self) -> None:
         """Preflight alone, which starts nothing."""
         self._store.check_writable()
-        with connected(self._ray_address) if self._ray_address else contextlib.nullcontext():
-            preflight.plan(self.suite, preflight.survey([self.suite], bool(self._ray_address)), self._demand())
+        preflight.check(self.suite, self._ray_address, self._demand())
 
     def start(self) -> None:
         """Preflight, Ray, TransferQueue, the clients and the run's folder."""
