@@ -14,7 +14,7 @@ from scipy import stats
 
 from tqperf.bench import preflight
 from tqperf.bench.cycle import Cycle
-from tqperf.bench.scenario import Lap
+from tqperf.bench.lap import Lap
 from tqperf.bench.session import Session
 from tqperf.cluster.connection import connected
 from tqperf.probe.points import Probe
@@ -62,7 +62,11 @@ def traces(session, work, index, on):
     session.call("Switching", session.crew.members, "switch", on)
     # Patching a class empties the interpreter's caches for it, which a real run pays once, in its warm-up.
     for _ in range(2):
-        found = {each.kind: each for step in Cycle().steps(Lap(session, work, index)) for each in step.action() or ()}
+        found = {
+            each.kind: each
+            for step in Cycle().steps(Lap(session, work, 0, index, index))
+            for each in step.action() or ()
+        }
     assert (len(found["put"].spans) > 1) == on
     return found
 

@@ -50,6 +50,12 @@ deployments:
       # Paused, since it needs GPUs and RDMA adapters. Make it active once `tqperf doctor gdr` passes on the worker.
       - {slug: nightly, cron: "0 4 * * *", timezone: UTC, active: false}
 
+  - name: review
+    entrypoint: tqperf.flows.breakdown:breakdown
+    description: Is the version `new` slower than `base`, and where?
+    parameters: {suite: review, base: installed}
+    work_pool: *pool
+
   - name: replay
     entrypoint: tqperf.flows.replay:replay
     description: Drive TransferQueue with a load trace.

@@ -7,8 +7,9 @@ from prefect import get_run_logger
 from prefect.events import emit_event
 from prefect.runtime import deployment
 
+from tqperf.bench.iterated import Checked
 from tqperf.bench.job import Job
-from tqperf.bench.scenario import Checked, JobStep
+from tqperf.bench.scenario import JobStep
 from tqperf.errors import StoreError, TqperfError
 from tqperf.redaction import redact_text
 from tqperf.report.document import Document, Phrase

@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
+from tqperf.bench.iterated import Measured
 from tqperf.bench.job import Job
-from tqperf.bench.scenario import Measured
 from tqperf.replay.job import Replayed
 from tqperf.replay.report import replay_json, replay_report
 from tqperf.report import markdown

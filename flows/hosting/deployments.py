@@ -27,6 +27,7 @@ from tqperf.redaction import redact_text
 from tqperf.report.escape import markdown_text
 from tqperf.results.store import Store
 from tqperf.suites.load import load_suite
+from tqperf.suites.schema import INSTALLED
 
 _POLL_S = 3
 BREAKDOWN = "tqperf.flows.breakdown:breakdown"
@@ -41,10 +42,11 @@ class Deployment:
     description: str
     suite: str | None = None
     cron: str | None = None
+    base: str | None = None
 
     @property
     def parameters(self) -> dict[str, str]:
-        return {"suite": self.suite} if self.suite else {}
+        return ({"suite": self.suite} if self.suite else {}) | ({"base": self.base} if self.base else {})
 
 
 DEPLOYMENTS = (
@@ -56,6 +58,7 @@ DEPLOYMENTS = (
     Deployment(
         "gdr", BREAKDOWN, "The host path against GPUDirect RDMA, then a check of the history.", "gdr", "0 4 * * *"
     ),
+    Deployment("review", BREAKDOWN, "Is the version `new` slower than `base`, and where?", "review", base=INSTALLED),
     Deployment("replay", REPLAY, "Drive TransferQueue with a load trace."),
 )
 

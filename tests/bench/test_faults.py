@@ -1,5 +1,6 @@
 """Real processes are killed or made to misbehave. Each fault names its cause and keeps what had finished."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -12,13 +13,10 @@ from support.scratch import MOONCAKE, UNITS, Scratch
 from support.suites import measured, write_suite
 from support.waiting import wait_for
 
-from tqperf.bench import preflight
 from tqperf.bench.backends.base import Demand
 from tqperf.bench.cycle import Cycle
 from tqperf.bench.job import Job, measure
-from tqperf.bench.session import Session
 from tqperf.bench.strategy import Trial
-from tqperf.cluster.connection import connected
 from tqperf.errors import PreflightError
 from tqperf.results.store import Store
 from tqperf.suites.load import load_suite
@@ -134,27 +132,35 @@ import sys, ray, torch, transfer_queue as tq
 from omegaconf import OmegaConf
 ray.init(sys.argv[1], log_to_driver=False)
 tq.init(OmegaConf.create({"backend": {"SimpleStorage": {"num_data_storage_units": 1}}}))
-tq.kv_put("theirs", "job", {"x": torch.arange(4)})
+tq.kv_put("sample_0", "tqperf_0", {"field_0": torch.arange(4)})
 print("ready", flush=True)
 sys.stdin.readline()
-print(tq.kv_batch_get(["theirs"], "job")["x"][0].tolist(), flush=True)
+print(list(tq.kv_list()["tqperf_0"]), tq.kv_batch_get(["sample_0"], "tqperf_0")["field_0"][0].tolist(), flush=True)
 tq.close()
 """
 
 
-def test_another_jobs_controller_is_refused_and_keeps_working(tmp_path, ray_address):
-    suite = load_suite(write_suite(tmp_path, {"tcp": TCP}))
-    with connected(ray_address):
-        stale_plan = preflight.plan(suite, preflight.survey([suite], joined=True))
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", FOREIGN_JOB, ray_address], **pipes) as job:
-        assert job.stdout.readline() == "ready\n"
-        with pytest.raises(PreflightError, match="Another job's TransferQueue controller"):
-            measure(suite, str(tmp_path / "results"), ray_address)
-        # The same holds for a controller that appears after preflight.
-        with connected(ray_address), pytest.raises(PreflightError, match="Another job's"):
-            Session(stale_plan, stale_plan.variants[0], stale_plan.groups[0], Cycle.client_class).__enter__()
-        assert job.communicate("\n", timeout=60)[0] == "[0, 1, 2, 3]\n"
+def test_a_job_that_starts_during_or_before_a_measurement_keeps_its_controller_and_data(tmp_path, ray_address):
+    """It uses the partition, key and field of tqperf's own first value."""
+    suite = load_suite(write_suite(tmp_path, {"simple": {"backend": "SimpleStorage"}}))
+    pipes, jobs = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}, []
+
+    class Joined(Cycle):
+        def steps(self, lap):
+            if lap.index == 1:
+                jobs.append(
+                    stack.enter_context(subprocess.Popen([sys.executable, "-c", FOREIGN_JOB, ray_address], **pipes))
+                )
+                assert jobs[0].stdout.readline() == "ready\n"
+            return super().steps(lap)
+
+    with contextlib.ExitStack() as stack:
+        with Job(suite, Joined(), ray_address=ray_address) as job:
+            during = job.run().run.outcome
+        after = measure(suite, ray_address=ray_address).run.outcome
+        assert jobs[0].communicate("\n", timeout=60)[0] == "['sample_0'] [0, 1, 2, 3]\n"
+    assert (during.errors, during.warnings) == ([], [])
+    assert after.errors == [] and "Another job's TransferQueue is running" in after.warnings[0]
 
 
 def test_an_external_master_keeps_running_and_keeps_its_data(tmp_path, ray_address, monkeypatch):

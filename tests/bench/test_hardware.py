@@ -57,7 +57,7 @@ def examine(tmp_path, monkeypatch):
         monkeypatch.setattr(resource, "getrlimit", lambda _: (memlock, memlock))
         site = survey_host({})
         site.nodes[0].facts["available_bytes"] = memory
-        plan, problems = preflight.examine(load_suite("gdr", overrides), site)
+        plan, problems = preflight.examine(load_suite("gdr", ["paired=false", *overrides]), site)
         return "\n".join(preflight.describe(problems)), "\n".join(plan.warnings)
 
     return call
@@ -144,3 +144,18 @@ def test_rdma_traffic_is_that_of_the_open_ports_or_unknown(tmp_path, monkeypatch
         meter.start("put")
         write(tmp_path, dict.fromkeys(counters, after))
         assert (link_bytes(), usage.ports_gbit_per_s()) == (moved, 200)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "obstacle"),
+    [
+        ([80000] * 4, None),
+        ([80000], None),
+        ([80000] * 2, "they need 4 GPUs on 127.0.0.1, and 2 are free"),
+        ([30000], "they may not fit in the memory of one GPU"),
+    ],
+)
+def test_variants_take_turns_only_where_each_keeps_the_gpus_that_it_would_have_alone(examine, gpus, obstacle):
+    listing = "\n".join(f"A, GPU-{number}, {mib}" for number, mib in enumerate(gpus))
+    refusals, warnings = examine({"gpus": listing}, overrides=["paired=true"])
+    assert refusals == "" and (obstacle in warnings if obstacle else warnings == "")

@@ -95,7 +95,7 @@ def test_allow_fallback_plans_the_host_in_place_of_a_missing_gpu():
 
 
 def test_only_gpu_data_with_a_metadata_server_is_warned_of():
-    nodes = [node("a", gpus=1, adapters=["mlx5_0"])]
+    nodes = [node("a", gpus=4, adapters=["mlx5_0"])]
     assert plan("gdr", nodes=nodes).warnings == plan("quick").warnings == []
     (warning,) = plan("gdr", "variants.baseline.config.metadata_server=localhost:1", nodes=nodes).warnings
     assert warning.startswith("For 'baseline': With GPU data and the HTTP metadata server")
@@ -133,3 +133,31 @@ def test_values_are_checked_by_type_even_where_the_default_is_null(override, mes
 def test_the_sample_with_text_for_a_number_is_refused(samples):
     with pytest.raises(InputError, match=r"'100,000'.*whole number"):
         plan(samples / "misreads" / "suite_text_for_null_default.yaml")
+
+
+def test_variants_take_turns_together_or_with_their_references_or_not_at_all():
+    def teams(gib=100, cpus=16):
+        made = plan("nightly", "reference=installed", nodes=[node("a", cpus=cpus, available_bytes=gib * GIB)])
+        return made.teams, " ".join(made.warnings)
+
+    assert teams() == ([["simple", "mooncake", "simple@reference", "mooncake@reference"]], "")
+    families, warning = teams(gib=8)
+    assert families == [["simple", "simple@reference"], ["mooncake", "mooncake@reference"]]
+    assert "takes turns with its reference" in warning and "8.00 GiB is free" in warning
+    alone, warning = teams(gib=4)
+    assert [len(team) for team in alone] == [1] * 4 and "measured one after another" in warning
+    assert "they reserve 8 Ray CPUs, and 6 are free" in teams(cpus=6)[1]
+
+
+def test_variants_on_one_external_master_are_never_alive_together():
+    config = "variants.mooncake.config={master_server_address: 'm:1', metadata_server: 'm:2'}"
+    made = plan("nightly", "reference=installed", "variants.simple=null", config)
+    assert made.teams == [["mooncake"], ["mooncake@reference"]] and "one Mooncake master" in made.warnings[0]
+
+
+def test_processes_are_forked_for_all_variants_or_for_none():
+    nodes = [node("a", gpus=4, installation=("python", "tqperf"))]
+    assert plan("quick", "variants.simple.env.TQ_NUM_THREADS='2'", nodes=nodes).forks
+    for override in ("fork=false", "variants.simple.env.MALLOC_ARENA_MAX='1'", "variants.simple.device=gpu"):
+        assert not plan("quick", override, nodes=nodes).forks
+    assert not plan("quick", nodes=[*nodes, node("b", installation=("elsewhere", "tqperf"))]).forks

@@ -30,7 +30,7 @@ def test_prefect_yaml_and_serve_have_the_same_deployments():
 
 def test_each_deployment_names_a_flow_and_a_suite_that_exist():
     flows = [load_flow_from_entrypoint(each.entrypoint, use_placeholder_flow=False).name for each in DEPLOYMENTS]
-    assert flows == ["tq-breakdown"] * 4 + ["tq-replay"]
+    assert flows == ["tq-breakdown"] * 5 + ["tq-replay"]
     assert all(load_suite(each.suite).rounds >= 5 for each in DEPLOYMENTS if each.cron)
 
 

@@ -1,10 +1,13 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import ttest_ind
+from scipy.stats import t, ttest_ind, ttest_rel
 
-from tqperf.stats.ratio import estimate_ratio, joint_confidence, judge, rounds_to_settle
+from tqperf.stats import sequential
+from tqperf.stats.ratio import estimate_ratio, joint_confidence, judge, pooled, rounds_to_settle
 
 sides = st.lists(st.lists(st.floats(1e-6, 1e3), min_size=1, max_size=9), min_size=1, max_size=4)
 
@@ -33,11 +36,54 @@ def test_a_fifth_slower_is_nearly_always_called_slower():
     assert sum(found == {"slower"} for found in verdicts(1.2, trials=300)) >= 270
 
 
-def test_the_interval_is_welchs_on_the_logarithms_of_rounds():
-    a, b = [1.0, 1.1, 0.95], [1.3, 1.5, 1.2, 1.45]
-    low, high = estimate_ratio([[time] for time in a], [[time] for time in b]).interval(0.95)
-    peer = ttest_ind(np.log(b), np.log(a), equal_var=False).confidence_interval()
-    assert np.log(high / low) == pytest.approx(peer.high - peer.low)
+def test_with_little_spread_the_interval_is_students_on_the_logarithms_of_rounds():
+    a, b = [1.0, 1.02, 0.99], [1.3, 1.35, 1.29]
+    for paired, test in ((False, partial(ttest_ind, equal_var=False)), (True, ttest_rel)):
+        low, high = estimate_ratio([[time] for time in a], [[time] for time in b], paired).interval(0.95)
+        peer = test(np.log(b), np.log(a)).confidence_interval()
+        assert np.log(high / low) == pytest.approx(peer.high - peer.low, rel=0.02)
+
+
+def test_the_width_belongs_to_the_trimmed_centre():
+    a = [[1 + number / 1000] for number in range(12)]
+    widths = [np.ptp(estimate_ratio(a, [*a[:-1], [stall]]).interval(0.95)) for stall in (2.0, 200.0)]
+    assert widths[0] == pytest.approx(widths[1]) and widths[0] < 0.02
+
+
+def test_turns_cancel_the_hosts_drift_but_not_the_spread_between_starts():
+    random = np.random.default_rng(3)
+
+    def verdict(paired, between):
+        host = random.lognormal(0, 0.3, (8, 1))
+        a, b = (
+            (factor * host * random.lognormal(0, between, (8, 1)) * random.lognormal(0, 0.05, (8, 40))).tolist()
+            for factor in (1, 1.1)
+        )
+        return judge(estimate_ratio(a, b, paired), 0.96, 0.05)
+
+    assert [verdict(True, 0.005), verdict(False, 0.005), verdict(True, 0.3)] == ["slower", *["inconclusive"] * 2]
+
+
+def test_few_rounds_borrow_the_spread_between_starts_from_other_cells():
+    random = np.random.default_rng(5)
+    estimates = [estimate_ratio(timings(random, 1, 2), timings(random, 2, 2), paired=True) for _ in range(8)]
+    assert max(high / low for low, high in (each.interval(0.995) for each in estimates)) > 100
+    assert max(high / low for low, high in (each.interval(0.995) for each in pooled(estimates))) < 3
+    assert [each.freedom for each in pooled(estimates[:1])] == [1]
+
+
+@given(st.floats(0.5, 0.9999), st.floats(1, 200), st.integers(1, 500))
+def test_the_running_bound_is_wider_than_students_and_inverts_its_p_value(confidence, freedom, rounds):
+    bound = sequential.quantile(confidence, freedom, rounds)
+    assert bound > t.ppf((1 + confidence) / 2, freedom)
+    assert bound == np.inf or sequential.p_value(bound, freedom, rounds) == pytest.approx(1 - confidence)
+
+
+def test_looking_after_every_round_keeps_the_running_error_rate_and_not_students():
+    draws, counts = np.random.default_rng(11).normal(size=(4000, 60)), np.arange(2, 61)
+    scores = np.array([abs(draws[:, :n].mean(1)) / draws[:, :n].std(1, ddof=1) * n**0.5 for n in counts]).T
+    running = [sequential.quantile(0.95, n - 1, n) for n in counts]
+    assert (scores > running).any(1).mean() < 0.05 < 0.25 < (scores > t.ppf(0.975, counts - 1)).any(1).mean()
 
 
 def test_more_iterations_do_not_stand_in_for_rounds():

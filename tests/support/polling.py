@@ -2,7 +2,8 @@
 
 import time
 
-from tqperf.bench.scenario import Iterated, JobStep
+from tqperf.bench.iterated import Iterated
+from tqperf.bench.scenario import JobStep
 from tqperf.probe.recorder import span
 
 

@@ -5,6 +5,7 @@ The driver imports this module and not the clients, and so never imports torch.
 
 import gc
 import pkgutil
+import sys
 import time
 import traceback
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ class ClientSetup:
     backend: str
     device: str
     probes: bool
+    token: str = ""  # of the session
     field_suffix: str = ""  # keeps our objects apart from other jobs' in a shared store
     startup_deadline_s: float = STARTUP_DEADLINE_S
 
@@ -35,6 +37,7 @@ class Opened:
     path: Path
     variables: dict[str, str]
     warnings: list[str]
+    forked: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,12 +61,13 @@ class _ClientHost:
 
     def load(self, client_class: str, setup: ClientSetup) -> Reply:
         def build() -> None:
+            has_torch = "torch" in sys.modules
             gc.disable()  # importing torch makes many objects and no garbage
             try:
                 self._client = pkgutil.resolve_name(client_class)(setup)
             finally:
                 gc.enable()
-            gc.collect()  # or the overdue collection would fall into a timed call
+            gc.collect(1 if has_torch else 2)  # or the overdue collection would fall into a timed call
 
         return self._reply(build)
 

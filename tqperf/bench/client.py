@@ -11,7 +11,9 @@ from tqperf.bench import ceilings
 from tqperf.bench.actor import ClientSetup, Health, Opened
 from tqperf.bench.backends import BY_NAME
 from tqperf.bench.backends.base import Config, Process, describe_process
+from tqperf.bench.backends.private import confine_names, namespace_of
 from tqperf.bench.devices import Device
+from tqperf.cluster.fork_server import FORKED
 from tqperf.probe.install import Probes
 from tqperf.probe.operation import Instrument, Operation
 from tqperf.probe.recorder import Recorder, span
@@ -24,6 +26,7 @@ class Client:
         self.setup = setup
         self.address = ray.util.get_node_ip_address()
         self.device = Device(setup.device)
+        confine_names(namespace_of(setup.token))  # before TransferQueue is imported
         self.backend = BY_NAME[setup.backend](self.address, setup.startup_deadline_s)
         self.recorder = Recorder()
         self._probes = Probes(self.recorder, setup.backend) if setup.probes and self.backend.tq else None
@@ -32,13 +35,14 @@ class Client:
     def host(self, config: Config, first: bool) -> Config:
         return self.backend.host(config, first)
 
-    def open(self, config: Config, token: str, first: bool) -> Opened:
-        self.backend.open(config, token, first)
+    def open(self, config: Config, first: bool) -> Opened:
+        self.backend.open(config, self.setup.token, first)
         return Opened(
             describe_process(self.backend.uses_transferqueue),
             self.backend.observed_path(),
             {name: value for name, value in os.environ.items() if name.startswith(("MC_", "TQ_"))},
             self._probes.warnings if self._probes else [],
+            FORKED in os.environ,
         )
 
     def started(self) -> tuple[dict[str, Process], dict[str, dict[str, str]]]:

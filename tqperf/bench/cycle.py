@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from tqperf.bench.crew import Member
-from tqperf.bench.scenario import Iterated, JobStep, Lap
+from tqperf.bench.iterated import Iterated
+from tqperf.bench.lap import Lap
+from tqperf.bench.scenario import JobStep
 from tqperf.errors import MeasurementError
 from tqperf.probe.operation import Operation
 
@@ -67,7 +69,7 @@ def _clear(lap: Lap) -> list[Operation]:
 
 def _assign(lap: Lap, method: str, members: Sequence[Member], writers: Sequence[int]) -> None:
     suite = lap.session.plan.suite
-    iteration = f"{lap.work.scale}/{lap.session.round}/{lap.index}"
+    iteration = f"{lap.session.variant.name}/{lap.work.scale}/{lap.turn}"
     calls = {
         member: member.actor.call.remote(method, lap.work, suite.seed, writer, iteration)
         for member, writer in zip(members, writers, strict=True)

@@ -24,6 +24,7 @@ _FALLBACK = "or pass allow_fallback=true to measure what is there."
 _SMALLER = "Choose a smaller scale or fewer clients."
 _CUDA_CONTEXT_BYTES = GIB // 2
 
+SHARED_BYTES = GIB  # of what a variant needs, the part that is Ray and the driver
 _USUAL_ACTORS = 3  # the controller and two storage units
 # What a further unit, and the keys and metadata of each sample and value, add to all the processes together.
 _UNIT_BYTES, _SAMPLE_BYTES, _VALUE_BYTES = 270 * MIB, 2400, 3000
@@ -59,14 +60,34 @@ class Fit:
     def problems(self, allow_fallback: bool) -> Iterator[Problem]:
         yield from self._libraries()
         # Sizing the config can refuse it, which matters only once the libraries have had their say.
-        pinned = self._variant.backend.pinned_bytes(self._variant.config(self._group.demand))
-        yield from self._host_memory(pinned if self._adapters else 0)
+        pinned = self._pinned_each()
+        yield from self._host_memory(pinned)
         if not allow_fallback:
             yield from self._fallbacks()
         if self._adapters:
             yield from self._rdma(pinned)
         if self._has_device and self._variant.device == "gpu":
             yield from self._gpu_memory()
+
+    def host_bytes(self) -> float:
+        """One writer and one reader on a node peak at 2.5 GiB plus four payloads.
+
+        The writer holds one, storage one, and the reader two while it merges. RDMA pins all of storage from the start.
+        """
+        clients, demand = self._writers + self._readers, self._group.demand
+        stored = clients * self._pinned_each() or demand.bytes / len(self._group.placement.nodes)
+        needed = (1.7 + 0.4 * clients) * GIB + (self._writers + 2 * self._readers) * self._payload + stored
+        return needed + self._extra_units * _UNIT_BYTES + demand.values * _VALUE_BYTES + demand.samples * _SAMPLE_BYTES
+
+    def gpu_bytes(self) -> list[int]:
+        """For each client, the largest first. A GDR reader holds its payload twice while it merges."""
+        fixed = _CUDA_CONTEXT_BYTES + self._staging
+        reader = fixed + self._payload * (2 if self._staging else 1)
+        return [reader] * self._readers + [fixed + self._payload] * self._writers
+
+    def _pinned_each(self) -> int:
+        pinned = self._variant.backend.pinned_bytes(self._variant.config(self._group.demand))
+        return pinned if self._adapters else 0
 
     def _problem(self, text: str, **kind: bool) -> Problem:
         return Problem(f"{self._where} {text}", self._variant.name, **kind)
@@ -87,15 +108,7 @@ class Fit:
                 yield self._problem(f"cannot {need.ability} ({fault}). {need.remedy}", library=True)
 
     def _host_memory(self, pinned_each: int) -> Iterator[Problem]:
-        """One writer and one reader on a node peak at 2.5 GiB plus four payloads.
-
-        The writer holds one, storage one, and the reader two while it merges. RDMA pins all of storage from the start.
-        """
-        clients, demand = self._writers + self._readers, self._group.demand
-        pinned = clients * pinned_each
-        stored = pinned or demand.bytes / len(self._group.placement.nodes)
-        needed = (1.7 + 0.4 * clients) * GIB + (self._writers + 2 * self._readers) * self._payload + stored
-        needed += self._extra_units * _UNIT_BYTES + demand.values * _VALUE_BYTES + demand.samples * _SAMPLE_BYTES
+        needed, demand, pinned = self.host_bytes(), self._group.demand, (self._writers + self._readers) * pinned_each
         if needed > (free := self._node.facts["available_bytes"]):
             share = f", {format_bytes(pinned)} of it pinned for RDMA," if pinned else ""
             units = f" and {self._extra_units:,} more storage units" if self._extra_units else ""
@@ -159,10 +172,7 @@ class Fit:
             )
 
     def _gpu_memory(self) -> Iterator[Problem]:
-        """A GDR reader holds its payload twice while it merges; the host path merges on the host."""
-        fixed = _CUDA_CONTEXT_BYTES + self._staging
-        reader = fixed + self._payload * (2 if self._staging else 1)
-        needs = [reader] * self._readers + [fixed + self._payload] * self._writers
+        needs = self.gpu_bytes()
         # Ray decides which clients share a GPU and which GPUs they get, so there is a best case and a worst.
         each = math.ceil(len(needs) / max(1, math.floor(self._node.free["GPU"])))
         least, most = max(needs[0], sum(needs[-each:])), sum(needs[:each])

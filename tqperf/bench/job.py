@@ -4,22 +4,24 @@ import contextlib
 import importlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Generic, Self
 
 from tqperf.bench import preflight
 from tqperf.bench.cycle import Cycle
+from tqperf.bench.lineup import Lineup
 from tqperf.bench.plan import Group, Plan, VariantPlan
 from tqperf.bench.progress import follower
 from tqperf.bench.record import Record
 from tqperf.bench.scenario import JobStep, Perform, Result, Scenario, directly
 from tqperf.bench.session import Session
-from tqperf.bench.strategy import Rounds, Trial, TrialResult
+from tqperf.bench.strategy import Trial, TrialResult
 from tqperf.cluster.connection import connected, resolve_address, starting_ahead
+from tqperf.cluster.forks import fork_servers
 from tqperf.cluster.turn import taking_turn
-from tqperf.errors import MeasurementError, PreflightError, StoreError
+from tqperf.errors import MeasurementError, StoreError
 from tqperf.folders import home
 from tqperf.results.store import Store
 from tqperf.suites.schema import Suite
@@ -44,8 +46,8 @@ class Job(Generic[Result]):
         self.result: Result | None = None  # once the run is reported, however it ended
         self._held = contextlib.ExitStack()  # the turn, then Ray
         self._has_turn = self._is_connected = False
-        self._session: Session | None = None
-        self._running = contextlib.ExitStack()  # that session
+        self._lineup = Lineup()
+        self._launcher: str | None = None
 
     def __enter__(self) -> Self:
         self.take_turn()
@@ -53,7 +55,7 @@ class Job(Generic[Result]):
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
         with _signals_held(), contextlib.closing(self):
-            self._running.__exit__(kind, error, None)
+            self._lineup.keep(politely=error is None)
             record = vars(self).get("record")
             if error is None or record is None or record.state in ("new", "closed"):
                 return
@@ -77,8 +79,7 @@ class Job(Generic[Result]):
         for step in self.scenario.loading():
             perform(step)
         perform(JobStep("cluster setup", self.begin))
-        names = [variant.name for variant in self.plan.variants]
-        Rounds(names, self.suite.rounds).run(partial(self.measure, perform=perform))
+        self.scenario.strategy(self.plan).run(partial(self.measure, perform=perform))
         result: Result = perform(JobStep("report", self.report))
         return result
 
@@ -116,22 +117,20 @@ class Job(Generic[Result]):
 
     def measure(self, trial: Trial, perform: Perform = directly) -> TrialResult:
         """A variant's failure is recorded and returned, so that the others still run."""
-        record = self.record
-        before, errors = len(record.iterations), {}
-        variants = {variant.name: variant for variant in record.plan.variants}
-        for name in trial.variants:
-            try:
-                for group in record.plan.groups:
-                    with self._running:
-                        start = partial(self._open, variants[name], group, trial.round)
-                        title = f"start {name}, round {trial.round + 1}"
-                        session = self._session or perform(JobStep("start variant", start, title))
-                        self.scenario.play(session, record, perform)
-            except (MeasurementError, PreflightError) as error:
-                errors[name] = f"{record.activity[0].upper()}{record.activity[1:]}: {error}"
-                record.errors.append(errors[name])
+        record, lineup = self.record, self._lineup
+        before, lineup.errors = len(record.iterations), {}
+        if not trial.reuse:
+            lineup.keep()
+        teams = [[name for name in trial.variants if name in team] for team in record.plan.teams]
+        for team in sorted(filter(None, teams), key=lambda team: trial.variants.index(team[0])):
+            for group in record.plan.groups:
+                wanted = [name for name in team if any(trial.wants(name, w.scale, w.payload) for w in group.workloads)]
+                if wanted:
+                    self._line_up([name for name in wanted if name not in lineup.errors], group, trial.round, perform)
+                    self.scenario.play(lineup, trial, record, perform)
+                    lineup.keep(trial.keep, group)
             record.store_spans()
-        return TrialResult(record.iterations[before:], errors)
+        return TrialResult(record.iterations[before:], lineup.errors)
 
     def report(self) -> Result:
         """Draw the charts and the page, and mark the run as ended."""
@@ -146,20 +145,31 @@ class Job(Generic[Result]):
         self._held.enter_context(connected(address, cpus, self.suite.startup_deadline_s))
         self._is_connected = True
 
+    def _line_up(self, names: Sequence[str], group: Group, round_number: int, perform: Perform) -> None:
+        variants = {variant.name: variant for variant in self.record.plan.variants}
+        self._lineup.keep(names, group)
+        for name in names:
+            with self._lineup.guarding(name, self.record):
+                if name not in self._lineup.sessions:
+                    start = partial(self._open, variants[name], group, round_number)
+                    perform(JobStep("start variant", start, f"start {name}, round {round_number + 1}"))
+                self.record.add_start(self._lineup.sessions[name])
+
     def _open(self, variant: VariantPlan, group: Group, round_number: int) -> Session:
-        record, label = self.record, f"{variant.name}, round {round_number + 1}"
-        record.doing(f"starting {label}")
+        plan, label = self.record.plan, f"{variant.name}, round {round_number + 1}"
+        self.record.doing(f"starting {label}")
 
         def log(process: str, text: str) -> None:
-            record.log(f"{label}, {process}", text)
+            self.record.log(f"{label}, {process}", text)
 
-        session = Session(record.plan, variant, group, self.scenario.client_class, round_number, log)
         # The driver is idle while the actors start, so it loads matplotlib then, and never during a measurement.
         with ThreadPoolExecutor() as meanwhile:
             meanwhile.submit(importlib.import_module, "tqperf.report.publish")
-            self._session = self._running.enter_context(session)
-        self._running.callback(setattr, self, "_session", None)
-        self._running.callback(record.add_start, session)
+            if plan.forks and not self._launcher:
+                self._launcher = self._held.enter_context(fork_servers(plan.nodes, plan.suite.startup_deadline_s))
+            session = Session(plan, variant, group, self.scenario.client_class, round_number, log, self._launcher)
+            self._lineup.sessions[variant.name] = session.__enter__()
+        self.record.add_start(session)
         return session
 
 

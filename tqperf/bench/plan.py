@@ -6,6 +6,7 @@ from itertools import cycle, islice
 
 from tqperf.bench.backends import BY_NAME
 from tqperf.bench.backends.base import Backend, Config, Demand
+from tqperf.cluster.fork_server import READ_LATE
 from tqperf.cluster.sources import Source
 from tqperf.cluster.survey import Node, Site
 from tqperf.suites.schema import Suite, Variant
@@ -63,6 +64,7 @@ class Plan:
     variants: Sequence[VariantPlan]
     groups: Sequence[Group]
     warnings: Sequence[str] = ()
+    teams: Sequence[Sequence[str]] = ()  # the variants that are alive together
 
     @property
     def nodes(self) -> list[Node]:
@@ -70,8 +72,24 @@ class Plan:
 
     @property
     def ray_cpus(self) -> int:
-        """For an embedded Ray."""
-        return 1 + max(variant.backend.ray_cpus(variant.requested.config) for variant in self.variants)
+        """For an embedded Ray: all variants at once, and the commit that a bisection adds to its two ends."""
+        each = [variant.backend.ray_cpus(variant.requested.config) for variant in self.variants]
+        return 1 + sum(each) + max(each)
+
+    @property
+    def forks(self) -> bool:
+        """All variants or none, so that the way of starting favours none. An accelerator does not survive a fork."""
+        installations = {node.facts.get("installation") for node in self.site.nodes}
+        plain = all(
+            variant.device == "cpu" and all(name.startswith(READ_LATE) for name in variant.requested.env)
+            for variant in self.variants
+        )
+        return self.suite.fork and plain and len(installations) == 1 and None not in installations
+
+    def sharing_device(self, variant: VariantPlan) -> int:
+        """How many variants use its kind of device while it is alive."""
+        team = next((team for team in self.teams if variant.name in team), [variant.name])
+        return sum(other.name in team and other.device == variant.device for other in self.variants)
 
     @property
     def iteration_count(self) -> int:

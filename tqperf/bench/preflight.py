@@ -1,6 +1,7 @@
 """Finds out, in seconds and before anything is allocated, whether a site can run a suite."""
 
 import contextlib
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -10,11 +11,15 @@ from tqperf.bench.hardware import ACCELERATORS, Fit, Problem
 from tqperf.bench.payloads.layout import payload_bytes
 from tqperf.bench.plan import Group, Plan, VariantPlan, place
 from tqperf.bench.settings import check_variant, default_config
+from tqperf.bench.teams import form_teams
 from tqperf.cluster.connection import connected
+from tqperf.cluster.git import Repository
 from tqperf.cluster.sources import fetch
 from tqperf.cluster.survey import FOREIGN_CONTROLLER, Node, Site, survey_cluster, survey_host
 from tqperf.durations import STARTUP_DEADLINE_S
 from tqperf.errors import InputError, PreflightError
+from tqperf.suites.git_source import split_git_source
+from tqperf.suites.references import is_pinned, with_references
 from tqperf.suites.schema import Suite, Variant
 from tqperf.suites.workload import Workload, workloads
 
@@ -63,7 +68,8 @@ def plan(suite: Suite, site: Site, demand: Demand | None = None) -> Plan:
 
 
 def examine(suite: Suite, site: Site, demand: Demand | None = None) -> tuple[Plan, list[Problem]]:
-    groups = _groups(suite, site, demand)
+    _check_reference(suite.reference)
+    suite, groups = with_references(suite), _groups(suite, site, demand)
     problems = [*_site_problems(suite, site)]
     variants, warnings = [], []
     for name, variant in suite.variants.items():
@@ -78,7 +84,20 @@ def examine(suite: Suite, site: Site, demand: Demand | None = None) -> tuple[Pla
         problems += [Problem(warning) for warning in warnings]
     problems = list(dict.fromkeys(problems))
     warnings += describe([problem for problem in problems if problem.warning])
-    return Plan(suite, site, variants, groups, warnings), [problem for problem in problems if not problem.warning]
+    made = Plan(suite, site, variants, groups, warnings)
+    if refusals := [problem for problem in problems if not problem.warning]:
+        return made, refusals
+    teams, apart = form_teams(made)
+    return dataclasses.replace(made, teams=teams, warnings=warnings + apart), []
+
+
+def _check_reference(reference: str | None) -> None:
+    if reference and reference.startswith("git+") and not is_pinned(reference):
+        url, ref = split_git_source(reference)
+        repository = Repository(url)
+        commit = repository.resolve(ref)
+        if repository.is_branch(ref):
+            raise InputError(f"A reference must stay fixed, and '{ref}' is a branch. It is now at {commit[:12]}.")
 
 
 def _groups(suite: Suite, site: Site, demand: Demand | None) -> list[Group]:
@@ -113,8 +132,8 @@ def _prepare(name: str, variant: Variant, suite: Suite, groups: Sequence[Group])
 
 
 def _site_problems(suite: Suite, site: Site) -> Iterator[Problem]:
-    if site.foreign_controller and any(BY_NAME[item.backend].uses_transferqueue for item in suite.variants.values()):
-        yield Problem(FOREIGN_CONTROLLER)
+    if site.foreign_controller:
+        yield Problem(FOREIGN_CONTROLLER, warning=True)
     # The controller and the storage units may land on any node.
     for node in site.nodes:
         if missing := node.facts["missing_modules"]:

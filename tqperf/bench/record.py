@@ -1,5 +1,7 @@
 """A run's folder while the run is under way."""
 
+import math
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,23 +30,31 @@ class Record:
         self.errors: list[str] = []
         self.cancelled = False
         self.warnings = list(plan.warnings)
+        self.turns = 0
         self.iterations: list[Iteration] = []
         self.ceilings: dict[str, Ceiling] = {}
         self._store = store
         self._spans: list[SpanRow] = []
-        self._starts: list[dict[str, Any]] = []
+        self._sessions: list[Session] = []
+        self._began = time.monotonic()
         self._log: list[str] = []
         self._log_room = _MOST_LOG_CHARACTERS
 
     def begin(self, kind: str, name: str, settings: Mapping[str, Any], total: int) -> None:
         environment = self.plan.site.environment(self.plan.nodes)
+        if twins := {each.name: each.source.digest for each in self.plan.variants if each.requested.reference_of}:
+            environment["references"] = twins
         self.writer = self._store.begin(Manifest.new(kind, name, redact(settings), redact(environment)))
         self.state, self.total = "begun", total
         follower().begun(self.writer.manifest.run_id)
 
     def doing(self, activity: str) -> None:
         self.activity = activity
-        follower().doing(activity[0].upper() + activity[1:], self.done, self.total or None)
+        done, total = self.done, self.total or None
+        if budget_s := self.plan.suite.budget_s:  # counted in seconds, since the iterations are not known
+            total = math.ceil(budget_s)
+            done = min(int(time.monotonic() - self._began), total - 1)
+        follower().doing(activity[0].upper() + activity[1:], done, total)
 
     def log(self, source: str, text: str) -> None:
         if text.strip() and self._log_room > 0:
@@ -55,36 +65,26 @@ class Record:
         self.writer.append(ITERATIONS, iterations)
         self.iterations += iterations
         self._spans += spans
-        self.done += 1
+        self.done += bool(iterations)
 
     def add_start(self, session: Session) -> None:
-        self.warnings += session.warnings
-        self._starts.append(
-            {
-                "variant": session.variant.name,
-                "round": session.round,
-                "config": session.config,
-                "variables": session.observed.variables,
-                "processes": {
-                    name: {"address": process.address, "pid": process.pid, "transferqueue": process.package_file}
-                    for name, process in session.processes.items()
-                },
-            }
-        )
+        if session not in self._sessions:
+            self._sessions.append(session)
 
     def store_spans(self) -> None:
         spans, self._spans = self._spans, []
         self.writer.append(SPANS, spans)
 
     def store_logs(self) -> None:
-        self.writer.write_json("starts.json", {"starts": self._starts})
+        self.writer.write_json("starts.json", {"starts": list(map(_start, self._sessions))})
         self.log("driver", follower().output())
         self.writer.write("run.log", redact_text("".join(self._log)).encode(errors="replace"))
 
     def run(self, measured: bool) -> Run:
         """The run so far. `measured` says whether it has any result to stand beside its errors."""
         status = "ok" if not self.errors else "partial" if measured else "failed"
-        warnings = list(dict.fromkeys(map(redact_text, [*self.warnings, *self.writer.warnings])))
+        of_sessions = (warning for session in self._sessions for warning in session.warnings)
+        warnings = list(dict.fromkeys(map(redact_text, [*self.warnings, *of_sessions, *self.writer.warnings])))
         errors = [*map(redact_text, self.errors)]
         return self._run(Outcome(status=status, errors=errors, warnings=warnings, cancelled=self.cancelled))
 
@@ -101,3 +101,18 @@ class Record:
             ceilings=list(self.ceilings.values()),
             files=self.writer.files,
         )
+
+
+def _start(session: Session) -> dict[str, Any]:
+    return {
+        "variant": session.variant.name,
+        "round": session.round,
+        "start_s": session.start_s,
+        "forked": session.forked,
+        "config": session.config,
+        "variables": session.observed.variables,
+        "processes": {
+            name: {"address": process.address, "pid": process.pid, "transferqueue": process.package_file}
+            for name, process in session.processes.items()
+        },
+    }

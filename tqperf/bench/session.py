@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tqperf.bench.actor import ClientActor, ClientSetup, Opened
 from tqperf.bench.backends.base import Process
@@ -17,23 +16,28 @@ from tqperf.bench.crew import Crew, Member
 from tqperf.bench.observed import Observed, observe
 from tqperf.bench.plan import Group, Plan, VariantPlan
 from tqperf.cluster import sources
-from tqperf.cluster.survey import Node, controller_exists
+from tqperf.cluster.forks import pinned
+from tqperf.cluster.survey import Node
 from tqperf.errors import MeasurementError, TqperfError
 from tqperf.folders import home
 from tqperf.probe.operation import Operation
 from tqperf.results.rows import Ceiling
 
 _CLOSE_DEADLINE_S = 10
-_GONE_DEADLINE_S = 20
+_LAST_WORDS_S = 20
 # Long enough for the order to start to reach every client.
 _START_DELAY_S = 0.05
 _START_DELAY_PER_CLIENT_S = 0.005
 
 
 class Session:
-    """`client_class` names the class that each actor runs; `log` gets a process's name and its output."""
+    """`client_class` names the class that each actor runs; `log` gets a process's name and its output.
+
+    `launcher` is what Ray runs in place of Python, if anything.
+    """
 
     observed: Observed
+    start_s: float
 
     def __init__(
         self,
@@ -43,6 +47,7 @@ class Session:
         client_class: str,
         round_number: int = 0,
         log: Callable[[str, str], None] = lambda name, text: None,
+        launcher: str | None = None,
     ) -> None:
         self.plan, self.variant, self.group, self.round = plan, variant, group, round_number
         self.config = variant.config(group.demand)
@@ -52,21 +57,23 @@ class Session:
         self.processes: dict[str, Process] = {}
         self.warnings: list[str] = []
         self.storage_is_visible: bool | None = None  # whether the check after clear can see stored data
-        self._client_class = client_class
+        self.forked = False
+        self._client_class, self._launcher = client_class, launcher
         self._clock_offsets: dict[Member, float] = {}  # each client's clock less the driver's
         self._token = secrets.token_hex(4)
-        self._owns_controller = False
 
     def __enter__(self) -> Self:
+        began = time.monotonic()
         try:
             self._start()
         except BaseException:
-            self._stop(politely=False)
+            self.stop(politely=False)
             raise
+        self.start_s = time.monotonic() - began
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        self._stop(politely=failure is None)
+        self.stop(politely=failure is None)
 
     def call(
         self, what: str, members: Sequence[Member], method: str, *arguments: Any, deadline_s: float | None = None
@@ -107,7 +114,8 @@ class Session:
         self.readers = self._spawn("reader", placement.readers, environment)
         members = self.crew.members
         suffix = f"_{self._token}" if self.variant.backend.shares_storage(self.config) else ""
-        setup = ClientSetup(self.variant.requested.backend, self.variant.device, suite.probes, suffix, deadline_s)
+        backend, device = self.variant.requested.backend, self.variant.device
+        setup = ClientSetup(backend, device, suite.probes, self._token, suffix, deadline_s)
         loading = {member: member.actor.load.remote(self._client_class, setup) for member in members}
         self.crew.wait("Starting the clients", loading, deadline_s)
 
@@ -115,19 +123,19 @@ class Session:
             return self.call(what, some, method, *arguments, deadline_s=deadline_s)
 
         # The client gives up on its server first, since only it can show the server's last output.
-        patient_s = deadline_s + _GONE_DEADLINE_S
+        patient_s = deadline_s + _LAST_WORDS_S
         for index, node in enumerate(placement.nodes):
             host = members[placement.clients.index(node)]
             (self.config,) = self.call(
                 "Starting the backend", [host], "host", self.config, index == 0, deadline_s=patient_s
             )
-        self._owns_controller = self.variant.backend.uses_transferqueue and not controller_exists()
-        opened: list[Opened] = step("Starting TransferQueue", members[:1], "open", self.config, self._token, True)
+        opened: list[Opened] = step("Starting TransferQueue", members[:1], "open", self.config, True)
         ((self.processes, self.crew.named_actors),) = step("Starting TransferQueue", members[:1], "started")
-        opened += step("Joining TransferQueue", members[1:], "open", self.config, self._token, False)
+        opened += step("Joining TransferQueue", members[1:], "open", self.config, False)
         clients = {member.name: state for member, state in zip(members, opened, strict=True)}
         self.processes = {name: state.process for name, state in clients.items()} | self.processes
         self.warnings += opened[0].warnings
+        self.forked = all(state.forked for state in opened)
         self.observed = observe(self.variant, placement, clients, self.processes, folders, suite.allow_fallback)
         self._clock_offsets = {member: self._clock_offset(member) for member in members}
 
@@ -138,7 +146,7 @@ class Session:
         if self.variant.source.archive is None:
             return variables, []
         unpack = ray.remote(num_cpus=0)(_unpack)
-        asked = [unpack.options(**_pinned(node)).remote(self.variant.source.archive) for node in self.plan.site.nodes]
+        asked = [unpack.options(**pinned(node)).remote(self.variant.source.archive) for node in self.plan.site.nodes]
         try:
             folders = list(dict.fromkeys(ray.get(asked, timeout=self.plan.suite.startup_deadline_s)))
         except ray.exceptions.RayError as error:
@@ -147,9 +155,10 @@ class Session:
 
     def _spawn(self, role: str, nodes: Sequence[Node], environment: dict[str, str]) -> list[Member]:
         members = []
+        runtime = {"env_vars": environment} | ({"py_executable": self._launcher} if self._launcher else {})
         for index, node in enumerate(nodes):
-            options = _pinned(node) | self._accelerator_share(node)
-            actor = ClientActor.options(runtime_env={"env_vars": environment}, **options).remote()
+            options = pinned(node) | self._accelerator_share(node)
+            actor = ClientActor.options(runtime_env=runtime, **options).remote()
             members.append(Member(role if len(nodes) == 1 else f"{role} {index}", actor))
             self.crew.members.append(members[-1])
         return members
@@ -159,7 +168,8 @@ class Session:
         if self.variant.device == "cpu":
             return {}
         free = node.free[self.variant.device.upper()]
-        each = math.ceil(self.group.placement.count_on(node) / max(1, math.floor(free)))
+        clients = self.group.placement.count_on(node) * self.plan.sharing_device(self.variant)
+        each = math.ceil(clients / max(1, math.floor(free)))
         share = math.floor(min(1.0, free) / each * 10_000) / 10_000  # Ray counts in ten-thousandths
         return {"num_gpus": share} if self.variant.device == "gpu" else {"resources": {"NPU": share}}
 
@@ -178,7 +188,7 @@ class Session:
             trips.append((back - sent, theirs - (sent + back) / 2))
         return float(min(trips)[1])
 
-    def _stop(self, politely: bool) -> None:
+    def stop(self, politely: bool) -> None:
         try:
             if politely:
                 # The first writer goes last, since the controller and the servers go with it.
@@ -192,18 +202,6 @@ class Session:
             for process in self.processes.values():
                 if process.placement_group is not None:
                     ray.util.remove_placement_group(process.placement_group)
-        end = time.monotonic() + _GONE_DEADLINE_S
-        while self._owns_controller and _transferqueue_lingers() and time.monotonic() < end:
-            time.sleep(0.05)
-
-
-def _transferqueue_lingers() -> bool:
-    """The next start needs the names of the controller and the units."""
-    return controller_exists() or any(str(name).startswith("TransferQueue") for name in ray.util.list_named_actors())
-
-
-def _pinned(node: Node) -> dict[str, Any]:
-    return {"scheduling_strategy": NodeAffinitySchedulingStrategy(node.node_id, soft=False)} if node.node_id else {}
 
 
 def _unpack(archive: bytes) -> str:

@@ -1,21 +1,31 @@
 """What to measure next, from the results so far."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Protocol, TypeVar
 
 from tqperf.results.rows import Iteration
 
 Conclusion_co = TypeVar("Conclusion_co", covariant=True)
 
+Work = tuple[str, str, str]  # variant, scale and payload
+
 
 @dataclass(frozen=True)
 class Trial:
-    """One fresh start of each of these variants, in this order."""
+    """One round of these variants, which are started in this order."""
 
     round: int
     variants: Sequence[str]
-    commit: str | None = None  # of TransferQueue, in place of the variants' own
+    only: Collection[Work] | None = None
+    spare_s: float = 0  # the most that may go into turns beyond the suite's iterations
+    keep: Collection[str] = ()  # these stay alive for the next trial
+    reuse: bool = False  # take those that the last trial kept; otherwise all start afresh
+
+    def wants(self, variant: str, scale: str, payload: str) -> bool:
+        return self.only is None or (variant, scale, payload) in self.only
 
 
 @dataclass(frozen=True)
@@ -35,13 +45,28 @@ class Strategy(Protocol[Conclusion_co]):
 
 @dataclass(frozen=True)
 class Rounds:
-    """Every other round runs the variants backwards, so that drift favours none. One that has failed is left out."""
+    """Every other round starts the variants backwards, so that order favours none. One that has failed is left out.
+
+    With a budget, `rounds` is the fewest. Further ones measure what is `unsettled`, while they are likely to fit.
+    """
 
     variants: Sequence[str]
     rounds: int
+    budget_s: float = 0
+    unsettled: Callable[[Sequence[Iteration], Collection[str]], set[Work]] = lambda rows, working: set()
+    clock: Callable[[], float] = time.monotonic
 
     def run(self, measure: Measure) -> None:
-        working = list(self.variants)
-        for number in range(self.rounds):
-            failed = measure(Trial(number, working[::-1] if number % 2 else working)).errors
-            working = [name for name in working if name not in failed]
+        working, rows = list(self.variants), list[Iteration]()
+        end, last_s = self.clock() + self.budget_s, 0.0
+        for number in count():
+            began, only, names = self.clock(), None, working
+            if number >= self.rounds:
+                if not self.budget_s or began + last_s > end or not (only := self.unsettled(rows, working)):
+                    return
+                names = [name for name in working if any(work[0] == name for work in only)]
+            spare_s = max(0.0, end - began) / (2 * max(1, self.rounds - number))
+            result = measure(Trial(number, names[::-1] if number % 2 else names, only, spare_s))
+            rows += result.iterations
+            working = [name for name in working if name not in result.errors]
+            last_s = self.clock() - began

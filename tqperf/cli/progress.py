@@ -2,8 +2,9 @@
 
 import contextlib
 import pkgutil
+import re
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 class Watcher(Follower):
     def __init__(self, capture: OutputCapture) -> None:
         self._capture = capture
-        self._last_line = ""
+        self._printed: set[str] = set()
         self.bar = Progress(
             TimeElapsedColumn(),
             BarColumn(20),
@@ -39,11 +40,15 @@ class Watcher(Follower):
     def doing(self, activity: str, done: int = 0, total: int | None = None) -> None:
         count = f"{done}/{total}" if total else ""
         self.bar.update(self._task, description=activity, completed=done, total=total, count=count)
-        # In a log file, one line for each variant, scale and round.
+        # In a log file, one line for each variant and scale of the first round, and one for each later round.
         line = activity.split(", warm-up")[0].split(", iteration")[0]
-        if self.bar.disable and line != self._last_line:
-            self._last_line = line
+        line = re.sub(r".*, round (?!1$)(\d+)$", r"Round \1", line)
+        if self.bar.disable and line not in self._printed:
+            self._printed.add(line)
             print(f"{count:>7} {line}", file=self._capture.terminal)
+
+    def begun(self, run_id: str) -> None:
+        self._printed.clear()
 
     def say(self, line: str) -> None:
         self.bar.console.print(line, soft_wrap=True)
@@ -71,17 +76,35 @@ def run_flow(flow: str, job: "Job[Result]", **parameters: Any) -> "Result":
 
     `parameters` are those from which the flow would make the same job.
     """
+
+    def conduct(watcher: Watcher) -> None:
+        # A refusal should not wait for Prefect, and an embedded Ray can start while Prefect loads.
+        job.take_turn()
+        if not job.ray_address:
+            job.prepare()
+        watcher.doing("Starting Prefect")
+        from tqperf.flows.hosting.server import prefect_server
+
+        with prefect_server(meanwhile=job.prepare):
+            pkgutil.resolve_name(flow).of(job)(**parameters)
+
+    return _watched(job, conduct)
+
+
+def run_job(job: "Job[Result]") -> "Result":
+    """As `run_flow`, without Prefect."""
+
+    def conduct(_: Watcher) -> None:
+        with job:
+            job.run()
+
+    return _watched(job, conduct)
+
+
+def _watched(job: "Job[Result]", conduct: Callable[[Watcher], None]) -> "Result":
     with watching() as watcher, contextlib.closing(job):
         try:
-            # A refusal should not wait for Prefect, and an embedded Ray can start while Prefect loads.
-            job.take_turn()
-            if not job.ray_address:
-                job.prepare()
-            watcher.doing("Starting Prefect")
-            from tqperf.flows.hosting.server import prefect_server
-
-            with prefect_server(meanwhile=job.prepare):
-                pkgutil.resolve_name(flow).of(job)(**parameters)
+            conduct(watcher)
         except BaseException as error:
             # Prefect turns SIGTERM and cancellation into exceptions of its own, outside Exception.
             if isinstance(error, Exception) and not (isinstance(error, MeasurementError) and job.result):

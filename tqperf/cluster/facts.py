@@ -62,6 +62,7 @@ def gather(checks: Mapping[str, str], deadline_s: float | None = None) -> dict[s
         "adapters": sorted({port["adapter"] for port in adapters if "ACTIVE" in port["state"]}),
         "topology": {"adapter_ports": adapters, "nvidia_smi": _nvidia_smi(deadline_s, "topo", "-m") if gpus else None},
         "versions": _versions(),
+        "installation": (sys.executable, getattr(util.find_spec("tqperf"), "origin", None)),
         "variables": {name: value for name, value in os.environ.items() if name.startswith(_VARIABLES)},
         "missing_modules": [name for name in _MODULES if util.find_spec(name) is None],
         "failed_checks": {name: fault for name, code in checks.items() if (fault := _try(code, deadline_s))},

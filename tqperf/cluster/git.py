@@ -29,6 +29,12 @@ class Repository:
             raise InputError(f"{self.url} has no branch, tag or commit '{ref}'.")
         return commit
 
+    def is_branch(self, ref: str) -> bool:
+        """Once `ref` has been resolved. A tag of the same name would have won."""
+        return ref == "HEAD" or bool(
+            self._find(f"refs/heads/{ref.removeprefix('refs/heads/')}") and not self._find(f"refs/tags/{ref}")
+        )
+
     def archive(self, commit: str, folder: str) -> bytes:
         return _git(self._mirror, "archive", "--format=zip", commit, folder)
 

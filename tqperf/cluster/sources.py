@@ -4,7 +4,6 @@ import compileall
 import hashlib
 import io
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -20,10 +19,11 @@ from tqperf.errors import InputError, PreflightError
 from tqperf.folders import home
 from tqperf.results.files import write_file
 from tqperf.suites.git_source import split_git_source
+from tqperf.suites.references import RELEASE
+from tqperf.suites.schema import INSTALLED
 
 PACKAGE = "transfer_queue"
 _ORIGIN = "tqperf-origin.json"
-_RELEASE = re.compile(r"v?(\d+(?:\.\d+)+[a-z0-9.]*)")
 _INSTALL_DEADLINE_S = 600
 
 
@@ -32,6 +32,11 @@ class Source:
     """`archive` is a zip file of the package; None stands for the installed one."""
 
     archive: bytes | None = None
+
+    @property
+    def digest(self) -> str:
+        """Tells one content from another. The installed package is told by its version and commit."""
+        return hashlib.sha256(self.archive).hexdigest()[:20] if self.archive else INSTALLED
 
     def default_config(self) -> str | None:
         """The text of the package's config.yaml, if it can be read from here."""
@@ -43,7 +48,7 @@ class Source:
 
 
 def fetch(requested: str | None) -> Source:
-    if not requested:
+    if not requested or requested == INSTALLED:
         return Source()
     if requested.startswith("git+"):
         url, ref = split_git_source(requested)
@@ -53,14 +58,14 @@ def fetch(requested: str | None) -> Source:
     folder = Path(requested).expanduser()
     if folder.is_dir():
         return Source(_with_origin(_zipped(folder), working_commit(folder, PACKAGE)))
-    if release := _RELEASE.fullmatch(requested):
+    if release := RELEASE.fullmatch(requested):
         return Source(_release(release[1]))
     raise InputError(f"transferqueue '{requested}' is not a release (0.1.9), an existing folder or git+URL@REF.")
 
 
 def unpack(archive: bytes, cache: str) -> str:
     """Runs on each node. Returns the folder to put on PYTHONPATH, which is named for its content."""
-    folder = Path(cache, hashlib.sha256(archive).hexdigest()[:20])
+    folder = Path(cache, Source(archive).digest)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock", timeout=_INSTALL_DEADLINE_S):
         if not folder.exists():

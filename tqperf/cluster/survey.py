@@ -10,8 +10,7 @@ from tqperf.errors import PreflightError, suggest
 
 CONTROLLER = {"name": "TransferQueueController", "namespace": "transfer_queue"}
 FOREIGN_CONTROLLER = (
-    "Another job's TransferQueue controller is running on this Ray cluster. TransferQueue allows one per cluster, and "
-    "measuring would join that job. Wait until it ends, or use another cluster."
+    "Another job's TransferQueue is running on this Ray cluster. tqperf leaves it alone, but its work may add noise."
 )
 
 
@@ -100,7 +99,7 @@ def survey_cluster(checks: Mapping[str, str], deadline_s: float = STARTUP_DEADLI
 
 
 def controller_exists() -> bool:
-    """Whether the cluster has a TransferQueue controller, whoever started it."""
+    """Whether another job has a TransferQueue controller on the cluster. Those of tqperf have other namespaces."""
     import ray
 
     # `ray.get_actor` would import TransferQueue and torch into the driver.

@@ -1,17 +1,18 @@
 """Bisects a git repository of TransferQueue by measuring its commits."""
 
+import contextlib
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tqperf.bench.backends import BY_NAME
 from tqperf.bench.cycle import Cycle
 from tqperf.bench.job import Job
 from tqperf.bench.progress import follower
-from tqperf.bench.strategy import Trial, TrialResult
+from tqperf.bench.strategy import Measure
 from tqperf.cluster.git import Repository
-from tqperf.errors import InputError, MeasurementError
-from tqperf.experiments.search import FEWEST_ROUNDS, Bisection, Search
+from tqperf.errors import InputError
+from tqperf.experiments.search import FEWEST_ROUNDS, Bisection, DoesNotRunError, Search, side
+from tqperf.suites.references import versioned_variants
 from tqperf.suites.schema import Suite
 
 
@@ -35,42 +36,54 @@ def bisect(
     most_rounds: int = 8,
     op: str | None = None,
 ) -> Bisected:
-    """Each round of each commit is stored as a run of kind `bisect`, which the history leaves out."""
+    """Each step is stored as a run of kind `bisect`, which the history leaves out."""
     if most_rounds < FEWEST_ROUNDS:
         raise InputError(f"--max-rounds must be {FEWEST_ROUNDS} or more.")
-    variants = {name: item for name, item in suite.variants.items() if BY_NAME[item.backend].uses_transferqueue}
-    if not variants:
-        raise InputError(f"No variant of the suite '{suite.name}' uses TransferQueue.")
+    variants = versioned_variants(suite)
     repository = Repository(url.removeprefix("git+"))
     good, bad = repository.resolve(good), repository.resolve(bad)
     commits = repository.commits_between(good, bad)
     run_ids: list[str] = []
     warnings: list[str] = []
 
-    def at(commit: str | None, names: Iterable[str]) -> Suite:
-        source = f"git+{repository.url}@{commit}"
-        chosen = {name: dataclasses.replace(variants[name], transferqueue=source) for name in names}
-        name = f"bisect-{commit!s:.10}"
-        return dataclasses.replace(suite, name=name, variants=chosen, rounds=1, ceilings=False, check=False)
+    def at(chosen: Sequence[str], names: Sequence[str]) -> Suite:
+        """The last commit is the subject, and the others are its references."""
+        sides = {
+            side(name, commit): dataclasses.replace(
+                variants[name],
+                transferqueue=f"git+{repository.url}@{commit}",
+                reference_of=None if commit == chosen[-1] else side(name, chosen[-1]),
+            )
+            for name in names
+            for commit in chosen
+        }
+        plain = dataclasses.replace(suite, rounds=1, budget_s=None, reference=None, ceilings=False, check=False)
+        return dataclasses.replace(plain, name=f"bisect-{chosen[-1]:.10}", variants=sides)
 
-    def measure(trial: Trial) -> TrialResult:
-        follower().say(f"Measuring {trial.commit!s:.10} {repository.subject(str(trial.commit))}")
+    @contextlib.contextmanager
+    def step(chosen: Sequence[str], names: Sequence[str]) -> Iterator[Measure]:
+        follower().say(f"Measuring {chosen[-1]:.10} {repository.subject(chosen[-1])}")
         try:
-            job.begin(at(trial.commit, trial.variants))
-        except InputError as error:
-            # At an end it is the suite or the repository that is wrong. In between, it is that commit.
-            if trial.commit in (good, bad):
-                raise
-            raise MeasurementError(str(error)) from error
-        result = job.measure(dataclasses.replace(trial, round=0))
+            job.begin(at(chosen, names))
+        except InputError as error:  # the ends have passed preflight, so it is this commit
+            raise DoesNotRunError(chosen[-1], str(error)) from error
+        try:
+            yield job.measure
+        except DoesNotRunError:
+            store()
+            raise
+        store()
+
+    def store() -> None:
         run = job.report().run
         run_ids.append(run.run_id)
         warnings.extend(run.outcome.warnings)
-        return result
 
-    with Job(at(good, variants), Cycle("bisect"), results, ray_address) as job:
+    with Job(at([good, bad], list(variants)), Cycle("bisect"), results, ray_address) as job:
         warnings += job.plan.warnings
-        found = Search(good, commits, [variant.name for variant in job.plan.variants], most_rounds, op).run(measure)
+        ready = {variant.name for variant in job.plan.variants}
+        names = [name for name in variants if {side(name, good), side(name, bad)} <= ready]
+        found = Search(good, commits, names, most_rounds, op, suite.tolerance).run(step)
     named = {good, bad, *found.candidates, *(step.commit for step in found.steps)}
     subjects = {commit: repository.subject(commit) for commit in named}
     return Bisected(found, good, bad, subjects, run_ids, list(dict.fromkeys(warnings)))

@@ -1,19 +1,37 @@
 """Bisection over noisy measurements. It knows nothing of git or Ray."""
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tqperf.bench.strategy import Measure, Trial
 from tqperf.errors import MeasurementError
-from tqperf.results.cells import summarise
-from tqperf.results.rows import Cell, Iteration
-from tqperf.verdicts.compare import Comparison, compare_cells, compare_pairs
+from tqperf.results.rows import Iteration
+from tqperf.stats.ratio import Estimate, judge, pooled
+from tqperf.verdicts.compare import TOLERANCE, Comparison, compare_matches
+from tqperf.verdicts.settling import WIDEST, running_verdicts
+from tqperf.verdicts.turns import Match, matches
+
+# Given commits and variants, it opens a stored run in which trials name each variant at each commit by `side`.
+Bench = Callable[[Sequence[str], Sequence[str]], contextlib.AbstractContextManager[Measure]]
 
 FEWEST_ROUNDS = 2  # one round says nothing about the variation between starts
 # A commit is slow once it shows this share of the whole slowdown, so that the first of two equal steps is found.
 _SLOW_SHARE = 1 / 3
+# For each look at a commit in between. A wrong turn shows at the end, where the answer is measured afresh.
+_STEP_CONFIDENCE = 0.98
+
+
+def side(variant: str, commit: str) -> str:
+    return f"{variant}@{commit[:10]}"
+
+
+class DoesNotRunError(MeasurementError):
+    def __init__(self, commit: str, reason: str) -> None:
+        super().__init__(f"The commit {commit[:10]} does not run. {reason}")
+        self.commit = commit
 
 
 @dataclass(frozen=True)
@@ -44,24 +62,31 @@ class Bisection:
 
 
 class Search:
-    """A strategy. `commits` come after `good`, oldest first, and end with the bad one."""
+    """`commits` come after `good`, oldest first, and end with the bad one."""
 
     def __init__(
-        self, good: str, commits: Sequence[str], variants: Sequence[str], most_rounds: int, op: str | None = None
+        self,
+        good: str,
+        commits: Sequence[str],
+        variants: Sequence[str],
+        most_rounds: int,
+        op: str | None = None,
+        tolerance: float = TOLERANCE,
     ) -> None:
         self._good, self._bad, self._commits = good, commits[-1], list(commits)
-        self._variants, self._most_rounds, self._op = variants, most_rounds, op
-        self._rounds: dict[str, list[list[Iteration]]] = {}
+        self._variants, self._most_rounds, self._op, self._tolerance = variants, most_rounds, op, tolerance
         self._target: tuple[str, str, str, str] | None = None
+        self._lenders: list[Estimate] = []  # the ends' cells, which tell how starts differ
 
-    def run(self, measure: Measure) -> Bisection:
-        self._measure = measure
-        ends = self._compare_ends()
+    def run(self, bench: Bench) -> Bisection:
+        self._bench = bench
+        ends = self._compare(self._good, self._bad)
         slower = [found for found in ends if found.verdict == "slower"]
         if not slower:
             settled = all(found.verdict != "inconclusive" for found in ends)
             return Bisection("no_slowdown" if settled else "inconclusive", ends)
-        self._target = max(slower, key=lambda found: found.interval[0] if found.interval else 0).a.key
+        change = max(slower, key=lambda found: found.interval[0] if found.interval else 0)
+        self._target, self._variants = change.a.key, [change.a.variant]
         last_good, window = self._good, self._commits
         steps: list[CommitVerdict] = []
         while untried := [commit for commit in window[:-1] if commit not in {step.commit for step in steps}]:
@@ -71,55 +96,68 @@ class Search:
                 last_good, window = window[at], window[at + 1 :]
             elif steps[-1].verdict == "bad":
                 window = window[: at + 1]
-        for rounds in range(FEWEST_ROUNDS, self._most_rounds + 1):
-            self._top_up([last_good, window[-1]], rounds)
-            if (change := self._compare(last_good, window[-1])).verdict != "inconclusive":
-                break
+        if (last_good, window[-1]) != (self._good, self._bad):
+            (change,) = self._compare(last_good, window[-1])
         return Bisection("found" if len(window) == 1 else "range", ends, window, last_good, change, steps)
 
-    def _compare_ends(self) -> list[Comparison]:
-        for rounds in range(1, self._most_rounds + 1):
-            self._top_up([self._good, self._bad] if rounds % 2 else [self._bad, self._good], rounds)
-            if rounds < FEWEST_ROUNDS:
-                continue
-            before, after = self._cells(self._good), self._cells(self._bad)
-            sides = [
-                ([cell for cell in before if cell.variant == name], [cell for cell in after if cell.variant == name])
-                for name in dict.fromkeys(cell.variant for cell in before)
-            ]
-            ends = compare_pairs(sides)
-            verdicts = {found.verdict for found in ends}
-            if "slower" in verdicts or "inconclusive" not in verdicts:
-                break
-        return ends
+    def _compare(self, before: str, after: str) -> list[Comparison]:
+        """On fresh starts, until a slowdown or its absence is sure."""
+        with self._rounds([before, after], reuse=False) as rounds:
+            for rows in rounds:
+                cells = self._matches(rows, before, after)
+                found = [match for match in cells if self._is_sought(match)]
+                lenders = [match.estimate() for match in cells if not self._is_sought(match)] + self._lenders
+                verdicts = running_verdicts(found, self._tolerance, lenders)
+                clear = any(verdict == "slower" and width <= WIDEST for verdict, width in verdicts)
+                if clear or all(verdict in ("same", "faster") for verdict, _ in verdicts):
+                    break
+        self._lenders = self._lenders or [match.estimate() for match in cells]
+        return compare_matches(found, self._tolerance, looked=True, lenders=lenders)
 
     def _classify(self, commit: str) -> CommitVerdict:
-        for rounds in range(FEWEST_ROUNDS, self._most_rounds + 1):
-            try:
-                self._top_up([commit], rounds)
-            except MeasurementError as error:
-                return CommitVerdict(commit, "skipped", len(self._rounds.get(commit, [])), reason=str(error))
-            # The ends get as many rounds, which also follows any drift of the machine.
-            self._top_up([self._good, self._bad], rounds)
-            from_good, to_bad = self._compare(self._good, commit), self._compare(commit, self._bad)
-            slow = math.log(from_good.ratio) > _SLOW_SHARE * math.log(from_good.ratio * to_bad.ratio)
-            if certain := (from_good if slow else to_bad).verdict == "slower":
-                break
-        return CommitVerdict(commit, "bad" if slow else "good", rounds, from_good.ratio, certain)
+        """In turns with both ends, which stay alive from one commit to the next while one round is enough."""
+        done = 0
+        try:
+            with self._rounds([self._good, self._bad, commit], reuse=True) as rounds:
+                for rows in rounds:
+                    done += 1
+                    cells = self._matches(rows, self._good, commit) + self._matches(rows, commit, self._bad)
+                    from_good, to_bad = pooled([one.estimate() for one in cells if self._is_sought(one)], self._lenders)
+                    slow = math.log(from_good.ratio) > _SLOW_SHARE * math.log(from_good.ratio * to_bad.ratio)
+                    gap = from_good if slow else to_bad
+                    if certain := gap.spans_rounds and judge(gap, _STEP_CONFIDENCE, 0) == "slower":
+                        break
+        except DoesNotRunError as error:
+            if error.commit != commit:
+                raise
+            return CommitVerdict(commit, "skipped", done, reason=str(error))
+        return CommitVerdict(commit, "bad" if slow else "good", done, from_good.ratio, certain)
 
-    def _top_up(self, commits: Sequence[str], rounds: int) -> None:
-        for commit in commits:
-            done = self._rounds.setdefault(commit, [])
-            while len(done) < rounds:
-                result = self._measure(Trial(len(done), self._target[:1] if self._target else self._variants, commit))
-                if result.errors:
-                    error, *_ = result.errors.values()
-                    raise MeasurementError(f"The commit {commit[:10]} does not run. {error}")
-                done.append([dataclasses.replace(row, round=len(done)) for row in result.iterations])
+    @contextlib.contextmanager
+    def _rounds(self, commits: Sequence[str], reuse: bool) -> Iterator[Iterator[list[Iteration]]]:
+        """After each round, all the rows so far."""
+        sides = {side(variant, commit): commit for variant in self._variants for commit in commits}
+        names, ends = list(sides), [name for name in sides if sides[name] in (self._good, self._bad)]
+        only = self._target and {(name, self._target[1], self._target[2]) for name in names}
 
-    def _cells(self, commit: str) -> list[Cell]:
-        cells = summarise(row for rows in self._rounds[commit] for row in rows)
-        return [cell for cell in cells if self._op in (None, cell.op) and self._target in (None, cell.key)]
+        def play(measure: Measure) -> Iterator[list[Iteration]]:
+            rows: list[Iteration] = []
+            for number in range(self._most_rounds):
+                order = names[::-1] if number % 2 else names
+                result = measure(Trial(number, order, only, math.inf, ends, reuse and not number))
+                for name, error in result.errors.items():
+                    raise DoesNotRunError(sides[name], error)
+                rows += result.iterations
+                yield rows
 
-    def _compare(self, before: str, after: str) -> Comparison:
-        return compare_cells(self._cells(before), self._cells(after))[0]
+        with self._bench(commits, self._variants) as measure:
+            yield play(measure)
+
+    def _matches(self, rows: Sequence[Iteration], before: str, after: str) -> list[Match]:
+        def at(variant: str, commit: str) -> list[Iteration]:
+            return [dataclasses.replace(row, variant=variant) for row in rows if row.variant == side(variant, commit)]
+
+        return [match for variant in self._variants for match in matches(at(variant, before), at(variant, after))]
+
+    def _is_sought(self, match: Match) -> bool:
+        return self._op in (None, match.a[0].op) and self._target in (None, match.a[0].key)

@@ -14,9 +14,11 @@ import numpy as np
 
 from tqperf.bench.backends.base import Demand
 from tqperf.bench.job import Job
+from tqperf.bench.lineup import Lineup
 from tqperf.bench.record import Record
 from tqperf.bench.scenario import JobStep, Perform, Scenario
 from tqperf.bench.session import Session
+from tqperf.bench.strategy import Trial
 from tqperf.errors import InputError, MeasurementError, suggest
 from tqperf.replay.generator import READ, WRITE, play
 from tqperf.replay.pool import ActorPool
@@ -43,10 +45,9 @@ def replay_suite(
     name = variant or next(iter(loaded.variants))
     if name not in loaded.variants:
         raise InputError(f"The suite '{loaded.name}' has no variant '{name}'. {suggest(name, loaded.variants)}")
-    chosen = {name: dataclasses.replace(loaded.variants[name], optional=False)}
-    return dataclasses.replace(
-        loaded, variants=chosen, sweep=None, rounds=1, writers=math.ceil(clients / 2), readers=clients // 2
-    )
+    chosen = {name: dataclasses.replace(loaded.variants[name], optional=False, reference_of=None)}
+    once = dataclasses.replace(loaded, variants=chosen, sweep=None, rounds=1, budget_s=None, reference=None)
+    return dataclasses.replace(once, writers=math.ceil(clients / 2), readers=clients // 2)
 
 
 @dataclass(frozen=True)
@@ -96,10 +97,12 @@ class Replay(Scenario[Replayed]):
         record.warnings += schedule.warnings
         record.writer.append(STEPS, schedule.observed)
 
-    def play(self, session: Session, record: Record, perform: Perform) -> None:
-        record.doing("warming up")
-        perform(JobStep("warm-up", partial(self._warm_up, session)))
-        perform(JobStep("replay", partial(self._replay, session, record)))
+    def play(self, lineup: Lineup, trial: Trial, record: Record, perform: Perform) -> None:
+        for name, session in list(lineup.sessions.items()):
+            with lineup.guarding(name, record):
+                record.doing("warming up")
+                perform(JobStep("warm-up", partial(self._warm_up, session)))
+                perform(JobStep("replay", partial(self._replay, session, record)))
 
     def report(self, record: Record) -> Replayed:
         from tqperf.replay.report import replay_files

@@ -1,6 +1,7 @@
 """Comparisons as a report and as JSON."""
 
 import dataclasses
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -39,6 +40,9 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         "stage_deltas_s": comparison.stage_deltas_s,
         "rounds": list(comparison.rounds),
         "rounds_needed": comparison.rounds_needed,
+        "budget_needed_s": comparison.budget_needed_s,
+        "paired": comparison.paired,
+        "stage_verdicts": {stage: dataclasses.asdict(own) for stage, own in comparison.stage_verdicts.items()},
     }
 
 
@@ -58,7 +62,8 @@ def pair_title(pair: Sequence[Comparison]) -> str:
 def verdict_lines(comparisons: Sequence[Comparison]) -> list[Line]:
     """For each pair of variants the count of each verdict, then a sentence for each of the largest changes.
 
-    Those that are not settled come last, and say which way they lean and what would settle them.
+    Those that are not settled come last, and say which way they lean and what would settle them. Then come the stages
+    that surely changed and that no verdict has named.
     """
     lines: list[Line] = []
     for pair in by_pair(comparisons):
@@ -68,6 +73,7 @@ def verdict_lines(comparisons: Sequence[Comparison]) -> list[Line]:
         notable = [comparison for comparison in pair if comparison.verdict != "same"]
         notable.sort(key=lambda found: (_VERDICTS.index(found.verdict), -abs(found.b.total_s - found.a.total_s)))
         lines += [_sentence(comparison) for comparison in notable[:_NAMED_CHANGES]]
+        lines += _hidden_stages(pair)
     return lines
 
 
@@ -133,13 +139,17 @@ def differences_text(differences: Iterable[Difference]) -> str:
 
 def _sentence(comparison: Comparison) -> str:
     a, b, ratio = comparison.a, comparison.b, comparison.ratio
-    sides = ("B", "A") if a.variant == b.variant else (b.variant, a.variant)
+    sides = _side_names(comparison)
     times = f"{format_seconds(b.total_s)} against {format_seconds(a.total_s)}"
     if comparison.verdict != "inconclusive":
         cause = stage_clause(comparison.stage, comparison.stage_deltas_s)
         return f"{subject(comparison)} is {verdict_text(comparison)} in {sides[0]} than in {sides[1]}: {times}{cause}."
     lean = f"{max(ratio, 1 / ratio):.2f}× {'slower' if ratio > 1 else 'faster'}"
-    if comparison.rounds_needed:
+    if comparison.budget_needed_s:
+        remedy = f"About budget_s={math.ceil(comparison.budget_needed_s / 60) * 60} would settle it."
+    elif comparison.budget_s:
+        remedy = "It is too near the tolerance to settle at this noise; change that, or use quieter hosts."
+    elif comparison.rounds_needed:
         remedy = f"About rounds={comparison.rounds_needed} would settle it."
     elif comparison.interval:
         remedy = f"{MOST_ROUNDS} rounds would not settle it at this noise; raise iterations, or use quieter hosts."
@@ -148,11 +158,33 @@ def _sentence(comparison: Comparison) -> str:
     return f"{subject(comparison)} is not settled, but leans {lean} in {sides[0]} than in {sides[1]}: {times}. {remedy}"
 
 
+def _side_names(comparison: Comparison) -> tuple[str, str]:
+    """B's, then A's."""
+    a, b = comparison.a.variant, comparison.b.variant
+    return ("B", "A") if a == b else (b, a)
+
+
+def _hidden_stages(pair: Sequence[Comparison]) -> list[str]:
+    hidden = [
+        (found, stage, own)
+        for found in pair
+        for stage, own in found.stage_verdicts.items()
+        if own.verdict in _TONES and own.verdict != found.verdict
+    ]
+    hidden.sort(key=lambda entry: -abs(entry[2].b_s - entry[2].a_s))
+    return [
+        f"Within {subject(found)}, {stage} is {own.verdict} in {' than in '.join(_side_names(found))}: "
+        f"{words.seconds(own.b_s)} against {words.seconds(own.a_s)}."
+        for found, stage, own in hidden[:_EXPLAINING_STAGES]
+    ]
+
+
 def _row(comparison: Comparison) -> dict[str, Line | None]:
     deltas = comparison.stage_deltas_s
     ranked = sorted(deltas, key=lambda stage: (stage != comparison.stage, -abs(deltas[stage])))
     leading = [stage for stage in ranked[:_EXPLAINING_STAGES] if abs(deltas[stage]) > abs(deltas[ranked[0]]) / 4]
     needed = comparison.rounds_needed
+    too_many = "too many" if comparison.budget_s else f">{MOST_ROUNDS}"
     unsettled = comparison.verdict == "inconclusive" and comparison.interval
     return {
         "Scale": words.scale_name(comparison.a),
@@ -165,19 +197,22 @@ def _row(comparison: Comparison) -> dict[str, Line | None]:
         "B's rate": words.rate(comparison.b.gbit_per_s),
         "B/A": ratio_text(comparison.ratio),
         "Interval": interval_text(comparison),
-        "Rounds to settle": (str(needed) if needed else f">{MOST_ROUNDS}") if unsettled else None,
+        "Rounds to settle": (str(needed) if needed else too_many) if unsettled else None,
     }
 
 
 def _stage_table(comparison: Comparison) -> Table:
-    rows = [
+    rows: list[dict[str, Line | None]] = [
         {
             "Stage": stage,
             "A": words.seconds(comparison.a.stages_s.get(stage)),
             "B": words.seconds(comparison.b.stages_s.get(stage)),
             "B less A": signed_seconds(delta),
+            "Verdict": Phrase(own.verdict, _TONES.get(own.verdict)) if own else None,
+            "Interval": " to ".join(map(signed_seconds, own.interval_s)) if own and own.interval_s else None,
         }
         for stage, delta in comparison.stage_deltas_s.items()
+        for own in [comparison.stage_verdicts.get(stage)]
     ]
     return Table.of(f"{subject(comparison)}, {pair_title([comparison])}", rows)
 
@@ -185,6 +220,9 @@ def _stage_table(comparison: Comparison) -> Table:
 def _notes(pair: Sequence[Comparison]) -> list[str]:
     first = pair[0]
     notes = [f"A is {first.a.variant} and B is {first.b.variant}."]
+    if all(comparison.paired for comparison in pair):
+        fewest, most = (pick(comparison.rounds[0] for comparison in pair) for pick in (min, max))
+        notes[0] += f" They took turns in {f'{fewest} to ' * (fewest < most)}{words.count(most, 'round')}."
     if any(comparison.interval for comparison in pair):
         allowing = ", to allow for their number" if first.confidence > 1.0001 - ERROR_RATE else ""
         covers = " They cover one start only." if any(comparison.one_round for comparison in pair) else ""

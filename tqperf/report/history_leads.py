@@ -22,7 +22,7 @@ from tqperf.suites.git_source import split_git_source
 from tqperf.verdicts.changes import Change
 
 UNKNOWN_REPOSITORY = "REPOSITORY"
-_SET_BY_BISECT = ("name", "rounds", "ceilings", "check", "variants")
+_SET_BY_BISECT = ("name", "rounds", "ceilings", "check", "variants", "budget_s", "reference")
 _PLAIN = re.compile(r"[a-z][\w-]*|\d+x\d+x\d+")  # what YAML reads as the same text without quotes
 
 
@@ -50,7 +50,7 @@ class Links:
 def bisect_command(change: Change) -> str | None:
     """For a slowdown between two known commits. It measures that one cell with the settings of the first slow run."""
     good, bad, run = change.last_good.reading, change.first_bad.reading, change.first_bad.run
-    if change.state == "improved" or not (
+    if change.state in ("improved", "host") or not (
         run and bad.cell and good.commit and bad.commit and good.commit != bad.commit
     ):
         return None

@@ -38,13 +38,14 @@ def sentence(change: Change, state: bool = True) -> str:
     cause = stage_clause(change.stage, change.stage_deltas_s)
     good, bad = change.last_good, change.first_bad
     is_sure = good is next(point for point in reversed(change.series.points) if point.index < bad.index)
-    last = "The last before it" if change.state == "improved" else "The last good one"
+    last = "The last before it" if change.state in ("improved", "host") else "The last good one"
     builds = build_range(change)
     also = differences_text(change.differences)
     parts = [
         f"{change.series.name}: {f'{change.state}, ' * state}",
         f"{size(change)} ({levels(change)}) from {where(change.first)}{cause}.",
         f" {last} is {where(good)}." if is_sure else f" It lies between {where(good)} and {where(bad)}.",
+        " The reference changed alike, so it is not the code under test." * (change.state == "host"),
         builds and f" Under test: {builds}.",
         also and f" Also changed: {also}.",
         change.acceptance and change.acceptance.reason and f" Reason: {change.acceptance.reason}",

@@ -16,7 +16,7 @@ Key = TypeVar("Key")
 
 def summarise(iterations: Iterable[Iteration]) -> list[Cell]:
     """One cell per variant, scale, payload and operation, in order of first appearance. Warm-up is left out."""
-    measured = [row for row in iterations if not row.warmup and row.verified is not False]
+    measured = [row for row in iterations if row.counts]
     return [_cell(rows) for rows in _grouped(measured, lambda row: row.key).values()]
 
 

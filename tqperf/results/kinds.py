@@ -17,12 +17,14 @@ class Kind:
     is_measured: bool = False  # its name is a suite's, whose runs `check` expects to succeed and to go on
     has_cells: bool = False  # `latest` counts it in `compare`
     has_spans: bool = False  # `latest` counts it in `export`
+    of_versions: bool = False  # its variants are compared with their references, and not with each other
 
 
 _CELL_READINGS = "tqperf.verdicts.series:cell_readings"
 KINDS = {
     "breakdown": Kind(readings=_CELL_READINGS, is_measured=True, has_cells=True, has_spans=True),
-    "bisect": Kind(has_cells=True, has_spans=True),
+    "ab": Kind(has_cells=True, has_spans=True, of_versions=True),
+    "bisect": Kind(has_cells=True, has_spans=True, of_versions=True),
     "import": Kind(readings=_CELL_READINGS, has_cells=True),
     "replay": Kind(reopen="tqperf.replay.report:reopen"),
     "serving": Kind(reopen="tqperf.serving.report:reopen", readings="tqperf.serving.stored:serving_readings"),

@@ -65,6 +65,11 @@ class Iteration(Subject):
     rss_bytes: int | None = None
     peak_rss_bytes: int | None = None
     link_bytes: int | None = None  # sent and received by the client's node, loopback left out
+    turn: int | None = None  # from 0 within the run; variants that took turns share it
+
+    @property
+    def counts(self) -> bool:
+        return not self.warmup and self.verified is not False
 
 
 @dataclass(frozen=True, kw_only=True)

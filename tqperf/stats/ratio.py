@@ -1,23 +1,30 @@
 """How much slower one set of timings is than another, and how sure that is.
 
 The round, a start of fresh processes, is the unit of replication (Kalibera and Jones, "Rigorous Benchmarking in
-Reasonable Time", 2013). Intervals are Welch's, on logarithms.
+Reasonable Time", 2013). The error is Tukey's jackknife of the very ratio that is reported, leaving out one round at a
+time: of both sides at once if they took turns, which cancels the host's drift, and otherwise of each by itself.
 """
 
+import dataclasses
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
+from tqperf.stats import sequential
 from tqperf.stats.summary import middle_mean
 
 Rounds = Sequence[Sequence[float]]
 
-# Below the usual 5%, since real timings have heavier tails than the interval assumes.
+# Below the usual 5%, since real timings have heavier tails than the interval assumes, and the stages need the rest.
 ERROR_RATE = 0.04
 MOST_ROUNDS = 100
-# The smallest sample of which the trimmed quarters leave enough to judge the spread by.
-_FEWEST_TO_TRIM = 8
+_MOST_GROUPS = 200  # further rounds share a group, which bounds the jackknife's work
+_STRANDS = 20  # groups that each run through all rounds, and so differ by the iterations' noise alone
+_MOST_BORROWED = 4.0  # degrees of freedom; cells differ too much for more
+_USUAL_START_VARIANCE = 0.03**2  # only to weigh the cells in a pool
 
 
 @dataclass(frozen=True)
@@ -26,58 +33,97 @@ class Estimate:
     error: float | None  # standard error of the ratio's logarithm; None when a side has a single timing
     freedom: float
     rounds: tuple[int, int]
+    paired: bool = False
+    noise: float = 0.0  # if paired: the variance that the iterations' noise alone would give
+    borrowed: bool = False  # the spread between starts comes partly from other cells
 
     @property
     def spans_rounds(self) -> bool:
         """Whether the error includes the variation from one start to the next."""
-        return max(self.rounds) > 1
+        return max(self.rounds) > 1 or self.borrowed
 
-    @property
-    def p_value(self) -> float:
+    def p_value(self, running: bool = False) -> float:
+        """With `running`, here and below, the answer holds however often one looks while rounds are added."""
         from scipy.special import stdtr
 
         if self.error is None or self.ratio == 1:
             return 1.0
-        return float(2 * stdtr(self.freedom, -abs(math.log(self.ratio)) / self.error)) if self.error else 0.0
+        if not self.error:
+            return 0.0
+        t = abs(math.log(self.ratio)) / self.error
+        return sequential.p_value(t, self.freedom, min(self.rounds)) if running else float(2 * stdtr(self.freedom, -t))
 
-    def interval(self, confidence: float) -> tuple[float, float] | None:
+    def interval(self, confidence: float, running: bool = False) -> tuple[float, float] | None:
         if self.error is None:
             return None
-        reach = math.exp(min(_quantile(self.freedom, confidence) * self.error, 50.0))
+        if running:
+            quantile = sequential.quantile(confidence, self.freedom, min(self.rounds))
+        else:
+            quantile = _quantile(self.freedom, confidence)
+        reach = math.exp(min(quantile * self.error, 50.0)) if self.error else 1.0
         return self.ratio / reach, self.ratio * reach
 
 
-def estimate_ratio(a: Rounds, b: Rounds) -> Estimate:
-    """B's time over A's. Each side is its positive timings, one list a round."""
+def estimate_ratio(a: Rounds, b: Rounds, paired: bool = False) -> Estimate:
+    """B's time over A's. Each side is its positive timings, one list a round; if `paired`, turn by turn alike."""
     ratio = middle_mean([time for times in b for time in times]) / middle_mean([time for times in a for time in times])
     rounds = len(a), len(b)
-    repeated = [[math.log(middle_mean(times)) for times in side] for side in (a, b) if len(side) > 1]
-    if len(repeated) == 2:
-        return Estimate(ratio, *_welch([_spread(logs) for logs in repeated]), rounds)
-    if repeated:
+    if max(rounds) == 1 and min(len(a[0]), len(b[0])) < 2:
+        return Estimate(ratio, None, 0, rounds, paired)
+    if paired:
+        noise, freedom = _strand_variance(_leaving_out(b, strands=True) - _leaving_out(a, strands=True), a)
+        variance, freedom = _variance(_leaving_out(b) - _leaving_out(a)) if len(a) > 1 else (noise, freedom)
+        return Estimate(ratio, math.sqrt(variance), freedom, rounds, paired, noise)
+    repeated = [_variance(_leaving_out(side)) for side in (a, b) if len(side) > 1]
+    if len(repeated) == 1:
         # The side with one start is taken to vary between starts as the other does.
-        [logs] = repeated
-        return Estimate(ratio, statistics.stdev(logs) * math.sqrt(1 + 1 / len(logs)), len(logs) - 1, rounds)
-    if min(len(a[0]), len(b[0])) < 2:
-        return Estimate(ratio, None, 0, rounds)
-    return Estimate(ratio, *_welch([_trimmed_spread([math.log(time) for time in side[0]]) for side in (a, b)]), rounds)
+        [(variance, freedom)] = repeated
+        return Estimate(ratio, math.sqrt(variance * (freedom + 2)), freedom, rounds)
+    spreads = repeated or [_strand_variance(_leaving_out(side, strands=True), side) for side in (a, b)]
+    return Estimate(ratio, *_welch(spreads), rounds)
 
 
-def joint_confidence(estimates: Sequence[Estimate]) -> float:
+def pooled(estimates: Sequence[Estimate], lenders: Sequence[Estimate] = ()) -> list[Estimate]:
+    """Paired estimates, each with a spread between starts that leans on that of the others and of `lenders`.
+
+    A few rounds say little of their own spread. This is Smyth's moderated variance (2004), with a prior whose weight is
+    capped, since the cells share their processes.
+    """
+    known = [each for each in (*estimates, *lenders) if each.paired and each.rounds[0] > 1 and each.error is not None]
+    if not known:
+        return list(estimates)
+    weights = [each.freedom / (each.noise * each.rounds[0] + _USUAL_START_VARIANCE) ** 2 for each in known]
+    excesses = [((each.error or 0) ** 2 - each.noise) * each.rounds[0] for each in known]
+    between_starts = max(0.0, float(np.average(excesses, weights=weights)))
+    all_freedom = sum(each.freedom for each in known)
+
+    def leaning(estimate: Estimate) -> Estimate:
+        if not estimate.paired or estimate.error is None:
+            return estimate
+        own = estimate.freedom if estimate.rounds[0] > 1 else 0.0
+        lent = min(_MOST_BORROWED, (all_freedom - own) / 2)
+        prior = estimate.noise + between_starts / estimate.rounds[0]
+        variance = max((own * estimate.error**2 + lent * prior) / (own + lent), estimate.noise)
+        return dataclasses.replace(estimate, error=math.sqrt(variance), freedom=own + lent, borrowed=lent > 0)
+
+    return list(map(leaning, estimates))
+
+
+def joint_confidence(estimates: Sequence[Estimate], error_rate: float = ERROR_RATE, running: bool = False) -> float:
     """The confidence for each interval that allows for how many there are.
 
     An interval at this level leaves out 1 exactly when Benjamini and Hochberg's procedure (1995) selects it, so a
-    variant compared with itself gets any verdict of change in at most ERROR_RATE of comparisons, however many
+    variant compared with itself gets any verdict of change in at most `error_rate` of comparisons, however many
     cells it has.
     """
-    ranked = sorted(estimate.p_value for estimate in estimates if estimate.error is not None)
-    selected = [rank for rank, p_value in enumerate(ranked, 1) if p_value <= ERROR_RATE * rank / len(ranked)]
-    return 1 - ERROR_RATE * max(selected, default=1) / max(len(ranked), 1)
+    ranked = sorted(estimate.p_value(running) for estimate in estimates if estimate.error is not None)
+    selected = [rank for rank, p_value in enumerate(ranked, 1) if p_value <= error_rate * rank / len(ranked)]
+    return 1 - error_rate * max(selected, default=1) / max(len(ranked), 1)
 
 
-def judge(estimate: Estimate, confidence: float, tolerance: float) -> str:
+def judge(estimate: Estimate, confidence: float, tolerance: float, running: bool = False) -> str:
     """`slower` or `faster` needs a change that is both sure and larger than the tolerance."""
-    interval = estimate.interval(confidence)
+    interval = estimate.interval(confidence, running)
     if interval is None:
         return "inconclusive"
     (low, high), limit = interval, 1 + tolerance
@@ -90,15 +136,16 @@ def judge(estimate: Estimate, confidence: float, tolerance: float) -> str:
     return "same" if low >= 1 / limit and high <= limit else "inconclusive"
 
 
-def rounds_to_settle(estimate: Estimate, confidence: float, tolerance: float) -> int | None:
-    """The rounds a side that would give a verdict if ratio and spread stayed; None if over MOST_ROUNDS or unknown."""
+def rounds_to_settle(estimate: Estimate, confidence: float, tolerance: float, most: int = MOST_ROUNDS) -> int | None:
+    """The rounds a side that would give a verdict if ratio and spread stayed; None if over `most` or unknown."""
     if estimate.error is None:
         return None
     change, limit = abs(math.log(estimate.ratio)), math.log1p(tolerance)
     room = change if change > limit else limit - change
     deviation = estimate.error / math.sqrt(sum(1 / count for count in estimate.rounds))
-    for count in range(max(3, min(estimate.rounds) + 1), MOST_ROUNDS + 1):
-        if _quantile(2 * count - 2, confidence) * deviation * math.sqrt(2 / count) < room:
+    for count in range(max(3, min(estimate.rounds) + 1), most + 1):
+        freedom = count - 1 + _MOST_BORROWED * estimate.borrowed if estimate.paired else 2 * count - 2
+        if _quantile(freedom, confidence) * deviation * math.sqrt(2 / count) < room:
             return count
     return None
 
@@ -109,19 +156,28 @@ def _quantile(freedom: float, confidence: float) -> float:
     return float(stdtrit(freedom, (1 + confidence) / 2))
 
 
-def _spread(values: Sequence[float]) -> tuple[float, int]:
-    """The variance of the mean, and its degrees of freedom."""
-    return statistics.variance(values) / len(values), len(values) - 1
+def _leaving_out(side: Rounds, strands: bool = False) -> NDArray[np.float64]:
+    """The logarithm of the middle half's mean without each round in turn, or without each strand."""
+    times = np.concatenate(side)
+    if strands:
+        groups = np.arange(len(times)) % _STRANDS
+    else:
+        groups = np.repeat(np.arange(len(side)) % _MOST_GROUPS, [len(own) for own in side])
+    order = np.argsort(times)
+    times, groups = times[order], groups[order]
+    rests = (times[groups != group] for group in range(groups.max() + 1))
+    return np.log([rest[len(rest) // 4 : len(rest) - len(rest) // 4].mean() for rest in rests])
 
 
-def _trimmed_spread(values: Sequence[float]) -> tuple[float, int]:
-    """As `_spread`, for the mean of the middle half (Yuen, 1974), so that one stall does not hide a change."""
-    if len(values) < _FEWEST_TO_TRIM:
-        return _spread(values)
-    ranked, cut = sorted(values), len(values) // 4
-    kept = len(values) - 2 * cut
-    clipped = [min(max(value, ranked[cut]), ranked[-cut - 1]) for value in values]
-    return statistics.variance(clipped) * (len(values) - 1) / (kept * (kept - 1)), kept - 1
+def _variance(left_out: NDArray[np.float64]) -> tuple[float, int]:
+    """The jackknife's variance, and its degrees of freedom."""
+    return float(left_out.var()) * (len(left_out) - 1), len(left_out) - 1
+
+
+def _strand_variance(left_out: NDArray[np.float64], side: Rounds) -> tuple[float, int]:
+    """Only the timings in the middle half count as degrees of freedom (Yuen, 1974)."""
+    (variance, freedom), count = _variance(left_out), sum(map(len, side))
+    return variance, min(freedom, count - 2 * (count // 4) - 1)
 
 
 def _welch(sides: Sequence[tuple[float, int]]) -> tuple[float, float]:

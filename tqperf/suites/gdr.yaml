@@ -1,7 +1,8 @@
-# GPU data over RDMA: the host path against GPUDirect, in alternating rounds.
+# GPU data over RDMA: the host path against GPUDirect.
 scales: [small, medium]
 iterations: 5
 rounds: 5
+reference: auto
 check: true
 variants:
   baseline: {backend: MooncakeStore, device: gpu, config: {protocol: rdma, metadata_server: P2PHANDSHAKE}}

@@ -21,6 +21,7 @@ from tqperf.validation import DEEPEST_YAML, check_yaml_size
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 _MOST_FILE_BYTES = 1_000_000
 _MOST_CLIENTS = 256
+_LONGEST_BUDGET_S = 43_200  # the history takes a run without a status after a day for killed
 _RANGES = {
     "warmup": (0, 100_000),
     "iterations": (1, 100_000),
@@ -40,9 +41,10 @@ def load_suite(suite: str | Path = "quick", overrides: Sequence[str] = ()) -> Su
     written = read_yaml(path)
     written.setdefault("name", path.stem)
     for variant in _mapping(written.get("variants") or {}, "variants").values():
-        source = variant.get("transferqueue") if isinstance(variant, dict) else None
-        if isinstance(source, str) and source and os.path.isdir(path.parent / source):
-            variant["transferqueue"] = str((path.parent / source).resolve())
+        _anchor(variant, "transferqueue", path.parent)
+    _anchor(written, "reference", path.parent)
+    if {override.partition("=")[0] for override in overrides} & {"rounds", "iterations"}:
+        written.pop("budget_s", None)  # whoever asks for a number gets that number
     settings = _normalised(_overridden(written, overrides))
     try:
         loaded = cast(Suite, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Suite), settings)))
@@ -71,6 +73,13 @@ def read_yaml(path: Path) -> dict[Any, Any]:
             return _mapping(OmegaConf.to_container(OmegaConf.load(stream)), str(path))
     except (OSError, yaml.YAMLError, OmegaConfBaseException) as error:
         raise InputError(f"Cannot read {path}: {_reason(error)}") from error
+
+
+def _anchor(settings: Any, key: str, folder: Path) -> None:
+    """A folder that a suite's file names counts from that file."""
+    source = settings.get(key) if isinstance(settings, dict) else None
+    if isinstance(source, str) and source and os.path.isdir(folder / source):
+        settings[key] = str((folder / source).resolve())
 
 
 def _reason(error: Exception) -> str:
@@ -146,6 +155,10 @@ def _check_values(suite: Suite) -> None:
     for key in ("deadline_s", "startup_deadline_s"):
         if not 0 < getattr(suite, key) < math.inf:
             raise InputError(f"'{key}' must be a positive number of seconds, not {getattr(suite, key)}.")
+    if not 0 <= (suite.budget_s or 0) <= _LONGEST_BUDGET_S:
+        raise InputError(f"'budget_s' must be from 0 to {_LONGEST_BUDGET_S:,} seconds, not {suite.budget_s}.")
+    if not 0 <= suite.tolerance < 1:
+        raise InputError(f"'tolerance' is a share from 0 to below 1, such as 0.05 for 5%, not {suite.tolerance}.")
     for key in ("scales", "payloads", "variants"):
         if not getattr(suite, key):
             raise InputError(f"The suite has no {key}.")
@@ -156,6 +169,10 @@ def _check_values(suite: Suite) -> None:
         if not all(isinstance(value, str) for value in variant.env.values()):
             raise InputError(f"Each variable in 'variants.{name}.env' must have one value.")
         variant.device = _choice(variant.device, DEVICES, f"variants.{name}.device")
+        plain = [other for other, own in suite.variants.items() if not own.reference_of]
+        if variant.reference_of and variant.reference_of not in plain:
+            hint = suggest(variant.reference_of, plain)
+            raise InputError(f"'variants.{name}.reference_of' must name a variant that is no reference. {hint}")
     if suite.sweep:
         suite.sweep.over = _choice(suite.sweep.over, SWEEP_AXES, "sweep.over")
         suite.sweep.values = values = sorted(set(suite.sweep.values))

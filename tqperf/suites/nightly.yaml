@@ -2,6 +2,8 @@
 scales: [tiny, small]
 iterations: 10
 rounds: 5
+budget_s: 1800
+reference: auto
 check: true
 variants:
   simple: {backend: SimpleStorage}

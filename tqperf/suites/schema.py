@@ -22,6 +22,7 @@ ITEM_BYTES = {
     "uint8": 1,
     "bool": 1,
 }
+INSTALLED = "installed"  # as a source of TransferQueue
 SWEEP_AXES = ("samples", "fields", "length", "clients")
 
 
@@ -36,6 +37,7 @@ class Variant:
     env: dict[str, str] = field(default_factory=dict)  # for every process of the variant
     optional: bool = False  # left out with a warning, where its backend cannot load
     settings: dict[str, Any] = field(default_factory=dict)  # the sections of TransferQueue's config outside `backend`
+    reference_of: str | None = None  # the variant for which this one is the yardstick
 
 
 @dataclass
@@ -67,3 +69,8 @@ class Suite:
     allow_fallback: bool = False
     check: bool = False  # end with a check of the history
     variants: dict[str, Variant] = field(default_factory=dict)
+    budget_s: float | None = None  # go on measuring for up to this long, until every comparison is settled
+    tolerance: float = 0.05  # the change that does not matter, as a share
+    reference: str | None = None  # a fixed TransferQueue that takes turns with each variant, or `auto`
+    paired: bool = True  # the variants are alive together and take turns
+    fork: bool = True  # processes are forked from one that has imported torch

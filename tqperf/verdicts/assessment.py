@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from tqperf.results.rows import Cell
 from tqperf.results.run import Run
-from tqperf.verdicts.compare import ONE_ROUND, Comparison, compare_pairs, left_out
+from tqperf.verdicts.compare import ONE_ROUND, TOLERANCE, Comparison, compare_matches, left_out
 from tqperf.verdicts.growth import TOTAL, Growth, sweep_growth
+from tqperf.verdicts.settling import compared_pairs, rows_of
 from tqperf.verdicts.shares import Share, ceiling_shares
 
 UNSTABLE = 0.25  # deviation of a cell's totals over their mean
@@ -16,7 +17,7 @@ _NAMED_CELLS = 4
 @dataclass(frozen=True, kw_only=True)
 class Assessment:
     run: Run
-    comparisons: list[Comparison]  # each later variant (`b`) against the suite's first that has results (`a`)
+    comparisons: list[Comparison]  # each variant (`b`) against its reference, or the suite's first with results (`a`)
     growth: list[Growth]
     shares: list[Share]
     warnings: list[str]  # the run's own, then those that follow from its numbers
@@ -24,15 +25,17 @@ class Assessment:
 
 def assess(run: Run) -> Assessment:
     sides = {name: [cell for cell in run.cells if cell.variant == name] for name in variants_in_order(run)}
-    names = list(sides)
-    comparisons = compare_pairs([(sides[names[0]], sides[name]) for name in names[1:]])
+    suite = run.manifest.suite
+    pairs = compared_pairs(suite, run.manifest.kind, list(sides))
+    found = rows_of(pairs, run.iterations)
+    comparisons = compare_matches(found, suite.get("tolerance", TOLERANCE), suite.get("budget_s"))
     growth = sweep_growth(run)
     warnings = [
         *run.outcome.warnings,
         *_instability(run.cells),
         *_retries(run.cells),
         *_superlinear(growth),
-        *(reason for name in names[1:] for reason in left_out(sides[names[0]], sides[name], (names[0], name))),
+        *(reason for a, b in pairs for reason in left_out(sides[a], sides[b], (a, b))),
         *(ONE_ROUND for comparison in comparisons if comparison.one_round),
     ]
     return Assessment(

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import statistics
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -22,9 +23,11 @@ from tqperf.verdicts.notes import ACCEPT, ANNOUNCE, EXCLUDE, Note, standing_note
 from tqperf.verdicts.restarts import Restart, find_restarts, restart_warnings
 from tqperf.verdicts.series import Series, SeriesPoint
 
-STATES = ("confirmed", "suspect", "accepted", "ended", "recovered", "improved")  # the most pressing first
+STATES = ("confirmed", "suspect", "accepted", "host", "ended", "recovered", "improved")  # the most pressing first
 OPEN = STATES[:2]
 _EXPLAINING_POINTS = 10  # on each side of a change, for its stages
+_NEAR = 5  # points on each side of a change in a time, at which its ratio to a reference is read
+_CODES_SHARE = 0.5  # of a change, that must show in that ratio
 _WANDER = 10  # points by which a change may move as later runs arrive, and still be the one that a note means
 
 
@@ -132,6 +135,7 @@ def check(
         for series in history.series
         if series.points[0].reading.name in names
     ]
+    trends = _against_references(trends)
     restarts = find_restarts([(trend.series, trend.shape) for trend in trends], min_change)
     restarts = [restart for restart in restarts if not patterns or {restart.series.id, restart.earlier.id} & wanted]
     return Check(
@@ -151,13 +155,54 @@ def check(
 
 
 def named(series: Sequence[Series], pattern: str) -> list[Series]:
-    """The series of that name, or else those whose names contain the pattern, in which `*` stands for anything."""
+    """The series of that name, or else those whose names contain the pattern, in which `*` stands for anything.
+
+    A time comes with its ratios to references.
+    """
     found = [one for one in series if pattern in (one.name, one.id)] or [
         one for one in series if fnmatchcase(one.name, f"*{pattern.replace('[', '[[]')}*")
     ]
     if not found:
         raise InputError(f"No series matches '{pattern}'. {suggest(pattern, [one.name for one in series[:200]])}")
-    return found
+    ids, names = {one.id for one in found}, {point.reading.name for one in found for point in one.points[:1]}
+    return [one for one in series if one.id in ids or (one.points and one.points[0].reading.time_name in names)]
+
+
+def _against_references(trends: Sequence[Trend]) -> list[Trend]:
+    ratios = defaultdict(list)
+    for trend in trends:
+        ratios[trend.series.points[0].reading.time_name].append(trend)
+    return [
+        dataclasses.replace(trend, changes=[kept for one in trend.changes if (kept := _attributed(one, own))])
+        if (own := ratios.get(trend.series.points[0].reading.name))
+        else trend
+        for trend in trends
+    ]
+
+
+def _attributed(change: Change, ratios: Sequence[Trend]) -> Change | None:
+    """A change in a plain time is the host's if the ratio to a reference stayed. None if the ratio reports it."""
+    for ratio in ratios if change.state not in ("accepted", "recovered") else ():
+        points = ratio.series.points
+        at = bisect_left(points, change.first.order, key=lambda point: point.order)
+        if not at or at == len(points) or points[at].order != change.first.order:
+            continue
+        before, after = (
+            statistics.median(point.reading.value for point in side)
+            for side in (points[:at][-_NEAR:], points[at:][:_NEAR])
+        )
+        alike = [one for one in ratio.changes if (one.ratio > 1) == (change.ratio > 1)]
+        states = {one.state for one in alike if abs(one.first.index - at) <= _NEAR}
+        share = math.log(after / before) / math.log(change.ratio)
+        if share < _CODES_SHARE:
+            return dataclasses.replace(change, state="host", stage=None)
+        if states:
+            return change if states == {"ended"} else None
+        # The ratio is the judge for as long as it goes on.
+        return (
+            dataclasses.replace(change, state="suspect") if change.state == "confirmed" and not ratio.ended else change
+        )
+    return change
 
 
 def _trend(series: Series, notes: Sequence[Note], min_change: float, ended: bool) -> Trend:

@@ -1,15 +1,31 @@
 """Is B slower than A, and in which stage."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tqperf.probe.stages import in_order
+from tqperf.results.cells import summarise
 from tqperf.results.rows import Cell
-from tqperf.stats.ratio import Estimate, estimate_ratio, joint_confidence, judge, rounds_to_settle
+from tqperf.stats.ratio import (
+    ERROR_RATE,
+    MOST_ROUNDS,
+    Estimate,
+    estimate_ratio,
+    joint_confidence,
+    judge,
+    pooled,
+    rounds_to_settle,
+)
 from tqperf.units import format_bytes
+from tqperf.verdicts.stage_verdicts import StageVerdict, stage_verdicts
+from tqperf.verdicts.turns import Match
 
 TOLERANCE = 0.05
+# A run that may stop early spends half of its error rate on all its looks, and half on its last verdicts.
+LOOKING_ERROR_RATE = ERROR_RATE / 2
+_MOST_BUDGETS = 20  # a comparison that needs more than this many times its budget is out of reach
 ONE_ROUND = (
     "With one round a side, an interval covers only that start of the processes, and two starts of the same code "
     "can differ by more. Measure with rounds=5 before you rely on a verdict."
@@ -47,6 +63,13 @@ class Comparison:
     stage_deltas_s: dict[str, float]  # B less A; they add up to the difference of the totals
     rounds: tuple[int, int]
     rounds_needed: int | None  # a side, to settle an inconclusive verdict; None if settled or out of reach
+    paired: bool = False  # the sides took turns; `a` and `b` then hold the turns that both had
+    stage_verdicts: dict[str, StageVerdict] = field(default_factory=dict)
+    budget_s: float | None = None  # of the run that measured both sides
+
+    @property
+    def budget_needed_s(self) -> float | None:
+        return self.budget_s and self.rounds_needed and self.budget_s * self.rounds_needed / min(self.rounds)
 
     @property
     def scale(self) -> str:
@@ -75,19 +98,34 @@ class Difference:
 
 
 def compare_cells(a: Sequence[Cell], b: Sequence[Cell], tolerance: float = TOLERANCE) -> list[Comparison]:
-    """Compare the cells of two variants that have the same scale, payload, operation and size, in A's order."""
-    return compare_pairs([(a, b)], tolerance)
+    """Compare the cells of two variants that have the same scale, payload, operation and size, in A's order.
 
-
-def compare_pairs(
-    variants: Sequence[tuple[Sequence[Cell], Sequence[Cell]]], tolerance: float = TOLERANCE
-) -> list[Comparison]:
-    """`compare_cells` for several pairs of variants, with intervals that allow for all of their cells."""
-    pairs = [(left, right) for a, b in variants for left, right in _namesakes(a, b) if left.bytes == right.bytes]
+    A cell knows neither its turns nor each iteration's stages, so these are not paired and have no stage verdicts.
+    """
+    pairs = [(left, right) for left, right in _namesakes(a, b) if left.bytes == right.bytes]
     estimates = [estimate_ratio(_rounds(left), _rounds(right)) for left, right in pairs]
     confidence = joint_confidence(estimates)
     return [
         _comparison(*pair, estimate, confidence, tolerance) for pair, estimate in zip(pairs, estimates, strict=True)
+    ]
+
+
+def compare_matches(
+    found: Sequence[Match],
+    tolerance: float = TOLERANCE,
+    budget_s: float | None = None,
+    looked: bool = False,
+    lenders: Sequence[Estimate] = (),
+) -> list[Comparison]:
+    """With intervals that allow for all of them. A budget or `looked` says that measuring could have stopped early."""
+    estimates = pooled([match.estimate() for match in found], lenders)
+    confidence = joint_confidence(estimates, LOOKING_ERROR_RATE if budget_s or looked else ERROR_RATE)
+    return [
+        dataclasses.replace(
+            _comparison(summarise(match.a)[0], summarise(match.b)[0], estimate, confidence, tolerance, budget_s),
+            stage_verdicts=stages,
+        )
+        for match, estimate, stages in zip(found, estimates, stage_verdicts(found, tolerance), strict=True)
     ]
 
 
@@ -134,7 +172,10 @@ def leading_stage(deltas: dict[str, float], direction: float) -> str | None:
     return max(deltas, key=lambda name: deltas[name] * math.copysign(1, direction), default=None)
 
 
-def _comparison(a: Cell, b: Cell, estimate: Estimate, confidence: float, tolerance: float) -> Comparison:
+def _comparison(
+    a: Cell, b: Cell, estimate: Estimate, confidence: float, tolerance: float, budget_s: float | None = None
+) -> Comparison:
+    most = _MOST_BUDGETS * min(estimate.rounds) if budget_s else MOST_ROUNDS
     verdict = judge(estimate, confidence, tolerance)
     deltas = stage_deltas(a.stages_s, b.stages_s)
     largest = max(deltas, key=lambda name: abs(deltas[name]), default=None)
@@ -148,7 +189,9 @@ def _comparison(a: Cell, b: Cell, estimate: Estimate, confidence: float, toleran
         stage=leading_stage(deltas, estimate.ratio - 1) if verdict in ("slower", "faster") else largest,
         stage_deltas_s=deltas,
         rounds=estimate.rounds,
-        rounds_needed=rounds_to_settle(estimate, confidence, tolerance) if verdict == "inconclusive" else None,
+        rounds_needed=rounds_to_settle(estimate, confidence, tolerance, most) if verdict == "inconclusive" else None,
+        paired=estimate.paired,
+        budget_s=budget_s,
     )
 
 

@@ -120,7 +120,8 @@ class Health:
         by_last_run = defaultdict(list)
         for one in series:
             last, suite = one.points[-1], _suite(one)
-            goes_on = self._orders[last.reading.name][-1] > last.order
+            # A ratio ends when its reference is moved, and the plain time tells whether the cell has stopped.
+            goes_on = self._orders[last.reading.name][-1] > last.order or last.reading.time_name
             if not last.run or not suite or goes_on or self._overtaken[suite] or not (missed := self._missed(one)):
                 continue
             before, now = last.run.suite, self._good[suite][-1].manifest.suite

@@ -10,7 +10,7 @@ from tqperf.errors import some_of
 from tqperf.stats.steps import CAP, FEWEST_POINTS, Shape
 from tqperf.verdicts.compare import Difference
 from tqperf.verdicts.environment import environment_differences, setting_differences
-from tqperf.verdicts.series import Series, SeriesPoint
+from tqperf.verdicts.series import REFERENCE, Series, SeriesPoint
 
 _USUAL_NOISE = 0.05  # assumed while every series of a name is too short to tell
 
@@ -93,5 +93,5 @@ def _restart(
         differences=differences,
         before=before,
         after=after,
-        is_jump=abs(math.log(after / before)) > reach,
+        is_jump=REFERENCE not in changed and abs(math.log(after / before)) > reach,
     )

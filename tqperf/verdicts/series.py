@@ -1,5 +1,6 @@
 """A series is one quantity, measured alike again and again. Each cell of a measuring run adds a reading to one."""
 
+import dataclasses
 import hashlib
 import json
 import time
@@ -18,8 +19,11 @@ from tqperf.results.rows import CELLS, ITERATIONS
 from tqperf.results.run import Manifest
 from tqperf.results.store import Store
 from tqperf.verdicts.environment import SUITE_SETTINGS, machines
+from tqperf.verdicts.settling import references
 
 Stages = Callable[[], dict[str, float]]
+
+REFERENCE = "reference"  # a condition of a ratio
 
 # Not the TransferQueue under test, which is what varies within a series.
 _VARIANT_SETTINGS = ("backend", "device", "config", "settings", "env")
@@ -49,6 +53,7 @@ class Reading:
     # The id that notes know the series by, if this run stored the values of variables that are hidden today.
     former_id: str | None = None
     cell: tuple[str, ...] = ()  # variant, scale, payload and operation
+    time_name: str | None = None  # for a ratio to a reference: the name of the series of the plain time
     whole: bool = True  # it rests on every iteration that was asked for
     stages: Stages = dict  # called only for the points beside a change, since converting all of them is slow
 
@@ -92,7 +97,7 @@ def canonical(value: Any) -> str:
 def cell_readings(store: Store, manifest: Manifest) -> list[Reading]:
     # Release 0.1.0 stored the cells twice if it was interrupted while it reported.
     tables = store.arrow_parts(manifest.run_id, CELLS, _COLUMNS)
-    return list({one.cell: one for table in tables for one in _readings(manifest, _checked(manifest, table))}.values())
+    return list({one.name: one for table in tables for one in _readings(manifest, _checked(manifest, table))}.values())
 
 
 def rebuilt_readings(store: Store, manifest: Manifest) -> list[Reading]:
@@ -118,6 +123,34 @@ def _schema(columns: tuple[str, ...]) -> Any:
 
 
 def _readings(manifest: Manifest, table: Any) -> Iterator[Reading]:
+    """A reference has no series of its own. It gives its variant a second one, of their ratio."""
+    times, twins = {one.cell: one for one in _times(manifest, table)}, references(manifest.suite)
+    yield from (one for cell, one in times.items() if cell[0] not in twins)
+    for cell, twin in times.items():
+        own = times.get((twins[cell[0]], *cell[1:])) if cell[0] in twins else None
+        if own and twin.value:
+            yield _ratio(own, twin, (manifest.environment.get("references") or {}).get(cell[0], ""))
+
+
+def _ratio(own: Reading, twin: Reading, content: str) -> Reading:
+    def excess() -> dict[str, float]:
+        theirs = twin.stages()
+        return {stage: seconds - theirs.get(stage, 0.0) for stage, seconds in own.stages().items()}
+
+    return dataclasses.replace(
+        own,
+        name=f"{own.name}/vs-{(twin.commit or '')[:10] or twin.version}",
+        value=own.value / twin.value,
+        unit="×",
+        conditions={**own.conditions, REFERENCE: content},
+        former_id=None,
+        time_name=own.name,
+        whole=own.whole and twin.whole,
+        stages=excess,
+    )
+
+
+def _times(manifest: Manifest, table: Any) -> Iterator[Reading]:
     suite = "imported" if manifest.kind == "import" else manifest.name
     settings, places = cache(partial(_settings, manifest)), cache(partial(_places, manifest))
     asked = manifest.suite.get("iterations", 1) * manifest.suite.get("rounds", 1)

@@ -10,7 +10,7 @@ from tqperf.errors import InputError, suggest
 from tqperf.probe.stages import UNATTRIBUTED, in_order
 from tqperf.results.cells import summarise
 from tqperf.results.kinds import WITH_CELLS
-from tqperf.results.rows import Cell, Iteration
+from tqperf.results.rows import Iteration
 from tqperf.results.run import Run
 from tqperf.results.store import Store
 from tqperf.verdicts.assessment import variants_in_order
@@ -19,11 +19,13 @@ from tqperf.verdicts.compare import (
     TOLERANCE,
     Comparison,
     Difference,
-    compare_pairs,
+    compare_matches,
     left_out,
     observed_differences,
 )
 from tqperf.verdicts.environment import environment_differences, setting_differences
+from tqperf.verdicts.settling import compared_pairs
+from tqperf.verdicts.turns import matches
 
 _FILE_ENDINGS = (".csv", ".tsv", ".txt", ".log")
 
@@ -66,25 +68,23 @@ def load_side(text: str, results: str | None, read_old_file: Callable[[str], Run
 
 
 def contrast(a: Side, b: Side | None, scales: Collection[str] = (), tolerance: float = TOLERANCE) -> Contrast:
-    """Compare B with A, or without B the later variants of A with its first."""
+    """Compare B with A, or without B the variants of A as its own report does."""
     variants = _paired_variants(a, b)
     b = b or a
     _check_comparable(a, b, scales)
     warnings = [warning for side in (a, b) for warning in _caveats(side)]
-    pairs, differences = [], environment_differences(a.run.manifest, b.run.manifest)
+    found, differences = [], environment_differences(a.run.manifest, b.run.manifest)
     for variant_a, variant_b in variants:
         names = _names(a, variant_a, b, variant_b)
         rows_a, rows_b = _rows(a, variant_a, names[0], scales), _rows(b, variant_b, names[1], scales)
-        pair = (
-            _cells(rows_a, rows_b if b.is_old else [], warnings),
-            _cells(rows_b, rows_a if a.is_old else [], warnings),
-        )
-        pairs.append(pair)
-        warnings += left_out(*pair, names)
+        left = _comparable(rows_a, rows_b if b.is_old else [], warnings)
+        right = _comparable(rows_b, rows_a if a.is_old else [], warnings)
+        found += matches(left, right, one_run=a.name == b.name)
+        warnings += left_out(summarise(left), summarise(right), names)
         differences += setting_differences(a.run.manifest, variant_a, b.run.manifest, variant_b)
     if len(a.variants) > 1 and len(b.variants) > 1:
         warnings += [f"Only one side has the variant {name}." for name in sorted({*a.variants} ^ {*b.variants})]
-    comparisons = compare_pairs(pairs, tolerance)
+    comparisons = compare_matches(found, tolerance, a.run.manifest.suite.get("budget_s") if a.name == b.name else None)
     warnings += [ONE_ROUND for comparison in comparisons if comparison.one_round]
     differences = [*observed_differences(comparisons), *differences]
     return Contrast(comparisons, list(dict.fromkeys(differences)), list(dict.fromkeys(warnings)))
@@ -98,7 +98,7 @@ def _paired_variants(a: Side, b: Side | None) -> list[tuple[str, str]]:
     if b is None:
         if len(a.variants) == 1:
             raise InputError(f"{a.name} has one variant. Name a second run or file to compare it with.")
-        return [(a.variants[0], later) for later in a.variants[1:]]
+        return compared_pairs(a.run.manifest.suite, a.run.manifest.kind, a.variants)
     if len(a.variants) == len(b.variants) == 1:
         return [(a.variants[0], b.variants[0])]
     if shared := [(name, name) for name in a.variants if name in b.variants]:
@@ -149,10 +149,10 @@ def _rows(side: Side, variant: str, name: str, scales: Collection[str]) -> list[
     ]
 
 
-def _cells(rows: Sequence[Iteration], old_rows: Sequence[Iteration], warnings: list[str]) -> list[Cell]:
-    """The cells of `rows`, in the terms of the old file on the other side if there is one."""
+def _comparable(rows: Sequence[Iteration], old_rows: Sequence[Iteration], warnings: list[str]) -> Sequence[Iteration]:
+    """`rows`, in the terms of the old file on the other side if there is one."""
     if not old_rows:
-        return summarise(rows)
+        return rows
     timed = {op: {stage for row in old_rows if row.op == op for stage in row.stages_s} for op in ("put", "get")}
     kept = [row for row in rows if row.op in timed]
     name = rows[0].variant if rows else ""
@@ -165,7 +165,7 @@ def _cells(rows: Sequence[Iteration], old_rows: Sequence[Iteration], warnings: l
     moved = {s for row in kept for s in row.stages_s if timed[row.op] and _old_name(s, timed[row.op]) == UNATTRIBUTED}
     if untimed := in_order(moved - {UNATTRIBUTED, "h2d"}):
         warnings.append(f"The other side did not time {', '.join(untimed)}, so {name} shows that as unattributed.")
-    return summarise(_in_old_terms(row, timed[row.op]) for row in kept)
+    return [_in_old_terms(row, timed[row.op]) for row in kept]
 
 
 def _in_old_terms(row: Iteration, timed: Collection[str]) -> Iteration:

@@ -6,13 +6,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from tqperf.bench.backends.private import namespace_of
 from tqperf.cluster.child import Child
 from tqperf.cluster.sources import loaded_commit
-from tqperf.cluster.survey import CONTROLLER, FOREIGN_CONTROLLER, Node, controller_exists
+from tqperf.cluster.survey import CONTROLLER, Node
 from tqperf.durations import STARTUP_DEADLINE_S
 from tqperf.errors import MeasurementError, PreflightError
 
 Config = dict[str, Any]
+
+_NOT_PRIVATE = (
+    "This TransferQueue does not name its controller as releases 0.1.8 to 0.1.11 do, so tqperf cannot keep it apart "
+    "from others on the cluster."
+)
 
 
 @dataclass(frozen=True)
@@ -111,6 +117,7 @@ class Backend:
         self.address = address
         self.deadline_s = deadline_s  # for a server to start, or to answer a question of tqperf's own
         self.config: Config = {}
+        self.namespace = ""  # of the session's named actors, once it is open
         self.servers: list[Child] = []
         self.tq: Any = importlib.import_module("transfer_queue") if self.uses_transferqueue else None
         self._owner = False
@@ -124,16 +131,18 @@ class Backend:
         import ray
         from omegaconf import OmegaConf
 
-        self.config = config
-        if first and controller_exists():
-            raise PreflightError(FOREIGN_CONTROLLER)
+        self.config, self.namespace = config, namespace_of(token)
         own = {key: value for key, value in config.items() if not key.startswith("tqperf_")}
         backend = {"storage_backend": self.name, self.name: own}
         self.tq.init(OmegaConf.create({**config.get("tqperf_settings", {}), "tqperf": token, "backend": backend}))
-        # Had a controller appeared since the check, `init` would have joined it without a word.
-        stored: Any = ray.get(ray.get_actor(**CONTROLLER).get_config.remote(), timeout=self.deadline_s)
+        # A release that names its controller in another way would have joined any other without a word.
+        try:
+            controller = ray.get_actor(CONTROLLER["name"], namespace=self.namespace)
+        except ValueError:
+            raise PreflightError(_NOT_PRIVATE) from None
+        stored: Any = ray.get(controller.get_config.remote(), timeout=self.deadline_s)
         if stored.get("tqperf") != token:
-            raise PreflightError(FOREIGN_CONTROLLER)
+            raise PreflightError(_NOT_PRIVATE)
         self._owner = first
 
     def put(self, keys: Sequence[str], partition: str, data: Any) -> None:
@@ -153,7 +162,7 @@ class Backend:
 
     def actors(self) -> dict[str, dict[str, str]]:
         """TransferQueue's named Ray actors by role, as arguments of `ray.get_actor`."""
-        return {"controller": CONTROLLER}
+        return {"controller": CONTROLLER | {"namespace": self.namespace}}
 
     def processes(self) -> dict[str, Process]:
         """The processes that the first client brought up."""

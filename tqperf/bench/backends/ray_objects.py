@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tqperf.bench.backends.base import Backend, Config, Demand, Path, Process, describe_process
+from tqperf.bench.backends.private import namespace_of
 from tqperf.errors import InputError
 from tqperf.probe.recorder import span
 
@@ -50,7 +51,7 @@ class RayObjects(Backend):
         import ray
 
         self._ray: Any = ray
-        self._name = {"name": f"directory-{token}", "namespace": ray.get_runtime_context().namespace}
+        self._name = {"name": "directory", "namespace": namespace_of(token)}
         actor = self._ray.remote(num_cpus=0)(_Directory)
         self._directory = actor.options(**self._name).remote() if first else ray.get_actor(**self._name)
 

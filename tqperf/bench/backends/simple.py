@@ -51,11 +51,8 @@ class SimpleStorage(Backend):
         return None
 
     def _storage_units(self) -> dict[str, dict[str, str]]:
-        import ray
-
-        namespace = ray.get_runtime_context().namespace
         return {
-            f"storage unit {rank}": {"name": f"TransferQueueStorageUnit#{rank}", "namespace": namespace}
+            f"storage unit {rank}": {"name": f"TransferQueueStorageUnit#{rank}", "namespace": self.namespace}
             for rank in range(_units(self.config))
         }
 

@@ -1,0 +1,102 @@
+"""One iteration of one variant, and the rows that its operations become."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from tqperf.bench.session import Session
+from tqperf.probe import stages
+from tqperf.probe.operation import Attribution, Operation, attribute
+from tqperf.results.rows import Iteration, SpanRow
+from tqperf.suites.workload import Workload, scale_label
+
+TIMING_MARK = "[TQ-TIMING] "
+
+
+@dataclass(frozen=True)
+class Lap:
+    session: Session
+    work: Workload
+    round: int
+    index: int  # from 0 within the round, warm-up included
+    turn: int
+
+    @property
+    def number(self) -> int:
+        """From 1, after the warm-up."""
+        return self.index - self.session.plan.suite.warmup + 1
+
+    @property
+    def warmup(self) -> bool:
+        return self.number < 1
+
+    @property
+    def label(self) -> str:
+        subject = f"{self.session.variant.name} {self.work.scale} {self.work.payload}, round {self.round + 1}"
+        return f"{subject}, warm-up {self.index + 1}" if self.warmup else f"{subject}, iteration {self.number}"
+
+    def rows(self, operations: Sequence[Operation]) -> tuple[list[Iteration], list[SpanRow]]:
+        session, work, probed = self.session, self.work, self.session.plan.suite.probes
+        subject = {
+            **{name: getattr(work, name) for name in ("samples", "fields", "length", "writers", "readers")},
+            **{name: value for name, value in vars(session.observed).items() if name != "variables"},
+            "backend": session.variant.requested.backend,
+            "gdr": session.observed.gdr and work.kind != "nontensor",  # only tensors take that path
+            "device": next((each.device for each in operations if each.device), None),
+        }
+        place = {"variant": session.variant.name, "scale": work.scale, "payload": work.payload}
+        iterations, spans = [], []
+        for kind, together in _by_kind(operations).items():
+            window_s = max(each.started_at + each.total_s for each in together) - min(
+                each.started_at for each in together
+            )
+            for client, operation in enumerate(together):
+                key: dict[str, Any] = place | {
+                    "op": kind,
+                    "round": self.round,
+                    "iteration": self.index,
+                    "client": client,
+                }
+                shares = attribute(operation.spans) if probed else Attribution({}, {})
+                counted = "transfer" in shares.stages_s and operation.batches > 0
+                iterations.append(
+                    Iteration(
+                        **key,
+                        **subject,
+                        **vars(shares),
+                        **(vars(operation.usage) if operation.usage else {}),
+                        bytes=operation.bytes or 0,
+                        warmup=self.warmup,
+                        started_at=datetime.fromtimestamp(operation.started_at, UTC),
+                        total_s=operation.total_s,
+                        window_s=window_s if len(together) > 1 else None,
+                        batches=operation.batches if counted else None,
+                        retries=operation.retries if counted else None,
+                        verified=True,
+                        turn=self.turn,
+                    )
+                )
+                spans += [SpanRow(*dataclasses.astuple(span), **key) for span in operation.spans if probed]
+        return iterations, spans
+
+    def timing_log(self, operations: Sequence[Operation]) -> str:
+        """The lines that a private build printed, in the old script's layout."""
+        if self.warmup:
+            return ""
+        number = self.round * self.session.plan.suite.iterations + self.number
+        lines = [f"=== scale={scale_label(self.work.scale, self.work.payload)} iter={number} ==="]
+        for kind, (first, *_) in _by_kind(operations).items():
+            if stages.operation(kind).moves_payload:
+                lines.append(f"--- {kind.upper()} captured stdout ---")
+                lines += [line for line in first.output.splitlines() if TIMING_MARK in line]
+        return "\n".join(lines) + "\n"
+
+
+def _by_kind(operations: Sequence[Operation]) -> dict[str, list[Operation]]:
+    kinds = defaultdict(list)
+    for operation in operations:
+        kinds[operation.kind].append(operation)
+    return kinds

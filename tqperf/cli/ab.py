@@ -1,0 +1,64 @@
+"""`tqperf ab`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from tqperf.cli.common import RayAddress, ReportFormat, Results, Switch, show
+from tqperf.durations import parse_duration
+from tqperf.errors import MeasurementError
+
+
+def command(
+    base: str,
+    new: str,
+    /,
+    *suite_and_overrides: Annotated[str, Parameter(name="SUITE key=value")],
+    repo: str | None = None,
+    budget: str | None = None,
+    tolerance: float | None = None,
+    fail_on_regression: Switch = False,
+    verbose: Switch = False,
+    results: Results = None,
+    ray_address: RayAddress = None,
+    format: ReportFormat = "text",
+) -> int:
+    """Measure two versions of TransferQueue in turns, until it is known whether the new one is slower, and where.
+
+    Example: `tqperf ab main my-branch --repo ~/TransferQueue --format markdown`
+
+    Parameters
+    ----------
+    base
+        A release (0.1.9), a folder, `git+URL@REF` or `installed`. With `--repo`, also a branch, tag or commit.
+    new
+        As BASE.
+    suite_and_overrides
+        A shipped suite (default: review) or a YAML file, then overrides.
+    repo
+        The URL or folder of a git repository of TransferQueue.
+    budget
+        The longest that measuring may take, such as 90s or 10m. Default: the suite's `budget_s`, in review 5m.
+    tolerance
+        The change that does not matter, as a share. Default: the suite's, in review 0.05.
+    fail_on_regression
+        Exit 1 if any operation is slower.
+    verbose
+        Also show the stage trees, and the details that otherwise only the page has.
+    """
+    from tqperf.cli.progress import run_job
+    from tqperf.experiments.versions import ab_job
+    from tqperf.report.run import run_json, run_report
+    from tqperf.suites.load import load_suite, split_arguments
+
+    name, overrides = split_arguments(suite_and_overrides)
+    if budget is not None:
+        overrides.append(f"budget_s={parse_duration(budget, '--budget'):f}")
+    if tolerance is not None:
+        overrides.append(f"tolerance={tolerance:f}")
+    job = ab_job(base, new, load_suite(name or "review", overrides), repo, results, ray_address)
+    assessment = run_job(job).assessment
+    show(run_report(assessment), run_json(assessment), format, verbose)
+    if assessment.run.outcome.status != "ok":
+        return MeasurementError.exit_status
+    return int(fail_on_regression and any(found.verdict == "slower" for found in assessment.comparisons))

@@ -1,0 +1,52 @@
+"""Keeps a fork server on each node that has clients, for as long as a job lasts."""
+
+import contextlib
+import secrets
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from tqperf.cluster import fork_server
+from tqperf.cluster.child import Child
+from tqperf.cluster.survey import Node
+from tqperf.errors import MeasurementError
+
+
+class _Keeper:
+    """An actor, so that the server has a worker's environment, and ends with the job."""
+
+    def start(self, name: str, deadline_s: float) -> None:
+        node_id = ray.get_runtime_context().get_node_id()
+        self._server = Child("The fork server", [sys.executable, "-P", fork_server.__file__, "serve", name, node_id])
+        self._server.wait_until((self._server.scratch / "ready").exists, deadline_s)
+
+
+def pinned(node: Node) -> dict[str, Any]:
+    """The options that put an actor or a task on that node."""
+    return {"scheduling_strategy": NodeAffinitySchedulingStrategy(node.node_id, soft=False)} if node.node_id else {}
+
+
+@contextlib.contextmanager
+def fork_servers(nodes: Sequence[Node], deadline_s: float) -> Iterator[str]:
+    """Yields the `py_executable` with which an actor, and every actor that it creates, is forked."""
+    name, keeper = secrets.token_hex(8), ray.remote(num_cpus=0)(_Keeper)
+    keepers: list[Any] = [keeper.options(**pinned(node)).remote() for node in nodes]
+    try:
+        try:
+            for started in [each.start.remote(name, deadline_s).future() for each in keepers]:
+                started.result(2 * deadline_s)
+        except (ray.exceptions.RayError, TimeoutError) as error:
+            cause = getattr(error, "cause", None) or error
+            raise MeasurementError(f"Cannot start the fork server, which fork=false does without. {cause}") from error
+        python, package = nodes[0].facts["installation"]
+        script = PurePath(package).with_name("cluster") / PurePath(fork_server.__file__).name
+        yield shlex.join([python, "-I", "-S", str(script), "launch", name])
+    finally:
+        for each in keepers:
+            with contextlib.suppress(ray.exceptions.RayError):
+                ray.kill(each)
