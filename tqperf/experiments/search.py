@@ -22,6 +22,7 @@ FEWEST_ROUNDS = 2  # one round says nothing about the variation between starts
 _SLOW_SHARE = 1 / 3
 # For each look at a commit in between. A wrong turn shows at the end, where the answer is measured afresh.
 _STEP_CONFIDENCE = 0.98
+_BLATANT = 1.5  # a slowdown that the suite's own iterations show, without further turns
 
 
 def side(variant: str, commit: str) -> str:
@@ -77,6 +78,7 @@ class Search:
         self._variants, self._most_rounds, self._op, self._tolerance = variants, most_rounds, op, tolerance
         self._target: tuple[str, str, str, str] | None = None
         self._lenders: list[Estimate] = []  # the ends' cells, which tell how starts differ
+        self._spare_s = 0.0
 
     def run(self, bench: Bench) -> Bisection:
         self._bench = bench
@@ -107,6 +109,7 @@ class Search:
                 cells = self._matches(rows, before, after)
                 found = [match for match in cells if self._is_sought(match)]
                 lenders = [match.estimate() for match in cells if not self._is_sought(match)] + self._lenders
+                self._spare_s = 0 if any(match.estimate().ratio > _BLATANT for match in found) else math.inf
                 verdicts = running_verdicts(found, self._tolerance, lenders)
                 clear = any(verdict == "slower" and width <= WIDEST for verdict, width in verdicts)
                 if clear or all(verdict in ("same", "faster") for verdict, _ in verdicts):
@@ -144,7 +147,7 @@ class Search:
             rows: list[Iteration] = []
             for number in range(self._most_rounds):
                 order = names[::-1] if number % 2 else names
-                result = measure(Trial(number, order, only, math.inf, ends, reuse and not number))
+                result = measure(Trial(number, order, only, self._spare_s, ends, reuse and not number))
                 for name, error in result.errors.items():
                     raise DoesNotRunError(sides[name], error)
                 rows += result.iterations
