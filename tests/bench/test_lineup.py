@@ -1,7 +1,8 @@
-"""Variants that are alive together keep their data apart."""
+"""Variants that are alive together keep their data and their versions apart."""
 
 import pytest
-from support.suites import write_suite
+from support.scratch import UNITS, Scratch
+from support.suites import cell, measured, write_suite
 
 from tqperf.bench.cycle import Cycle
 from tqperf.bench.job import Job
@@ -36,3 +37,16 @@ def test_two_variants_hold_the_same_keys_at_once_and_the_others_data_would_not_p
         assert job.run().run.outcome.errors == []
     (failure,) = failures
     assert "Wrong data in key" in failure
+
+
+@pytest.mark.system
+def test_a_followed_folder_gets_a_reference_and_the_history_their_ratio(tqperf, tmp_path, ray_address):
+    scratch = Scratch(tmp_path / "copy").plant(UNITS, "_group_by_hash", "import time; time.sleep(0.1)")
+    variants = {"simple": {"backend": "SimpleStorage", "transferqueue": str(scratch.folder)}}
+    run = measured(tmp_path, ray_address, variants, reference="auto", iterations=4, budget_s=1).run
+    assert {(each.variant, each.n) for each in run.cells} == {("simple", 4), ("simple@reference", 4)}
+    levels = {each["series"]: each["level"] for each in tqperf("check", "--format", "json").json["series"]}
+    own, reference = (cell(run, name, "put") for name in ("simple", "simple@reference"))
+    assert len(levels) == 8 and own.stages_s["route"] > 0.1 > reference.stages_s["route"]
+    ratio = levels[f"suite/simple/16x3x256/dense/put/vs-{reference.tq_version}"]
+    assert ratio == pytest.approx(own.total_s / reference.total_s)

@@ -1,4 +1,4 @@
-"""The one real run of `make test`: the command as a newcomer types it, through Prefect, on both backends."""
+"""The flow. The first test is the one real run of `make test`: the command as a newcomer types it."""
 
 import json
 import subprocess
@@ -7,6 +7,9 @@ import sys
 import pytest
 from support.interface import assert_released_keys
 from support.services import Api
+
+from tqperf.errors import InputError
+from tqperf.flows.breakdown import breakdown
 
 pytestmark = pytest.mark.cluster
 
@@ -30,3 +33,17 @@ def test_quick_measures_both_backends_and_shows_the_released_tasks(on_prefect):
         for number in (1, 2)
     }
     Api(on_prefect).assert_latest_run_shows("tq-breakdown", tasks)
+
+
+@pytest.mark.system
+def test_the_flow_reviews_two_versions_and_shows_later_rounds_as_one_task(on_prefect, ray_address):
+    overrides = ["scales=[tiny]", "rounds=2", "iterations=2", "budget_s=1"]
+    document = breakdown("review", overrides, ray_address=ray_address, base="installed", new="installed")
+    assert (document["kind"], document["status"]) == ("ab", "ok")
+    assert {(each["a"], each["b"], each["paired"], *each["rounds"]) for each in document["comparisons"]} == {
+        ("base", "new", True, 2, 2)
+    }
+    tasks = {"PUT new tiny dense, round 1, iteration 2", "take turns at tiny dense, round 2"}
+    Api(on_prefect).assert_latest_run_shows("tq-breakdown", tasks)
+    with pytest.raises(InputError, match="Give `new`"):
+        breakdown("review", base="installed")

@@ -52,6 +52,8 @@ def serve(name: str, node_id: str) -> None:
     gc.disable()  # importing torch makes many objects and no garbage
     for module in _PRELOADED:
         importlib.import_module(module)
+    gc.collect()  # or each worker would have an overdue collection
+    gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address(name, node_id))
@@ -88,9 +90,6 @@ def _become_worker(
     sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     numpy: Any = sys.modules["numpy"]
     numpy.random.seed()
-    # This writes to every object, and so copies the shared pages now and not in a timed call.
-    gc.collect()
-    gc.enable()
     sys.argv = arguments
     runpy.run_path(arguments[0], run_name="__main__")
 
