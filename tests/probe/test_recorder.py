@@ -1,10 +1,11 @@
 import asyncio
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tqperf.probe.operation import Operation
+from tqperf.probe.operation import Operation, attribute
 from tqperf.probe.points import Probe
 from tqperf.probe.recorder import Recorder, carrying_submit
 
@@ -69,3 +70,64 @@ def test_a_blocked_operation_names_its_innermost_open_stage():
     release.set()
     thread.join()
     assert stages == ["transfer (send)"]
+
+
+def gathering_put(recorder, send, work=lambda: None):
+    async def put_data():
+        work()
+        return await asyncio.gather(send(), send())
+
+    inner = recorder.wrap(put_data, Probe(":put_data", "meta_processing", hands_over=True))
+    return recorder.wrap(inner, Probe(":put", "unattributed", op="put"))
+
+
+async def reply():
+    await asyncio.sleep(0)
+    return 1
+
+
+def test_waiting_behind_other_calls_on_the_event_loop_is_not_counted_as_work():
+    finished, worked = [], []
+    recorder = Recorder(finished.append)
+
+    def work():
+        began = time.perf_counter()
+        time.sleep(0.005)
+        worked.append(time.perf_counter() - began)
+
+    put = gathering_put(recorder, recorder.wrap(reply, Probe(":send", "transfer")), work)
+
+    async def many():
+        return await asyncio.gather(*(put() for _ in range(32)))
+
+    assert asyncio.run(many()) == [[1, 1]] * 32
+    operations = [Operation(**each.fields()) for each in finished]
+    stages = [attribute(each.spans).stages_s for each in operations]
+    assert [sum(each.values()) for each in stages] == pytest.approx([each.total_s for each in operations])
+    # Each call waits for the work of those after it, which is 15.5 times its own on average.
+    assert sum(worked) <= sum(each["meta_processing"] for each in stages) < 3 * sum(worked)
+    assert sum(each["event_loop"] for each in stages) >= 15.5 * 32 * 0.005
+
+
+def test_waiting_for_work_that_no_probe_sees_is_not_blamed_on_the_event_loop():
+    finished = []
+    recorder = Recorder(finished.append)
+    asyncio.run(gathering_put(recorder, lambda: asyncio.sleep(0.02))())
+    recorder.wrap(lambda: time.sleep(0.02), Probe(":blocking", "event_loop", op="put"))()
+    for operation in finished:
+        stages = attribute(operation.fields()["spans"]).stages_s
+        assert "event_loop" not in stages and stages["unattributed"] >= 0.02
+
+
+def test_a_coroutine_whose_pauses_are_noted_still_raises_and_can_be_cancelled():
+    finished = []
+    recorder = Recorder(finished.append)
+
+    async def broken():
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        asyncio.run(gathering_put(recorder, broken)())
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(gathering_put(recorder, lambda: asyncio.sleep(60))(), 0.01))
+    assert [each.fields()["failed"] for each in finished] == [True, True]

@@ -21,6 +21,7 @@ class Probes:
     def __init__(self, recorder: Recorder, backend: str | None = None) -> None:
         self._recorder = recorder
         self._originals: list[tuple[Any, str, Any]] = []
+        self._wrappers: dict[tuple[int, str], Any] = {}
         self.version = str(getattr(importlib.import_module("transfer_queue"), "__version__", "unknown"))
         self._replace(ThreadPoolExecutor, "submit", carrying_submit(ThreadPoolExecutor.submit))
         for point in POINTS:
@@ -53,7 +54,10 @@ class Probes:
         if isinstance(declared, staticmethod | classmethod):
             self._replace(owner, attribute, type(declared)(self._recorder.wrap(declared.__func__, point)))
         else:
-            self._replace(owner, attribute, self._recorder.wrap(getattr(owner, attribute), point))
+            # Ray pickles a function by name only while its module and the package hold the same object.
+            function = getattr(owner, attribute)
+            wrapper = self._wrappers.setdefault((id(function), point.name), self._recorder.wrap(function, point))
+            self._replace(owner, attribute, wrapper)
         return True
 
     def _replace(self, owner: Any, attribute: str, value: Any) -> None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from tqperf.probe.stages import UNATTRIBUTED
+from tqperf.probe.stages import EVENT_LOOP, UNATTRIBUTED
 
 SIMPLE, MOONCAKE, YUANRONG = ("SimpleStorage",), ("MooncakeStore",), ("Yuanrong",)
 KEY_VALUE = MOONCAKE + YUANRONG
@@ -22,8 +23,9 @@ class Probe:
     batch: bool = False  # one call moves or removes one batch
     failed: Callable[[Any], bool] | None = None  # reads the result, after the timer has stopped
     stage_for: Callable[[tuple[Any, ...]], str] | None = None  # where the stage depends on the arguments
+    hands_over: bool = False  # a coroutine that awaits tasks or threads, so that its own time includes waiting
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.target.partition(":")[2]
 
@@ -46,7 +48,30 @@ _INTERFACE = {
     "kv_list": "list",
     "kv_clear": "clear",
 }
-_CLIENT = "client:AsyncTransferQueueClient"
+_CLIENT, _BLOCKING = "client:AsyncTransferQueueClient", "client:TransferQueueClient"
+# Each with its operation, and the stage of its coroutine's own time.
+_METHODS = {
+    "put": ("put", UNATTRIBUTED),
+    "get_data": ("get", UNATTRIBUTED),
+    "clear_samples": ("clear", UNATTRIBUTED),
+    "clear_partition": ("clear", UNATTRIBUTED),
+    "kv_list": ("list", "retrieve_meta"),
+    "set_custom_meta": ("tag", "set_custom_meta"),
+    **dict.fromkeys(("get_meta", "kv_retrieve_meta", "kv_retrieve_keys"), ("meta", "retrieve_meta")),
+    **dict.fromkeys(("get_consumption_status", "get_production_status"), ("status", "retrieve_meta")),
+    **dict.fromkeys(("check_consumption_status", "check_production_status"), ("status", UNATTRIBUTED)),
+    "get_partition_list": ("status", "retrieve_meta"),
+    "reset_consumption": ("status", "notify"),
+}
+_CHECKPOINTS = (
+    *(f"{module}:{verb}_checkpoint" for module in ("", "interface") for verb in ("save", "load")),
+    *(
+        f"{owner}{verb}_{part}_checkpoint"
+        for owner in (f"{_CLIENT}.async_", f"{_BLOCKING}.")
+        for verb in ("save", "load")
+        for part in ("controller", "storage")
+    ),
+)
 _COMMON = (
     # The package re-exports the interface, so each function has two names to patch.
     *(
@@ -55,14 +80,11 @@ _COMMON = (
         for module in ("", "interface")
         for prefix in ("", "async_")
     ),
-    Probe(f"{_CLIENT}.async_put", UNATTRIBUTED, op="put"),
-    Probe(f"{_CLIENT}.async_get_data", UNATTRIBUTED, op="get"),
-    Probe(f"{_CLIENT}.async_clear_samples", UNATTRIBUTED, op="clear"),
-    Probe(f"{_CLIENT}.async_clear_partition", UNATTRIBUTED, op="clear"),
-    Probe(f"{_CLIENT}.async_get_meta", "retrieve_meta", op="list"),
-    Probe(f"{_CLIENT}.async_kv_list", "retrieve_meta", op="list"),
-    Probe(f"{_CLIENT}.async_kv_retrieve_meta", "retrieve_meta"),
-    Probe(f"{_CLIENT}.async_set_custom_meta", "set_custom_meta"),
+    *(Probe(f"{_CLIENT}.async_{method}", stage, op=op) for method, (op, stage) in _METHODS.items()),
+    # A blocking call does nothing but hand its coroutine to the client's event loop.
+    *(Probe(f"{_BLOCKING}.{method}", EVENT_LOOP, op=op) for method, (op, _) in _METHODS.items()),
+    Probe(f"{_BLOCKING}._run_coroutine", EVENT_LOOP, tuple(_INTERFACE), only_under=True, since="0.1.10"),
+    *(Probe(target, UNATTRIBUTED, op="checkpoint", since="0.1.9") for target in _CHECKPOINTS),
     Probe(f"{_CLIENT}._mark_clearing_in_controller", "notify", _in(_CLIENT, "async_clear_samples"), since="0.1.10"),
     Probe(f"{_CLIENT}._clear_meta_in_controller", "notify", _in(_CLIENT, "async_clear_samples")),
     Probe("metadata:BatchMeta.add_fields", "meta_processing", _in(_CLIENT, "async_put"), only_under=True),
@@ -76,7 +98,7 @@ _MANAGERS = (
         "notify",
         _in(_UNITS, "put_data") + _in(_KV, "put_data"),
     ),
-    Probe(f"{_KV}.put_data", "meta_processing", _in(_CLIENT, "async_put"), backends=KEY_VALUE),
+    Probe(f"{_KV}.put_data", "meta_processing", _in(_CLIENT, "async_put"), backends=KEY_VALUE, hands_over=True),
     # Its own time goes on freeing the buffers that were merged.
     Probe(f"{_KV}.get_data", "merge", _in(_CLIENT, "async_get_data"), backends=KEY_VALUE),
     Probe(f"{_KV}.clear_data", UNATTRIBUTED, backends=KEY_VALUE),
@@ -93,9 +115,9 @@ _MANAGERS = (
 
 _MESSAGE = "utils.zmq_utils:ZMQMessage"
 _SIMPLE = (
-    Probe(f"{_UNITS}.put_data", "meta_processing", _in(_CLIENT, "async_put"), backends=SIMPLE),
-    Probe(f"{_UNITS}.get_data", "merge", _in(_CLIENT, "async_get_data"), backends=SIMPLE),
-    Probe(f"{_UNITS}.clear_data", UNATTRIBUTED, backends=SIMPLE),
+    Probe(f"{_UNITS}.put_data", "meta_processing", _in(_CLIENT, "async_put"), backends=SIMPLE, hands_over=True),
+    Probe(f"{_UNITS}.get_data", "merge", _in(_CLIENT, "async_get_data"), backends=SIMPLE, hands_over=True),
+    Probe(f"{_UNITS}.clear_data", UNATTRIBUTED, backends=SIMPLE, hands_over=True),
     Probe(f"{_UNITS}._group_by_hash", "route", _in(_UNITS, "put_data", "get_data", "clear_data"), backends=SIMPLE),
     Probe(f"{_UNITS}._select_by_positions", "route", _in(_UNITS, "put_data"), backends=SIMPLE),
     Probe(f"{_UNITS}._put_to_single_storage_unit", "transfer", _in(_UNITS, "put_data"), backends=SIMPLE, batch=True),

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 UNATTRIBUTED = "unattributed"
+EVENT_LOOP = "event_loop"
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ STAGES = {
         Stage("meta_processing", "Process metadata", "#CCDDAA"),
         Stage("notify", "Notify controller", "#AA4499"),
         Stage("set_custom_meta", "Set custom metadata", "#225555"),
+        Stage(EVENT_LOOP, "Wait for event loop", "#EEBB88"),
         Stage(UNATTRIBUTED, "Unattributed", "#BBBBBB"),
     )
 }

@@ -8,6 +8,10 @@ layers:
       list: func_name = 'list'
       get: func_name = 'get'
       clear: func_name = 'clear'
+      tag: func_name = 'tag'
+      meta: func_name = 'meta'
+      status: func_name = 'status'
+      checkpoint: func_name = 'checkpoint'
   retrieve_meta: {where: cat = 'tq.retrieve_meta', parent: operation, sub_metrics: *operations}
   key_gen: {where: cat = 'tq.key_gen', parent: operation, sub_metrics: *operations}
   route: {where: cat = 'tq.route', parent: operation, sub_metrics: *operations}
@@ -25,6 +29,7 @@ layers:
   meta_processing: {where: cat = 'tq.meta_processing', parent: operation, sub_metrics: *operations}
   notify: {where: cat = 'tq.notify', parent: operation, sub_metrics: *operations}
   set_custom_meta: {where: cat = 'tq.set_custom_meta', parent: operation, sub_metrics: *operations}
+  event_loop: {where: cat = 'tq.event_loop', parent: operation, sub_metrics: *operations}
   unattributed: {where: cat = 'tq.unattributed', parent: operation, sub_metrics: *operations}
   posix:
     where: contains(cat, 'posix') OR contains(cat, 'stdio')

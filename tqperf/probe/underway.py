@@ -1,0 +1,133 @@
+"""An operation while it runs: the probed calls so far, and the spans that they make."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar, Token
+from threading import get_native_id
+from time import perf_counter
+from typing import Any
+
+from tqperf.probe.operation import Span
+from tqperf.probe.points import Probe
+from tqperf.probe.stages import EVENT_LOOP, UNATTRIBUTED
+
+Row = tuple[int | None, str, str, int, float, float]  # a `Span` without its id
+
+
+class OpenSpan:
+    """A probed call. From its creation until `close`, it is the `current` one."""
+
+    __slots__ = (
+        "end",
+        "operation",
+        "parent",
+        "pauses",
+        "point",
+        "raised",
+        "result",
+        "stage",
+        "start",
+        "thread",
+        "token",
+    )
+
+    def __init__(self, point: Probe, stage: str, parent: "OpenSpan | None", operation: "OpenOperation") -> None:
+        self.point = point
+        self.stage = stage
+        self.parent = parent
+        self.operation = operation
+        self.thread = get_native_id()
+        self.end: float | None = None
+        self.raised = False
+        self.result: Any = None
+        self.pauses: tuple[float, ...] = ()  # when it was suspended and when resumed, in turns
+        self.token: Token[OpenSpan | None] = current.set(self)
+        self.start = perf_counter()
+        operation.calls.append(self)
+
+    def close(self) -> None:
+        self.end = perf_counter()
+        if self.parent is None:
+            self.operation.ended = True
+        try:  # noqa: SIM105 (`suppress` would cost more than the rest of this method)
+            current.reset(self.token)
+        except ValueError:  # the garbage collector closes an abandoned coroutine outside its task
+            pass
+
+
+# The innermost probed call of this thread or asyncio task.
+current: ContextVar[OpenSpan | None] = ContextVar("tqperf_call", default=None)
+
+
+class OpenOperation:
+    """The calls of an operation as they are made. `fields` turns them into an `Operation`."""
+
+    def __init__(self, kind: str, missing: Sequence[Probe]) -> None:
+        self.kind = kind
+        self.started_at = time.time()
+        self.calls: list[OpenSpan] = []
+        self.ended = False
+        self._missing = missing
+
+    def open_stages(self) -> list[str]:
+        """The innermost calls that have not returned, as `stage (function)`."""
+        waiting = [call for call in list(self.calls) if call.end is None]
+        parents = {call.parent for call in waiting}
+        return sorted({f"{call.stage} ({call.point.name})" for call in waiting if call not in parents})
+
+    def rows(self) -> list[Row]:
+        """Its spans. Those that have not ended do so with the first, or else now."""
+        calls = list(self.calls)
+        origin, last = calls[0].start, calls[0].end or perf_counter()
+        ids: dict[OpenSpan | None, int] = {call: index for index, call in enumerate(calls)}
+        lost = self._lost_stages(calls)
+        rows: list[Row] = []
+        waits: list[Row] = []
+        for index, call in enumerate(calls):
+            name, stage = call.point.name, UNATTRIBUTED if call.stage in lost else call.stage
+            if call.pauses or stage == EVENT_LOOP:
+                below = [each for each in calls if each.parent is call]
+                # Where no probe saw the work that was handed over, it cannot be told from the wait.
+                if stage == EVENT_LOOP and call.end and not below:
+                    stage = UNATTRIBUTED
+                for start, end, seen in _idle(call, below, last):
+                    waited = EVENT_LOOP if seen and call.stage not in lost else UNATTRIBUTED
+                    waits.append((index, name, waited, call.thread, start - origin, end - origin))
+            end = call.end or last
+            rows.append((ids.get(call.parent), name, stage, call.thread, call.start - origin, end - origin))
+        return rows + waits
+
+    def fields(self) -> dict[str, Any]:
+        batches = [call for call in list(self.calls) if call.point.batch]
+        retries = sum(
+            call.raised
+            or (call.result is not None and call.point.failed is not None and call.point.failed(call.result))
+            for call in batches
+        )
+        counts = {"batches": len(batches) - retries, "retries": retries, "failed": self.calls[0].raised}
+        spans = [Span(index, *row) for index, row in enumerate(self.rows())]
+        return {"kind": self.kind, "started_at": self.started_at, "spans": spans, **counts}
+
+    def _lost_stages(self, calls: Sequence[OpenSpan]) -> set[str]:
+        """A stage is whole or absent. A missing probe would leave its own too small and its caller's too large."""
+        lost: set[str] = set()
+        for point in self._missing:
+            callers = {call.stage for call in calls if call.point.name in point.under}
+            if callers:
+                lost |= callers | {point.stage}
+        return lost
+
+
+def _idle(call: OpenSpan, below: Sequence[OpenSpan], last: float) -> Iterator[tuple[float, float, bool]]:
+    """The parts of a call's pauses in which nothing below it was open, and whether a probe saw what it waited for."""
+    edges = [call.start, *call.pauses, last]
+    for since, moment, resumed in zip(edges[::2], edges[1::2], edges[2::2], strict=False):
+        seen = False
+        for start, end, thread in sorted((each.start, each.end or last, each.thread) for each in below):
+            # A pool's thread may be done before its caller has come to wait for it.
+            if start < resumed and end > (moment if thread == call.thread else since):
+                if start > moment:
+                    yield moment, start, True
+                moment, seen = max(moment, end), True
+        if resumed > moment:
+            yield moment, resumed, seen
