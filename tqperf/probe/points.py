@@ -87,6 +87,8 @@ _COMMON = (
     *(Probe(target, UNATTRIBUTED, op="checkpoint", since="0.1.9") for target in _CHECKPOINTS),
     Probe(f"{_CLIENT}._mark_clearing_in_controller", "notify", _in(_CLIENT, "async_clear_samples"), since="0.1.10"),
     Probe(f"{_CLIENT}._clear_meta_in_controller", "notify", _in(_CLIENT, "async_clear_samples")),
+    Probe(f"{_CLIENT}._get_partition_meta", "retrieve_meta", _in(_CLIENT, "async_clear_partition")),
+    Probe(f"{_CLIENT}._clear_partition_in_controller", "notify", _in(_CLIENT, "async_clear_partition")),
     Probe("metadata:BatchMeta.add_fields", "meta_processing", _in(_CLIENT, "async_put"), only_under=True),
 )
 
