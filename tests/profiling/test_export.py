@@ -6,17 +6,18 @@ from itertools import combinations
 
 from hypothesis import given
 from hypothesis import strategies as st
+from support.made_profiles import call, write
 
 from tqperf.probe.operation import Operation, Span
-from tqperf.profiling.chrome import write_chrome_trace
-from tqperf.profiling.format import MARK, header_line, operation_line
+from tqperf.profiling.chrome import MOST_TRACKS, write_chrome_trace
+from tqperf.profiling.format import FORMAT_VERSION, MARK
 from tqperf.results.rows import ITERATIONS, SPANS, Iteration, SpanRow
 from tqperf.results.run import Manifest, Outcome
 from tqperf.results.store import Store
 
 
-def slices(text):
-    return [event for event in json.loads(text)["traceEvents"] if event["ph"] == "X"]
+def slices(text, phase="X"):
+    return [event for event in json.loads(text)["traceEvents"] if event["ph"] == phase]
 
 
 @st.composite
@@ -30,16 +31,33 @@ def operations(draw):
 
 
 @given(st.lists(operations(), max_size=5))
-def test_every_span_is_exported_and_slices_on_a_track_nest(placed):
+def test_an_operation_is_exported_with_all_its_spans_or_as_one_slice_and_slices_on_a_track_nest(placed):
     text = io.StringIO()
-    write_chrome_trace([(each, {}) for each in placed], 0, text)
+    write_chrome_trace([(each, {"number": n}) for n, each in enumerate(placed)], 0, text)
 
     tracks = defaultdict(list)
     for event in slices(text.getvalue()):
         tracks[event["tid"]].append((event["ts"], event["ts"] + event["dur"]))
-    assert sum(map(len, tracks.values())) == sum(len(each.spans) for each in placed)
+    stacked = {event["args"]["number"] for event in slices(text.getvalue(), "b")}
+    assert 0 not in stacked
+    assert sum(map(len, tracks.values())) == sum(len(each.spans) for n, each in enumerate(placed) if n not in stacked)
     for track in tracks.values():
         assert not any(a[0] < b[0] < a[1] < b[1] for a, b in combinations(sorted(track), 2))
+
+
+def test_many_calls_in_flight_take_few_tracks_and_none_is_lost(tqperf, tmp_path):
+    write(tmp_path, [*(call("async_kv_put", n, 100 + n) for n in range(64)), call("kv_list", 170, 180, open=True)])
+    exported = tqperf("export", tmp_path, "-o", tmp_path / "out.json", "--format", "json").json
+    text = (tmp_path / "out.json").read_text()
+
+    assert len({event["tid"] for event in slices(text)}) == MOST_TRACKS
+    calls = [event for phase in "Xb" for event in slices(text, phase) if "site" in event["args"]]
+    assert sorted(event["name"] for event in calls) == ["async_kv_put"] * 64 + ["kv_list (open)"]
+    assert [event["id2"] for event in slices(text, "b")] == [event["id2"] for event in slices(text, "e")]
+    assert {event["args"]["transfer_s"] for event in slices(text, "b")} == {100}
+    levels = [event["args"]["calls"] for event in slices(text, "C")]
+    assert (max(levels), levels[-1]) == (64, 0)
+    assert "1 of its calls had not returned" in exported["warnings"][0]
 
 
 def test_a_runs_spans_are_placed_by_their_iterations_start(tqperf, tmp_path):
@@ -62,12 +80,11 @@ def test_a_runs_spans_are_placed_by_their_iterations_start(tqperf, tmp_path):
 
 
 def test_a_cut_profile_keeps_its_whole_operations_and_a_newer_one_is_refused(tqperf, tmp_path):
-    line = operation_line(Operation("put", 1e9, [Span(0, None, "put", "unattributed", 1, 0, 1)]))
-    file = tmp_path / "host-1.tqtrace"
-    file.write_bytes(header_line("0.1.11", []) + line + line[:40])
+    file = write(tmp_path, [call("put", 0, 1), call("put", 1, 2)])
+    file.write_bytes(file.read_bytes()[:-40])
     exported = tqperf("export", file, "-o", tmp_path / "out.json", "--format", "json").json
     assert (exported["operations"], len(exported["warnings"])) == (1, 1)
 
-    file.write_bytes(json.dumps({MARK: 2}).encode() + b"\n" + line)
+    file.write_text(json.dumps({MARK: FORMAT_VERSION + 1}) + "\n")
     assert "Upgrade" in tqperf("export", file, "-o", tmp_path / "out.json").err
     assert "Upgrade" in tqperf("analyze", file).err

@@ -1,67 +1,99 @@
 """Operations as Chrome trace JSON, which Perfetto opens.
 
-Slices on one track must nest, but coroutines overlap. So concurrent operations get tracks of their own, and so do
-the concurrent branches inside an operation.
+Slices on one track must nest, but coroutines overlap. So an operation gets a track for each of its concurrent
+branches. Where that would take too many, it is one asynchronous slice, and Perfetto stacks those of one name together.
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
-from tqperf.probe.operation import Operation, Span
+from tqperf.probe.operation import Operation, Span, attribute
 
 Detailed = tuple[Operation, dict[str, Any]]  # with what its slice shows when it is selected
+Event = dict[str, Any]
+MOST_TRACKS = 4  # of a process, unless a single operation needs more
 
 
 def write_chrome_trace(operations: Iterable[Detailed], origin: float, file: TextIO) -> int:
     """Write the operations as they come, counting time from the Unix time `origin`, and return their number."""
     processes: dict[str, _Tracks] = {}
-    count, separator = 0, ""
+
+    def events() -> Iterator[Event]:
+        for operation, details in operations:
+            if operation.process not in processes:
+                pid = len(processes) + 1
+                processes[operation.process] = _Tracks(pid)
+                yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": operation.process}}
+            yield from processes[operation.process].events(operation, details, origin)
+        for tracks in processes.values():
+            yield from tracks.in_flight()
+
     file.write('{"displayTimeUnit": "ms", "traceEvents": [')
-    for operation, details in operations:
-        if operation.process not in processes:
-            processes[operation.process] = _Tracks(len(processes) + 1, operation.process)
-        for event in processes[operation.process].events(operation, details, origin):
-            file.write(f"{separator}\n{json.dumps(event)}")
-            separator = ","
-        count += 1
+    for number, event in enumerate(events()):
+        file.write(f"{',' * bool(number)}\n{json.dumps(event)}")
     file.write("\n]}\n")
-    return count
+    return sum(tracks.operations for tracks in processes.values())
 
 
 class _Tracks:
-    def __init__(self, pid: int, name: str) -> None:
-        self._pid, self._name = pid, name
-        self._free_from: list[int] = []  # for each slot, when its last operation ended
-        self._tracks: dict[tuple[int, int], int] = {}
+    def __init__(self, pid: int) -> None:
+        self.operations = 0
+        self._pid = pid
+        self._free_from: list[int] = []  # for each track, when its last operation ended
+        self._changes: Counter[int] = Counter()  # in the number of operations under way
 
-    def events(self, operation: Operation, details: dict[str, Any], origin: float) -> Iterator[dict[str, Any]]:
-        if not self._tracks:
-            yield {"ph": "M", "name": "process_name", "pid": self._pid, "args": {"name": self._name}}
+    def events(self, operation: Operation, details: dict[str, Any], origin: float) -> Iterator[Event]:
+        self.operations += 1
         start = round((operation.started_at - origin) * 1e6) * 1000
-        slot = self._slot(start, start + _ns(max(span.end_s for span in operation.spans)))
-        for span, branch in _branches(operation.spans):
-            if (slot, branch) not in self._tracks:
-                # Perfetto takes a thread id for one thread, whatever the process.
-                tid = self._tracks[slot, branch] = self._pid * 100_000 + len(self._tracks)
-                name = f"operation {slot + 1}" + f", branch {branch}" * bool(branch)
-                yield {"ph": "M", "name": "thread_name", "pid": self._pid, "tid": tid, "args": {"name": name}}
+        self._changes[start] += 1
+        self._changes[start + _ns(operation.total_s)] -= 1
+        name = details.get("call") or operation.kind.upper()
+        placed, known = list(_branches(operation.spans)), len(self._free_from)
+        end = start + _ns(max(span.end_s for span in operation.spans))
+        tracks = self._take(1 + max(branch for _, branch in placed), start, end)
+        if not tracks:
+            stages = {f"{stage}_s": seconds for stage, seconds in attribute(operation.spans).stages_s.items()}
+            shared = {"name": name, "cat": "overlapping", "pid": self._pid, "id2": {"local": hex(self.operations)}}
+            yield {"ph": "b", **shared, "ts": start / 1000, "args": details | stages}
+            yield {"ph": "e", **shared, "ts": (start + _ns(operation.total_s)) / 1000}
+            return
+        for track in range(known, len(self._free_from)):
+            yield {"ph": "M", "name": "thread_name", **self._ids(track), "args": {"name": f"calls {track + 1}"}}
+        for span, branch in placed:
             root = span.parent_id is None
             yield {
                 "ph": "X",
-                "name": operation.kind.upper() if root else span.name if span.stage == "unattributed" else span.stage,
+                "name": name if root else span.name if span.stage == "unattributed" else span.stage,
                 "cat": span.stage,
-                "pid": self._pid,
-                "tid": self._tracks[slot, branch],
+                **self._ids(tracks[branch]),
                 "ts": (start + _ns(span.start_s)) / 1000,
                 "dur": (_ns(span.end_s) - _ns(span.start_s)) / 1000,
                 "args": {"function": span.name, "thread": span.thread, **(details if root else {})},
             }
 
-    def _slot(self, start: int, end: int) -> int:
-        slot = next((n for n, free in enumerate(self._free_from) if free <= start), len(self._free_from))
-        self._free_from[slot : slot + 1] = [end]
-        return slot
+    def in_flight(self) -> Iterator[Event]:
+        level = 0
+        for moment, change in sorted(self._changes.items()):
+            level += change
+            yield {"ph": "C", "name": "in flight", "pid": self._pid, "ts": moment / 1000, "args": {"calls": level}}
+
+    def _take(self, count: int, start: int, end: int) -> list[int]:
+        """That many free tracks, or none."""
+        known = len(self._free_from)
+        free = [track for track, moment in enumerate(self._free_from) if moment <= start]
+        most = max(MOST_TRACKS, count) if len(free) == known else MOST_TRACKS
+        taken = [*free, *range(known, most)][:count]
+        if len(taken) < count:
+            return []
+        for track in taken:
+            self._free_from[track : track + 1] = [end]
+        return taken
+
+    def _ids(self, track: int) -> dict[str, int]:
+        # Perfetto takes a thread id for one thread, whatever the process.
+        return {"pid": self._pid, "tid": self._pid * 100_000 + track}
 
 
 def _branches(spans: Sequence[Span]) -> Iterator[tuple[Span, int]]:

@@ -1,16 +1,16 @@
 """Exports a profile, or the spans of a stored run."""
 
-import json
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from tqperf.errors import InputError
 from tqperf.probe import stages
 from tqperf.probe.operation import Operation
 from tqperf.profiling.chrome import Detailed, write_chrome_trace
-from tqperf.profiling.format import MARK, SUFFIX, check_version, operation_of
+from tqperf.profiling.format import Call, Decoder, profile_files, read_calls
 from tqperf.results.files import replacing
 from tqperf.results.rows import ITERATIONS, SPANS, Iteration, SpanRow
 from tqperf.results.store import Store
@@ -25,7 +25,7 @@ class Exported:
 
 def export_profile(path: Path, output: Path) -> Exported:
     """Write the profile in a folder, or one of its files, as Chrome trace JSON."""
-    files = sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
+    files = profile_files(path)
     if output.resolve() in [file.resolve() for file in files]:
         raise InputError(f"{output} is the profile itself. Name another --output.")
     warnings: list[str] = []
@@ -65,27 +65,18 @@ def _key(row: SpanRow | Iteration) -> tuple[object, ...]:
 
 def _profiled(files: Sequence[Path], warnings: list[str]) -> Iterator[Detailed]:
     for path in files:
-        try:
-            with path.open("rb") as file:
-                bad = yield from _operations(file, path)
-        except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-        if bad:
-            warnings.append(f"{path.name}: {bad:,} of its lines are not whole records and were skipped.")
+        decoder = Decoder(path)
+        for call in read_calls(decoder, path, warnings):
+            yield _detailed(call, {"bytes": call.operation.bytes, "keys": call.keys, "failed": call.operation.failed})
+        if left := decoder.open_calls():
+            warnings.append(f"{path.name}: {len(left):,} of its calls had not returned. They are marked as open.")
+        for call in left:
+            yield _detailed(replace(call, name=f"{call.name} (open)"), {})
 
 
-def _operations(lines: Iterable[bytes], path: Path) -> Generator[Detailed, None, int]:
-    bad = 0
-    for line in filter(bytes.strip, lines):
-        try:
-            record = json.loads(line)
-            if MARK in record:
-                check_version(record[MARK], path)
-            elif (operation := operation_of(record)).spans:
-                yield operation, {"bytes": operation.bytes, "failed": operation.failed}
-        except (ValueError, LookupError, TypeError):
-            bad += 1
-    return bad
+def _detailed(call: Call, details: dict[str, Any]) -> Detailed:
+    process = " ".join(filter(None, (call.actor, call.operation.process)))
+    return replace(call.operation, process=process), {"call": call.name, "site": call.site, **details}
 
 
 def _write(operations: Iterator[Detailed], origin: float, output: Path) -> int:

@@ -1,70 +1,183 @@
-"""A profile on disk: a folder with one file a process, holding a header line and then one JSON line an operation."""
+"""A profile on disk: a folder with one file a process, holding a header line and then one JSON line a call."""
 
 import json
-import os
-import socket
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tqperf.errors import InputError
+from tqperf.probe import stages
 from tqperf.probe.operation import Operation, Span, attribute
+from tqperf.probe.underway import OpenOperation
 
 SUFFIX = ".tqtrace"
 MARK = "tqperf_trace"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+NOT_WHOLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 _NS = 1e9
+_LARGEST = 4 * 10**18  # the sum of two still fits 64 bits
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
-def header_line(transferqueue: str, warnings: Sequence[str]) -> bytes:
-    return _line({MARK: FORMAT_VERSION, "transferqueue": transferqueue, "warnings": warnings})
+def header_line(transferqueue: str, warnings: Sequence[str], actor: str | None = None) -> bytes:
+    return _line({MARK: FORMAT_VERSION, "transferqueue": transferqueue, "actor": actor, "warnings": warnings})
 
 
-def operation_line(operation: Operation) -> bytes:
-    total = round(operation.total_s * _NS)
-    stages = {stage: round(seconds * _NS) for stage, seconds in attribute(operation.spans).stages_s.items()}
-    if stages:
-        # Rounding must not keep the stages from adding up to the total.
-        stages[max(stages, key=stages.__getitem__)] += total - sum(stages.values())
+def call_line(operation: OpenOperation, details: dict[str, Any]) -> bytes:
+    """Stages are left for the reader to work out, which the program should not wait for."""
     spans = [
-        [span.parent_id, span.name, span.stage, span.thread, round(span.start_s * _NS), round(span.end_s * _NS)]
-        for span in operation.spans
+        (parent, name, stage, thread, int(start * _NS), int(end * _NS))
+        for parent, name, stage, thread, start, end in operation.rows()
     ]
-    return _line(
-        {
-            "op": operation.kind,
-            "host": socket.gethostname(),
-            "pid": os.getpid(),
-            "tid": operation.spans[0].thread,
-            "start_ns": round(operation.started_at * 1e6) * 1000,
-            "total_ns": total,
-            "bytes": operation.bytes,
-            "failed": operation.failed,
-            "stages_ns": stages,
-            "spans": spans,
-        }
-    )
+    times = {"tid": spans[0][3], "start_ns": int(operation.started_at * 1e6) * 1000, "total_ns": spans[0][5]}
+    return _line({"op": operation.kind, **details, **times, "spans": spans})
 
 
-def operation_of(record: dict[str, Any]) -> Operation:
-    """The inverse of `operation_line`. What is not a whole record raises ValueError, LookupError or TypeError."""
-    spans = [
-        Span(index, parent, str(name), str(stage), int(thread), start / _NS, end / _NS)
-        for index, (parent, name, stage, thread, start, end) in enumerate(record["spans"])
-    ]
-    process = f"{record['host']}:{record['pid']}"
-    started_at = int(record["start_ns"]) / _NS
-    return Operation(
-        str(record["op"]), started_at, spans, failed=record["failed"], bytes=record["bytes"], process=process
-    )
-
-
-def check_version(version: int, path: Path) -> None:
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has trace format {version}, and this tqperf reads up to {FORMAT_VERSION}. Upgrade it."
-        )
+def alive_line() -> bytes:
+    return _line({"alive_ns": time.time_ns()})
 
 
 def _line(record: dict[str, Any]) -> bytes:
-    return json.dumps(record, separators=(",", ":")).encode() + b"\n"
+    return f"{_encode(record)}\n".encode()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    """One call that the program made. None means that it was not recorded."""
+
+    name: str
+    site: str | None
+    actor: str | None
+    host: str
+    pid: int
+    start_ns: int
+    total_ns: int  # of an open call, until its process last reported
+    operation: Operation
+    keys: int | None
+    fields: dict[str, dict[str, Any]]
+    unsized: bool  # it moved more than `operation.bytes`
+
+    def stages_ns(self) -> dict[str, int]:
+        found = {stage: round(seconds * _NS) for stage, seconds in attribute(self.operation.spans).stages_s.items()}
+        if found:
+            # Rounding must not keep the stages from adding up to the total.
+            found[max(found, key=found.__getitem__)] += self.total_ns - sum(found.values())
+        return found
+
+    def innermost(self) -> Span:
+        """Of an open call, the span that it has been in for longest."""
+        waiting = [span for span in self.operation.spans if span.end_s >= self.operation.total_s]
+        parents = {span.parent_id for span in waiting}
+        return min((span for span in waiting if span.span_id not in parents), key=lambda span: span.start_s)
+
+
+class Decoder:
+    """Takes one file's lines in order, in any format up to the present one."""
+
+    def __init__(self, path: Path) -> None:
+        self.version: int | None = None
+        self.transferqueue: str | None = None
+        self.warnings: list[str] = []
+        self._path = path
+        self._actor: str | None = None
+        self._open: dict[int, Call] = {}
+        self._alive_ns = 0
+        self._left_open: list[Call] = []
+
+    def read(self, line: str | bytes) -> Call | None:
+        """The finished call on this line, if any. What is not a whole record raises one of `NOT_WHOLE`."""
+        record = json.loads(line)
+        if MARK in record:
+            self._begin(record)
+        elif "alive_ns" in record:
+            self._alive_ns = _count(record["alive_ns"])
+        elif record.get("open"):
+            self._open[record["id"]] = _call(record, self._actor)
+        else:
+            self._open.pop(record.get("id"), None)
+            return _call(record, self._actor)
+        return None
+
+    def open_calls(self) -> list[Call]:
+        """The calls that no line so far has ended."""
+        return [*self._left_open, *(_until(call, self._alive_ns) for call in self._open.values())]
+
+    def _begin(self, header: dict[str, Any]) -> None:
+        """A second `with` block, or a later process with the same id, starts the file anew."""
+        if (version := _count(header[MARK])) > FORMAT_VERSION:
+            raise InputError(
+                f"{self._path} has trace format {version}, and this tqperf reads up to {FORMAT_VERSION}. Upgrade it."
+            )
+        self._left_open, self._open = self.open_calls(), {}
+        self.version, self._actor = version, _text(header.get("actor"))
+        self.transferqueue = _text(header.get("transferqueue"))
+        self.warnings += [text for text in map(_text, header.get("warnings") or ()) if text]
+
+
+def profile_files(path: Path) -> list[Path]:
+    return sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
+
+
+def read_calls(decoder: Decoder, path: Path, warnings: list[str]) -> Iterator[Call]:
+    """The finished calls of one file, in the order in which they ended."""
+    bad = 0
+    try:
+        with path.open("rb") as file:
+            for line in filter(bytes.strip, file):
+                try:
+                    call = decoder.read(line)
+                except NOT_WHOLE:
+                    call, bad = None, bad + 1
+                if call is not None:
+                    yield call
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    if bad:
+        warnings.append(f"{path.name}: {bad:,} of its lines are not whole records and were skipped.")
+
+
+def _call(record: dict[str, Any], actor: str | None) -> Call:
+    spans = [
+        Span(index, parent, str(name), str(stage), _count(thread), _count(start) / _NS, _count(end) / _NS)
+        for index, (parent, name, stage, thread, start, end) in enumerate(record["spans"])
+    ]
+    if spans[0].parent_id is not None or any(span.parent_id not in range(span.span_id) for span in spans[1:]):
+        raise ValueError("a span comes before its parent")
+    kind, host, pid = str(record["op"]), str(_text(record["host"])), _count(record["pid"])
+    start_ns, failed = _count(record["start_ns"]), bool(record.get("failed"))
+    size, keys = (None if record.get(key) is None else _count(record[key]) for key in ("bytes", "keys"))
+    fields = {str(_text(name)): dict(field) for name, field in record.get("fields", {}).items()}
+    unsized = size is None or any(field.get("unsized") for field in fields.values())
+    return Call(
+        name=_text(record.get("call")) or spans[0].name.rpartition(".")[2],
+        site=_text(record.get("site")),
+        actor=actor,
+        host=host,
+        pid=pid,
+        start_ns=start_ns,
+        total_ns=_count(record["total_ns"]),
+        operation=Operation(kind, start_ns / _NS, spans, failed=failed, bytes=size, process=f"{host}:{pid}"),
+        keys=keys,
+        fields=fields,
+        unsized=unsized and stages.operation(kind).moves_payload and not failed,
+    )
+
+
+def _until(call: Call, alive_ns: int) -> Call:
+    """An open call's spans are written as they stood. Those that were open have been so since."""
+    total_ns, then = max(call.total_ns, alive_ns - call.start_ns), call.operation.total_s
+    spans = [replace(span, end_s=total_ns / _NS) if span.end_s >= then else span for span in call.operation.spans]
+    return replace(call, total_ns=total_ns, operation=replace(call.operation, spans=spans))
+
+
+def _count(value: Any) -> int:
+    if type(value) is not int or not 0 <= value <= _LARGEST:
+        raise ValueError("not a count")
+    return value
+
+
+def _text(value: Any) -> str | None:
+    """A path can hold bytes that are not UTF-8."""
+    return None if value is None else str(value).encode(errors="replace").decode()

@@ -1,44 +1,36 @@
-"""Probes this process's TransferQueue, and appends each operation to the process's file as soon as it has ended.
-
-Nothing waits in memory, so memory is bounded and a worker that Ray kills has lost no finished operation.
-"""
+"""Probes this process's TransferQueue, and records each call that the program makes to it, once."""
 
 import functools
 import inspect
+import itertools
 import os
-import socket
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import FrameType, MethodType
 from typing import Any
 
-from tqperf.probe import stages
 from tqperf.probe.install import Probes
-from tqperf.probe.operation import Operation
 from tqperf.probe.points import Probe
-from tqperf.probe.recorder import OpenOperation, Recorder
-from tqperf.profiling.format import SUFFIX, header_line, operation_line
+from tqperf.probe.recorder import Recorder
+from tqperf.probe.underway import OpenOperation, OpenSpan, current
+from tqperf.profiling.format import header_line
+from tqperf.profiling.journal import Journal
+from tqperf.profiling.payload import describe
 from tqperf.profiling.session import complain
 
-
-@dataclass
-class _PublicCall:
-    """An outermost call to TransferQueue's interface."""
-
-    operation: OpenOperation | None = None
-
-
-_outermost: ContextVar[_PublicCall | None] = ContextVar("tqperf_profiled_call", default=None)
+_Begun = tuple[Journal, OpenSpan, dict[str, Any]]  # with the call's arguments by name
 
 
 class Recording(Recorder):
     def __init__(self, folder: Path) -> None:
-        super().__init__(self._ended)
+        super().__init__()
         self._folder = folder
-        self._files: dict[int, int] = {}  # by process id, since a forked child inherits this object
+        self._journals: dict[int, Journal] = {}  # by process id, since a forked child inherits this object
+        self._opening = threading.Lock()
+        self._ids = itertools.count()
+        self._pid = os.getpid()
         self._stopped = False
         self._probes = Probes(self)
         _rebind_client()
@@ -47,68 +39,136 @@ class Recording(Recorder):
         self._stopped = True
         self._probes.remove()
         _rebind_client()
-        while self._files:
-            os.close(self._files.popitem()[1])
+        while self._journals:
+            self._journals.popitem()[1].close()
 
     def wrap(self, function: Callable[..., Any], point: Probe) -> Callable[..., Any]:
         probed = super().wrap(function, point)
         if point.op is None:
             return probed
+        names = list(inspect.signature(function).parameters)
 
         @functools.wraps(function)
-        def written(*args: Any, **kwargs: Any) -> Any:
-            with self._writing([*args, *kwargs.values()]) as values:
-                values.append(probed(*args, **kwargs))
-                return values[-1]
+        def blocking(*args: Any, **kwargs: Any) -> Any:
+            if _inside_call() or not (begun := self._begin(point, _site(sys._getframe()), names, args, kwargs)):
+                return probed(*args, **kwargs)
+            try:
+                result = function(*args, **kwargs)
+            except BaseException:
+                self._end(begun, None, failed=True)
+                raise
+            self._end(begun, result)
+            return result
 
-        @functools.wraps(function)
-        async def written_coroutine(*args: Any, **kwargs: Any) -> Any:
-            with self._writing([*args, *kwargs.values()]) as values:
-                values.append(await probed(*args, **kwargs))
-                return values[-1]
+        async def recorded(site: str | None, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+            if not (begun := self._begin(point, site, names, args, kwargs)):
+                return await function(*args, **kwargs)
+            try:
+                result = await function(*args, **kwargs)
+            except BaseException:
+                self._end(begun, None, failed=True)
+                raise
+            self._end(begun, result)
+            return result
 
-        return written_coroutine if inspect.iscoroutinefunction(function) else written
+        if inspect.iscoroutinefunction(function):
+            return _CoroutineFunction(function, probed, recorded)
+        return blocking
 
-    @contextmanager
-    def _writing(self, values: list[Any]) -> Iterator[list[Any]]:
-        """`values` are the call's arguments and then its result, among which is the payload."""
-        outer = _outermost.get()
-        if outer is not None and outer.operation is None:
-            yield values
-            return
-        call = _PublicCall()
-        token = _outermost.set(call)
+    def _begin(
+        self, point: Probe, site: str | None, names: Sequence[str], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> _Begun | None:
+        if self._stopped:
+            return None
         try:
-            yield values
-        finally:
-            _outermost.reset(token)
-            if call.operation is not None and not self._stopped:
-                self._write(call.operation, values)
-
-    def _ended(self, operation: OpenOperation) -> None:
-        if (call := _outermost.get()) is not None:
-            call.operation = operation
-
-    def _write(self, operation: OpenOperation, values: list[Any]) -> None:
-        try:
-            fields = operation.fields()
-            sized = stages.operation(operation.kind).moves_payload and not fields["failed"]
-            os.write(self._file(), operation_line(Operation(**fields, bytes=_payload_bytes(values) if sized else None)))
+            journal = self._journals.get(os.getpid()) or self._open_journal()
         except Exception as error:
+            self._stop(error)
+            return None
+        arguments = dict(zip(names, args, strict=False), **kwargs)
+        tags_only = point.op == "put" and "data" not in names and arguments.get("fields") is None
+        operation = OpenOperation("tag" if tags_only else str(point.op), self.missing)
+        journal.begin(operation, {"id": next(self._ids), "call": point.name.rpartition(".")[2], "site": site})
+        return journal, OpenSpan(point, point.stage, None, operation), arguments
+
+    def _end(self, begun: _Begun, result: Any, failed: bool = False) -> None:
+        journal, root, arguments = begun
+        root.close()
+        operation = root.operation
+        try:
+            details = describe(operation.kind, arguments, result)
+        except Exception:  # the program may pass anything, and a call without its size is still a call
+            details = {}
+        try:
+            if not self._stopped:
+                journal.end(operation, details | {"failed": failed})
+        except Exception as error:
+            self._stop(error)
+        # An operation and its spans refer to each other, which would make the program collect garbage more often.
+        operation.calls = []
+
+    def _open_journal(self) -> Journal:
+        pid = os.getpid()
+        with self._opening:
+            if pid not in self._journals:
+                # Ray must not be called in a forked child.
+                actor = _actor_name() if pid == self._pid else None
+                header = header_line(self._probes.version, self._probes.warnings, actor)
+                self._journals[pid] = Journal(self._folder, header, self._stop)
+        return self._journals[pid]
+
+    def _stop(self, error: Exception) -> None:
+        if not self._stopped:
             self._stopped = True
             complain(f"recording stopped, and the job goes on: {error!r}")
+            # Left open, its thread would report the calls that are no longer followed as hanging.
+            if journal := self._journals.get(os.getpid()):
+                journal.close()
 
-    def _file(self) -> int:
-        pid = os.getpid()
-        if pid not in self._files:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            # Two threads may both get here. They open one file, and whole lines are appended in any order.
-            path = self._folder / f"{socket.gethostname()}-{pid}{SUFFIX}"
-            file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-            os.write(file, header_line(self._probes.version, self._probes.warnings))
-            if self._files.setdefault(pid, file) != file:
-                os.close(file)
-        return self._files[pid]
+
+class _CoroutineFunction:
+    """Stands in for a coroutine function, and sees where it is called.
+
+    An `async def` could not: under `gather` or `create_task`, its body starts when the caller's frame has gone.
+    """
+
+    def __init__(self, function: Any, probed: Callable[..., Any], recorded: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        # With these, `inspect.iscoroutinefunction` still holds.
+        self.__code__, self.__defaults__, self.__kwdefaults__ = function.__code__, None, None
+        self._name, self._probed, self._recorded = function.__qualname__, probed, recorded
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if _inside_call():
+            return self._probed(*args, **kwargs)
+        return self._recorded(_site(sys._getframe()), args, kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> str:
+        """Pickled by name, as a function is."""
+        return str(self._name)
+
+
+def _inside_call() -> bool:
+    span = current.get()
+    return span is not None and not span.operation.ended
+
+
+def _site(wrapper: FrameType) -> str | None:
+    caller = wrapper.f_back
+    return None if caller is None else f"{caller.f_code.co_filename}:{caller.f_lineno}"
+
+
+def _actor_name() -> str | None:
+    """The name of the Ray actor that this process is, or else that of its class."""
+    import ray
+
+    # Asking for the context would start a Ray.
+    if not ray.is_initialized() or (context := ray.get_runtime_context()).worker.actor_id.is_nil():
+        return None
+    return context.get_actor_name() or str(context.current_actor._ray_actor_creation_function_descriptor.class_name)
 
 
 def _rebind_client() -> None:
@@ -116,18 +176,3 @@ def _rebind_client() -> None:
     client = getattr(sys.modules.get("transfer_queue.interface"), "_TQ_CLIENT", None)
     if hasattr(client, "_bind_sync_methods"):
         client._bind_sync_methods()  # type: ignore[union-attr]
-
-
-def _payload_bytes(values: list[Any]) -> int | None:
-    """The bytes of the tensors in the call's TensorDict or dictionary. Other values' sizes are not known."""
-    import torch
-    from tensordict import TensorDictBase
-
-    fields = [field for value in values if isinstance(value, dict | TensorDictBase) for field in value.values()]
-    tensors = [field for field in fields if isinstance(field, torch.Tensor)]
-    try:
-        return (
-            sum((each.values() if each.is_nested else each).numel() * each.element_size() for each in tensors) or None
-        )
-    except RuntimeError:
-        return None

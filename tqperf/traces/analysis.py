@@ -26,7 +26,7 @@ from tqperf.validation import validated
 
 _LEAST_MEMORY_MIB = 128
 # Raise it when the same input gives another result, or checkpoints of the same version would keep the old one.
-_CHECKPOINT_REVISION = 3
+_CHECKPOINT_REVISION = 4
 
 
 def analyze(
@@ -125,9 +125,10 @@ def _summarise(
         layers=overall,
         views=by_view,
         bottlenecks=totals.rank(overall, layering, layers.containments(db), trace.job_time_s),
-        warnings=trace.caveats.warnings + warnings,
+        warnings=trace.caveats.warnings + warnings + (trace.profile.warnings if trace.profile else []),
         assumptions=trace.caveats.assumptions,
         tables=tables,
+        **(vars(trace.profile) if trace.profile else {}),
     )
 
 
@@ -146,7 +147,8 @@ def _unmatched(db: Connection, layering: layers.Layering) -> list[str]:
     if not layering.filled:
         found = ", ".join(arrow(db, "SELECT DISTINCT cat FROM kinds ORDER BY 1 LIMIT 8")["cat"].to_pylist())
         return [f"preset '{preset.name}' matches no event (categories: {found}); try --preset dynamic"]
-    if layering.boundary and not layering.has(layering.boundary):
+    # A profile whose only calls hang has a warning of its own.
+    if layering.boundary and not layering.has(layering.boundary) and not layering.has("open_call"):
         other = "; try --preset dlio-old" if preset.name == "dlio" and not layering.has(layers.COMPUTE) else ""
         return [
             f"the boundary layer '{layering.boundary}' has no events, so views lack shares of it and time scores{other}"

@@ -5,7 +5,8 @@ from typing import Any
 from tqperf.errors import InputError
 from tqperf.traces.engine import NS, Connection, arrow, scalar
 from tqperf.traces.loading import LoadedTrace, named
-from tqperf.traces.readers.events import WINDOW
+from tqperf.traces.readers.events import CALL, WINDOW
+from tqperf.traces.readers.profile import FINISHED, OPEN
 
 # Closed above: 4 KiB rising fourfold to 4 GiB, then the overflow.
 SIZE_EDGES = [4096 * 4**step for step in range(11)]
@@ -45,8 +46,34 @@ def refuse_tiny_buckets(db: Connection, width: int) -> None:
         )
 
 
+def _shared_threads() -> str:
+    """A subquery of `events` with `own_ns`. The TransferQueue calls in flight on a thread share each moment equally."""
+    calls = f"kind IN (SELECT kind FROM kinds WHERE cat IN ('{FINISHED}', '{OPEN}') OR cat LIKE '{FINISHED}.%')"
+    return f"""(
+        WITH edges AS (
+            SELECT thread, moment, sum(change)::BIGINT AS change
+            FROM (SELECT thread, unnest([start_ns, end_ns]) AS moment, unnest([1, -1]) AS change
+                  FROM events WHERE form = {CALL} AND {calls}) GROUP BY ALL
+        ), steps AS (
+            SELECT thread, moment,
+                   (moment - lag(moment) OVER own) // nullif(sum(change) OVER own - change, 0) AS earned
+            FROM edges WINDOW own AS (PARTITION BY thread ORDER BY moment)
+        ), credits AS (
+            SELECT thread, moment, sum(coalesce(earned, 0)) OVER (PARTITION BY thread ORDER BY moment) AS credit
+            FROM steps
+        )
+        SELECT e.*, if({calls}, time_ns * (b.credit - a.credit) // greatest(end_ns - start_ns, 1), time_ns)::BIGINT
+                   AS own_ns
+        FROM events e LEFT JOIN credits a ON a.thread = e.thread AND a.moment = e.start_ns
+        LEFT JOIN credits b ON b.thread = e.thread AND b.moment = e.end_ns)"""
+
+
 def make_cells(db: Connection, trace: LoadedTrace, width: int, sliced: bool) -> None:
-    """Creates `cells`: count, time and size by kind, thread, bucket, file, epoch and size bin."""
+    """Creates `cells`: count, time and size by kind, thread, bucket, file, epoch and size bin.
+
+    `time_ns` adds up the calls, and `own_ns` is what they took of their thread's time.
+    """
+    events, own = (_shared_threads(), "own_ns") if trace.profile else ("events", "time_ns")
     bucket = "bucket"
     if trace.by_midpoint and not sliced:
         bucket = f"greatest(start_ns + time_ns // 2 - 1, 0) // {width}"
@@ -59,8 +86,8 @@ def make_cells(db: Connection, trace: LoadedTrace, width: int, sliced: bool) -> 
                CASE WHEN size IS NULL THEN NULL WHEN form = {WINDOW} THEN -1 {bins}
                    ELSE {len(SIZE_EDGES)} END::TINYINT AS bin,
                sum({count}) AS count, sum({_portion("time_ns")})::BIGINT AS time_ns, sum({_portion("size")})::BIGINT
-                   AS size
-        FROM {cut("events", width, "true" if sliced else f"form = {WINDOW}")} GROUP BY 1, 2, 3, 4, 5, 6""")
+                   AS size, sum({_portion(own)})::BIGINT AS own_ns
+        FROM {cut(events, width, "true" if sliced else f"form = {WINDOW}")} GROUP BY 1, 2, 3, 4, 5, 6""")
 
 
 def timeline(db: Connection) -> Any:

@@ -12,6 +12,7 @@ from tqperf.tables.values import label_key
 from tqperf.traces.engine import NS, Connection, arrow, scalar
 from tqperf.traces.options import Options
 from tqperf.traces.readers.events import FUNCTIONS, OTHER, WINDOW
+from tqperf.traces.readers.profile import FINISHED
 from tqperf.traces.readers.time_unit import TICKS_PER_SECOND, unit_of_date
 from tqperf.units import format_seconds
 
@@ -109,7 +110,8 @@ def check_transfers(db: Connection, dftracer: bool, by_name: bool, caveats: Cave
     calls, unsized, unnamed, summed = db.execute(f"""
         SELECT sum(count), sum(count) FILTER (NOT sized), sum(count) FILTER (file_id IS NULL),
                bool_or(file_id IS NULL AND form = {WINDOW})
-        FROM kept JOIN calls USING (call) WHERE sized IS NOT NULL""").fetchall()[0]
+        FROM kept JOIN calls USING (call)
+        WHERE sized IS NOT NULL AND cat IS DISTINCT FROM '{FINISHED}'""").fetchall()[0]
 
     def portion(part: int) -> str:
         return "the reads and writes" if part == calls else f"{part:,} of the {calls:,} reads and writes"

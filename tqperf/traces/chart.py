@@ -7,6 +7,7 @@ from tqperf.probe.stages import stage
 from tqperf.report.figures import MUTED, SERIES, chart, label, to_png
 from tqperf.traces.report import job_line
 from tqperf.traces.result import Analysis
+from tqperf.traces.totals import OPERATION
 from tqperf.units import format_seconds
 
 MOST_STRIPS = 20
@@ -28,7 +29,7 @@ def layers_chart(analysis: Analysis, name: str) -> bytes | None:
             heights = np.zeros(len(edges) - 1)
             heights[np.rint(own["start_s"].to_numpy() / step).astype(int)] = own["calls_in_progress"].to_numpy()
             staged = "tqperf" in analysis.readers
-            colour = (MUTED if layer == "operation" else stage(layer).colour) if staged else SERIES[index % len(SERIES)]
+            colour = (MUTED if layer == OPERATION else stage(layer).colour) if staged else SERIES[index % len(SERIES)]
             axes.stairs(heights, edges, fill=True, color=colour, linewidth=0)
             peak = heights.max() or 1
             axes.set_ylim(0, peak * 1.1)
@@ -40,10 +41,11 @@ def layers_chart(analysis: Analysis, name: str) -> bytes | None:
         strips[-1].set_xlabel("Seconds from the job's start")
         figure.align_ylabels(strips)
         shown = f" The {len(layers)} largest of {len(analysis.layers)} layers." * (len(layers) < len(analysis.layers))
+        spread = " A stage's time is spread evenly over its call." * ("tqperf" in analysis.readers)
         figure.suptitle(f"Layers over time: {label(name, 70)}", x=0.01, ha="left")
         strips[0].set_title(
             f"{job_line(analysis)}.{shown}\nHeight: calls in progress, the mean over {format_seconds(step)}. "
-            "Each strip has its own scale.",
+            f"Each strip has its own scale.{spread}",
             color=MUTED,
             fontsize=9,
         )

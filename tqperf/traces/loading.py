@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tqperf.errors import InputError, some_of
+from tqperf.profiling.summary import Summary, summarise
 from tqperf.traces.caveats import Caveats, check_assumed_unit, check_function_names, check_transfers, place_aggregates
 from tqperf.traces.engine import NS, Connection, exposed, literal, records, scalar
 from tqperf.traces.options import Options
@@ -48,6 +49,7 @@ class LoadedTrace:
     origin_ns: int
     timeless: bool
     by_midpoint: bool
+    profile: Summary | None
 
 
 class MixedDetailError(Exception):
@@ -193,6 +195,7 @@ def _describe(db: Connection, sources: Sequence[TraceFile], notes: list[Notes], 
     ).fetchall()[0]
     spans = [note.span_s for note in notes if note.span_s]
     origins = [note.origin_ns for note in notes if note.origin_ns is not None]
+    profiles = [note.calls for note in notes if note.calls is not None]
     timeless = any(note.timeless for note in notes)
     dropped = f"""
         SELECT coalesce(files.rule, calls.rule) AS rule, count(*) AS events,
@@ -213,5 +216,6 @@ def _describe(db: Connection, sources: Sequence[TraceFile], notes: list[Notes], 
         origin_ns=min(origins, default=first),
         timeless=timeless,
         by_midpoint=READERS[sources[0].reader].by_midpoint,
+        profile=summarise(profiles) if profiles else None,
         **records(db, counts)[0],
     )

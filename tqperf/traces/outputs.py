@@ -5,14 +5,15 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tqperf.errors import InputError
+from tqperf.profiling.summary import Caller, CallTotals, OpenCall
 from tqperf.report.escape import inert
 from tqperf.results.files import replacing, write_file
 from tqperf.traces.engine import identifier
@@ -66,8 +67,15 @@ def _summaries(analysis: Analysis) -> dict[str, Any]:
             percentiles = {f"call_time_{key}_s": totals.call_time_s.get(key) for key in ("p50", "p90", "p99")}
             layers.append({"layer": name, "sub": sub, **figures, **percentiles})
     job = {key: value for key, value in analysis.to_json().items() if not isinstance(value, dict | list | bool)}
+    job.pop("in_flight", None)
     rows = {"job": [job], "layers": layers, "bottlenecks": [asdict(each) for each in analysis.bottlenecks]}
-    return {name: _with_whole_counts(pa.Table.from_pylist(listed)) for name, listed in rows.items()}
+    tables = {name: pa.Table.from_pylist(listed) for name, listed in rows.items()}
+    if analysis.in_flight:
+        # An empty one is written too, or that of an earlier analysis would go on showing a hang.
+        for name, row in (("calls", CallTotals), ("callers", Caller), ("open_calls", OpenCall)):
+            columns = [each.name for each in fields(row) if get_origin(each.type) not in (dict, list)]
+            tables[name] = pa.table({key: [getattr(each, key) for each in getattr(analysis, name)] for key in columns})
+    return {name: _with_whole_counts(table) for name, table in tables.items()}
 
 
 def _with_whole_counts(table: Any) -> Any:

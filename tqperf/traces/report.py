@@ -1,17 +1,24 @@
 """A trace analysis as a report."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from tqperf.profiling import report as profile
 from tqperf.report import words
 from tqperf.report.document import Block, Bullets, Chart, Document, Phrase, Section, Table
 from tqperf.traces.request import Request
 from tqperf.traces.result import Analysis, Totals
+from tqperf.traces.totals import OPERATION
 from tqperf.units import format_bytes, format_seconds
 
 _MOST_ROWS = 15
+_OVERLAPPING = (
+    "Time adds up calls that overlap. On the slowest thread, they share each moment equally.",
+    "A stage that awaits a server's reply also holds the time until a busy event loop picks that reply up.",
+)
 
 
 def analysis_report(analysis: Analysis, request: Request, written: Sequence[Path] = ()) -> Document:
@@ -26,6 +33,14 @@ def analysis_report(analysis: Analysis, request: Request, written: Sequence[Path
     evidence += filter(None, tables)
     found = [(Phrase(f"[{each.severity}]", "strong"), f" {each.text}") for each in analysis.bottlenecks]
     answer: list[Block] = [Section("Bottlenecks", [Bullets(found, numbered=True)])]
+    if analysis.in_flight:
+        answer.insert(0, profile.headline(analysis.in_flight, analysis.calls, analysis.job_time_s))
+        evidence += [
+            profile.callers_table(analysis.callers, request.verbose),
+            profile.calls_table(analysis.calls, request.verbose),
+        ]
+    if analysis.open_calls:
+        answer[:0] = [profile.open_table(analysis.open_calls, request.verbose), profile.open_line(analysis.open_calls)]
     for folder, files in groupby(written, lambda file: file.parent):
         answer.append(f"Wrote to {folder}: {', '.join(file.name for file in files)}")
     return Document(f"{request.name}: {job_line(analysis)}", answer, evidence, warnings=analysis.warnings)
@@ -59,7 +74,8 @@ def _layers(analysis: Analysis, verbose: bool) -> Table:
         rows.append(_layer_row(f"{'  ' * depth}{name}", layer))
         if verbose or len(analysis.layers) == 1:
             rows += [_layer_row(f"{'  ' * depth}  · {sub}", totals) for sub, totals in layer.sub_metrics.items()]
-    return _table("Layers, summed over all threads", header, rows)
+    table = _table("Layers, summed over all threads", header, rows)
+    return replace(table, notes=_OVERLAPPING) if any(each.most_in_flight > 1 for each in analysis.callers) else table
 
 
 def _tree(analysis: Analysis, parent: str | None, depth: int) -> Iterator[tuple[str, int]]:
@@ -85,16 +101,16 @@ def _moved(totals: Totals) -> str:
 
 def _operations(analysis: Analysis) -> Table | None:
     """For a profile: each stage's time in each kind of operation."""
-    if "tqperf" not in analysis.readers or "operation" not in analysis.layers:
+    if "tqperf" not in analysis.readers or OPERATION not in analysis.layers:
         return None
-    operations = analysis.layers["operation"].sub_metrics
+    operations = analysis.layers[OPERATION].sub_metrics
     rows = [["calls", *(f"{each.count:,}" for each in operations.values())]]
-    rows.append(["bytes", *(_bytes(each.bytes) for each in operations.values())])
+    rows.append(["bytes", *map(_moved, operations.values())])
     for name, layer in analysis.layers.items():
-        if "operation" in (name, layer.parent):
+        if OPERATION in (name, layer.parent):
             times = [layer.sub_metrics[op].time_sum_s if op in layer.sub_metrics else None for op in operations]
-            rows.append(["time" if name == "operation" else f"  {name}", *map(_seconds, times)])
-    return _table("Stages by operation", ["Layer", *map(words.operation, operations)], rows)
+            rows.append(["time" if name == OPERATION else f"  {name}", *map(_seconds, times)])
+    return _table("Stages by operation, summed over the calls", ["Layer", *map(words.operation, operations)], rows)
 
 
 def _view(analysis: Analysis, view: str) -> Table:

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from tqperf.profiling.summary import Caller, CallTotals, InFlight, OpenCall
+
 
 @dataclass(frozen=True, kw_only=True)
 class Totals:
@@ -11,7 +13,7 @@ class Totals:
     count: int
     bytes: int | None  # a lower bound if there are unsized_calls
     time_sum_s: float
-    time_by_proc_s: float  # the slowest thread's
+    time_by_proc_s: float  # the slowest thread's, whose concurrent TransferQueue calls share its time
     time_by_time_range_s: float | None  # each bucket's slowest thread, summed
     threads: int
     files: int | None
@@ -79,6 +81,11 @@ class Analysis:
     tables: dict[str, Any]  # Arrow tables
     assumptions: list[str] = field(default_factory=list)  # what the files do not state and the figures rest on
     from_checkpoint: bool = False
+    # These four are about a profile's calls to TransferQueue.
+    in_flight: InFlight | None = None
+    calls: list[CallTotals] = field(default_factory=list)
+    callers: list[Caller] = field(default_factory=list)
+    open_calls: list[OpenCall] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
         """Everything but the tables."""

@@ -18,9 +18,10 @@ _SIZELESS = "(SELECT NOT bool_or(sized) FROM kinds)"
 _TOTALS = f"""
     WITH fanned AS MATERIALIZED (
         SELECT series, thread, bucket, sum(count) AS count, sum(time_ns) AS time_ns, sum(size) AS size,
-               sum(transfers) AS transfers, sum(count) FILTER (NOT sized) AS unsized, count(sized) AS moving
+               sum(transfers) AS transfers, sum(count) FILTER (NOT sized) AS unsized, count(sized) AS moving,
+               sum(own_ns) AS own_ns
         FROM (SELECT kind, thread, bucket, sum(count) AS count, sum(time_ns) AS time_ns, sum(size) AS size,
-                     sum(if(bin IS NULL, 0, count)) AS transfers FROM cells GROUP BY ALL)
+                     sum(if(bin IS NULL, 0, count)) AS transfers, sum(own_ns) AS own_ns FROM cells GROUP BY ALL)
         JOIN members USING (kind) JOIN (SELECT kind, sized FROM kinds) USING (kind) GROUP BY ALL
     ), overall AS (
         SELECT series, round(sum(count))::BIGINT AS count, round(coalesce(sum(unsized), 0))::BIGINT AS unsized_calls,
@@ -29,10 +30,10 @@ _TOTALS = f"""
                sum(size) / nullif(sum(transfers), 0) AS mean_transfer_bytes FROM fanned GROUP BY ALL
     ), by_proc AS (
         SELECT series, coalesce(max(ns), 0) / {NS} AS time_by_proc_s
-        FROM (SELECT series, sum(time_ns) AS ns FROM fanned GROUP BY series, thread) GROUP BY ALL
+        FROM (SELECT series, sum(own_ns) AS ns FROM fanned GROUP BY series, thread) GROUP BY ALL
     ), by_time AS (
         SELECT series, coalesce(sum(ns), 0) / {NS} AS time_by_time_range_s
-        FROM (SELECT series, max(time_ns) AS ns FROM fanned GROUP BY series, bucket) GROUP BY ALL
+        FROM (SELECT series, max(own_ns) AS ns FROM fanned GROUP BY series, bucket) GROUP BY ALL
     ), file_totals AS (
         SELECT series, count(DISTINCT file_id) AS files
         FROM (SELECT DISTINCT kind, file_id FROM cells) JOIN members USING (kind) GROUP BY ALL
@@ -46,6 +47,7 @@ _TOTALS = f"""
     FROM overall JOIN by_proc USING (series) JOIN by_time USING (series) JOIN file_totals USING (series)
     LEFT JOIN measured USING (series) ORDER BY series"""
 
+OPERATION = "operation"  # the layer of a profile's calls, and the parent of their stages
 MOST_LISTED = 5
 SEVERITIES = ("none", "trivial", "low", "medium", "high", "critical")
 _SMALL_TRANSFER = 64 * 2**10
@@ -167,7 +169,8 @@ def _causes(layer: str, totals: Totals) -> Iterator[str]:
     if moving and moving.time_sum_s > totals.time_sum_s / 2 and 0 < (moving.mean_transfer_bytes or 0) < _SMALL_TRANSFER:
         yield f"Transfers are small: {format_bytes(moving.mean_transfer_bytes or 0)} on average."
     mean = totals.time_sum_s / totals.threads
-    if mean and (ratio := totals.time_by_proc_s / mean) >= _UNEVEN:
+    # The threads that call TransferQueue have different roles, and are not meant to do equal work.
+    if mean and totals.parent != OPERATION and (ratio := totals.time_by_proc_s / mean) >= _UNEVEN:
         yield f"The work is uneven: the busiest of {totals.threads:,} threads has {ratio:.1f} times the mean."
 
 

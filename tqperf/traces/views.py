@@ -108,9 +108,9 @@ def build(db: Connection, view: View, layering: Layering, requested: tuple[str, 
     db.execute(f"""
         CREATE OR REPLACE TABLE units AS
             SELECT series, key, {units}, nullif(sum(count), 0) AS count, nullif(sum(time_ns), 0)::BIGINT AS time_ns,
-                   nullif(sum(size), 0)::BIGINT AS size
-            FROM (SELECT kind, key, {units}, sum(count) AS count, sum(time_ns) AS time_ns, sum(size) AS size
-                  FROM {cells} GROUP BY ALL)
+                   nullif(sum(size), 0)::BIGINT AS size, nullif(sum(own_ns), 0)::BIGINT AS own_ns
+            FROM (SELECT kind, key, {units}, sum(count) AS count, sum(time_ns) AS time_ns, sum(size) AS size,
+                         sum(own_ns) AS own_ns FROM {cells} GROUP BY ALL)
             JOIN members USING (kind) GROUP BY ALL ORDER BY series, key, {units};
         CREATE OR REPLACE TABLE file_counts AS
             SELECT series, key, count(*) AS file_count FROM (
@@ -135,8 +135,8 @@ def build(db: Connection, view: View, layering: Layering, requested: tuple[str, 
 
 def _statistics(row_time: str, quantiles: bool) -> str:
     rates = ", ".join(f"{top} / {bottom} AS {name}" for name, (top, bottom) in _RATES.items())
-    units = f"(SELECT *, time_ns / {NS} AS time, {rates} FROM units)"
-    columns = [f"{row_time}(time_ns)::BIGINT AS row_ns", "count(DISTINCT thread) AS proc_count"]
+    units = f"(SELECT *, own_ns / {NS} AS time, {rates} FROM units)"
+    columns = [f"{row_time}(own_ns)::BIGINT AS row_ns", "count(DISTINCT thread) AS proc_count"]
     columns += ["sum(count) AS count_sum", f"sum(time_ns) / {NS} AS time_sum", "sum(size)::BIGINT AS size_sum"]
     columns += [f"{sql}({metric}) AS {metric}_{stat}" for metric in (*_TOTALS, *_RATES) for stat, sql in _STATS.items()]
     if quantiles:

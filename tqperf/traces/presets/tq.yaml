@@ -31,7 +31,9 @@ layers:
   set_custom_meta: {where: cat = 'tq.set_custom_meta', parent: operation, sub_metrics: *operations}
   event_loop: {where: cat = 'tq.event_loop', parent: operation, sub_metrics: *operations}
   unattributed: {where: cat = 'tq.unattributed', parent: operation, sub_metrics: *operations}
+  open_call:
+    where: cat = 'tq_open'
   posix:
     where: contains(cat, 'posix') OR contains(cat, 'stdio')
     sub_metrics: posix
-unscored_metrics: [operation]
+unscored_metrics: [operation, open_call]

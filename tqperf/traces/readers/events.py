@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from tqperf.profiling.summary import Tallies
 from tqperf.traces.engine import Connection, arrow, exposed
 
 READ, WRITE, METADATA, PROCESS_CONTROL, IPC, OTHER, SYNC = range(1, 8)
@@ -91,3 +92,4 @@ class Notes:
     span_s: tuple[float, float] | None = None  # the job's start and end, where the format states them
     origin_ns: int | None = None  # where time buckets start, if not at the earliest event
     timeless: bool = False  # only totals, with no place in time
+    calls: Tallies | None = None  # of a profile

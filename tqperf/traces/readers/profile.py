@@ -1,33 +1,35 @@
-"""The traces that `tqperf profile` writes. An operation is one event, and so is each of its stages."""
+"""The traces that `tqperf profile` writes. A call is one event, and so is each of its stages."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from tqperf.profiling.format import MARK, check_version
-from tqperf.traces.engine import Connection, arrow, exposed, literal
+import pyarrow as pa
+
+from tqperf.profiling.format import MARK, NOT_WHOLE, Call, Decoder
+from tqperf.profiling.summary import Tallies
+from tqperf.traces.engine import Connection
 from tqperf.traces.options import Options
-from tqperf.traces.readers.events import CALL, OTHER, SHARE, EventBatch, Notes, batch_of
+from tqperf.traces.readers.events import CALL, EVENTS, OTHER, SHARE, EventBatch, Notes, batch_of
 from tqperf.traces.readers.lines import LineFile
 
-_SHAPE = {
-    MARK: "BIGINT",
-    "warnings": ["VARCHAR"],
-    **dict.fromkeys(("op", "host", "pid", "tid"), "VARCHAR"),
-    **dict.fromkeys(("start_ns", "total_ns", "bytes"), "BIGINT"),
-    "failed": "BOOLEAN",
-    "stages_ns": "MAP(VARCHAR, BIGINT)",
-}
-_PARSED = f"""
-    SELECT number, r.*, coalesce(r.op IS NOT NULL AND r.start_ns BETWEEN 0 AND 4e18 AND r.total_ns BETWEEN 0 AND 4e18
-                                 AND r.stages_ns IS NOT NULL, false) AS whole
-    FROM (SELECT number, try(from_json(line, {literal(json.dumps(_SHAPE))})) AS r FROM lines WHERE line <> '')"""
-_SHARED = f"op AS func_name, {OTHER} AS io_cat, host, pid, tid, start_ns, start_ns + total_ns AS end_ns, 1 AS count"
-_EVENTS = f"""
-    SELECT 'tq' AS cat, {_SHARED}, total_ns AS time_ns, bytes AS size, {CALL} AS form FROM parsed WHERE whole
-    UNION ALL
-    SELECT 'tq.' || stage.key, {_SHARED}, stage.value, NULL, {SHARE}
-    FROM (SELECT *, unnest(map_entries(stages_ns)) AS stage FROM parsed WHERE whole)"""
+FINISHED, OPEN = "tq", "tq_open"  # categories; that of a stage is `tq.STAGE`
+_COLUMNS = (
+    "cat",
+    "time_ns",
+    "size",
+    "sized",
+    "form",
+    "func_name",
+    "io_cat",
+    "host",
+    "pid",
+    "tid",
+    "start_ns",
+    "end_ns",
+)
+_CHUNK_BYTES = 2**18
+_FORMAT_1 = "Profile format 1 has no call sites, lacks some of the client's calls and counts only the bytes of tensors."
 
 
 def is_profile(head: bytes) -> bool:
@@ -35,20 +37,44 @@ def is_profile(head: bytes) -> bool:
 
 
 def scan_profile(db: Connection, path: Path, options: Options) -> Iterator[EventBatch | Notes]:
-    file = LineFile(path)
-    warnings: list[str] = []
+    file, decoder, tallies = LineFile(path, _CHUNK_BYTES), Decoder(path), Tallies()
     failed = 0
     for lines in file.tables():
-        with exposed(db, "lines", lines):
-            parsed = arrow(db, _PARSED)
-        with exposed(db, "parsed", parsed):
-            for version, noted in db.execute(f"SELECT {MARK}, warnings FROM parsed WHERE {MARK} > 0").fetchall():
-                check_version(version, path)
-                warnings += [text.rstrip(".") for text in noted or () if text]
-            file.lost(arrow(db, f"SELECT number FROM parsed WHERE NOT whole AND {MARK} IS NULL")["number"])
-            failed += len(arrow(db, "SELECT number FROM parsed WHERE whole AND failed"))
-            events = arrow(db, _EVENTS)
-        yield batch_of(db, events)
-    if failed:
-        warnings.append(f"{failed:,} of its operations raised an error; their time is included")
-    yield Notes(warnings=(*warnings, *file.warnings()), bad_lines=file.bad_lines)
+        rows, lost = [], []
+        for number, line in zip(lines["number"].to_pylist(), lines["line"].to_pylist(), strict=True):
+            try:
+                call = decoder.read(line) if line else None
+            except NOT_WHOLE:
+                lost.append(number)
+                continue
+            if call is not None:
+                stages_ns, place = call.stages_ns(), _place(call)
+                tallies.add(call, stages_ns)
+                failed += call.operation.failed
+                sized = False if call.unsized else None
+                rows.append((FINISHED, call.total_ns, call.operation.bytes, sized, CALL, *place))
+                rows += [(f"{FINISHED}.{stage}", ns, None, None, SHARE, *place) for stage, ns in stages_ns.items()]
+        file.lost(pa.array(lost))
+        if rows:
+            yield _batch(db, rows)
+    tallies.open = decoder.open_calls()
+    if tallies.open:
+        yield _batch(db, [(OPEN, call.total_ns, None, None, CALL, *_place(call)) for call in tallies.open])
+    warnings = [f"{failed:,} of its operations raised an error; their time is included"] * bool(failed)
+    yield Notes(
+        warnings=(*warnings, *file.warnings()),
+        common_warnings=tuple(dict.fromkeys(text.rstrip(".") for text in decoder.warnings)),
+        assumptions=(_FORMAT_1,) * (decoder.version == 1),
+        bad_lines=file.bad_lines,
+        calls=tallies,
+    )
+
+
+def _place(call: Call) -> tuple[Any, ...]:
+    process = call.host, str(call.pid), str(call.operation.spans[0].thread)
+    return call.operation.kind, OTHER, *process, call.start_ns, call.start_ns + call.total_ns
+
+
+def _batch(db: Connection, rows: Sequence[tuple[Any, ...]]) -> EventBatch:
+    columns = {"count": [1] * len(rows), **dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True))}
+    return batch_of(db, pa.table({name: pa.array(values, EVENTS.field(name).type) for name, values in columns.items()}))

@@ -1,0 +1,121 @@
+"""A profile's calls, as parts of a report."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from tqperf.errors import some_of
+from tqperf.probe import stages
+from tqperf.profiling.summary import Caller, CallTotals, InFlight, OpenCall
+from tqperf.report import words
+from tqperf.report.document import Line, Phrase, Table
+from tqperf.units import format_bytes, format_seconds
+
+_MOST_ROWS = 20
+
+
+def headline(overall: InFlight, calls: Sequence[CallTotals], job_time_s: float) -> str:
+    share = f", {words.percent(overall.busy_s / job_time_s)} of the job" if job_time_s else ""
+    text = f"A call to TransferQueue was in flight for {format_seconds(overall.busy_s)}{share}"
+    if overall.most_in_flight > 1:
+        text += f": {overall.mean_in_flight:,.1f} at once on average, and at most {overall.most_in_flight:,}"
+    if not calls or not calls[0].stages_s:
+        return f"{text}."
+    first = calls[0]
+    return (
+        f"{text}. Of the finished calls, {first.call}{_at(first.site)} leads with {format_seconds(first.busy_s)}, "
+        f"and its largest stage is {largest_stage(first)}."
+    )
+
+
+def largest_stage(totals: CallTotals) -> str | None:
+    stage = max(totals.stages_s, key=totals.stages_s.__getitem__, default=None)
+    return stage and f"{stage} ({words.percent(totals.stages_s[stage] / totals.time_sum_s)})"
+
+
+def moved(totals: CallTotals) -> str | None:
+    if totals.bytes is None:
+        return "unknown"
+    if not stages.operation(totals.op).moves_payload:
+        return None
+    return "at least " * bool(totals.unsized_calls) + format_bytes(totals.bytes)
+
+
+def calls_table(calls: Sequence[CallTotals], verbose: bool) -> Table:
+    rows = [
+        {
+            "Call": each.call,
+            "Site": _site(each.site, verbose),
+            "Kind": words.operation(each.op),
+            "Count": f"{each.count:,}",
+            "Failed": f"{each.failed:,}" if each.failed else None,
+            "Bytes": moved(each),
+            "In flight": words.seconds(each.busy_s),
+            "At most": f"{each.most_in_flight:,}",
+            "p50": words.seconds(each.p50_s),
+            "p99": words.seconds(each.p99_s),
+            "Largest stage": largest_stage(each),
+        }
+        for each in calls
+    ]
+    note = "In flight is the time with any of a row's calls under way. Rows can overlap."
+    return _table("Calls by site", rows, 3, verbose, [note])
+
+
+def callers_table(callers: Sequence[Caller], verbose: bool) -> Table:
+    rows = [
+        {
+            "Process": each.process,
+            "Actor": each.actor,
+            "Calls": f"{each.count:,}",
+            "In flight": words.seconds(each.busy_s),
+            "Mean at once": f"{each.mean_in_flight:,.1f}",
+            "At most": f"{each.most_in_flight:,}",
+        }
+        for each in callers
+    ]
+    return _table("Calls by process", rows, 2, verbose)
+
+
+def open_table(open_calls: Sequence[OpenCall], verbose: bool) -> Table:
+    """When a server stops, dozens of calls hang alike, and share a row."""
+    alike: dict[tuple[str, str | None, str, str], list[OpenCall]] = {}
+    for each in open_calls:
+        alike.setdefault((each.call, each.site, each.stage, each.function), []).append(each)
+    rows = [
+        {
+            "Call": call,
+            "Site": _site(site, verbose),
+            "Stage": stage,
+            "In": function.rpartition(".")[2],
+            "Process": some_of(list(dict.fromkeys(each.actor or each.process for each in group))),
+            "Count": f"{len(group):,}",
+            "Oldest": format_seconds(max(each.age_s for each in group)),
+        }
+        for (call, site, stage, function), group in alike.items()
+    ]
+    return _table("Open calls", rows, 5, verbose, ["An age is as of the last report of the call's process."])
+
+
+def open_line(open_calls: Sequence[OpenCall]) -> Line:
+    oldest = open_calls[0]
+    return (
+        Phrase(f"{words.count(len(open_calls), 'call')} had not returned.", "bad"),
+        f" The oldest, {oldest.call}{_at(oldest.site)}, was open for {format_seconds(oldest.age_s)}, "
+        f"last in {oldest.stage}.",
+    )
+
+
+def _site(site: str | None, whole: bool = False) -> str | None:
+    return site if site is None or whole else PurePath(site).name
+
+
+def _at(site: str | None) -> str:
+    return f" at {_site(site)}" if site else ""
+
+
+def _table(
+    title: str, rows: Sequence[dict[str, str | None]], text_columns: int, verbose: bool, notes: Sequence[Line] = ()
+) -> Table:
+    shown = rows if verbose else rows[:_MOST_ROWS]
+    cut = f", the first {len(shown)} of {len(rows):,} (--verbose shows all)" * (len(shown) < len(rows))
+    return Table.of(title + cut, shown, text_columns, notes)
