@@ -3,9 +3,13 @@ import os
 import signal
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
+import psutil
 import pytest
+from support.interface import TESTS
+from support.waiting import wait_for
 
 PROFILE = [sys.executable, "-m", "tqperf", "profile"]
 
@@ -13,7 +17,7 @@ PROFILE = [sys.executable, "-m", "tqperf", "profile"]
 @pytest.mark.system
 def test_an_unmodified_ray_program_shows_its_stages(ray_address, tqperf, tmp_path):
     folder, job = tmp_path / "profile", Path(__file__).with_name("job.py")
-    env = os.environ | {"RAY_ADDRESS": ray_address, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    env = os.environ | {"RAY_ADDRESS": ray_address}
     command = [*PROFILE, "-o", folder, "--", sys.executable, job]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=240)
 
@@ -42,6 +46,97 @@ def test_an_unmodified_ray_program_shows_its_stages(ray_address, tqperf, tmp_pat
     assert tqperf("export", folder, "-o", tmp_path / "out.json", "--format", "json").json["operations"] == 6
 
 
+@pytest.mark.system
+def test_a_profile_has_the_calls_and_bytes_that_a_training_job_logged(ray_address, tqperf, tmp_path):
+    folder, job, log = tmp_path / "profile", TESTS / "support" / "training_job.py", tmp_path / "log.json"
+    command = [*PROFILE, "-o", folder, "--", sys.executable, job, log]
+    done = subprocess.run(command, env=os.environ | {"RAY_ADDRESS": ray_address}, capture_output=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    result = tqperf("analyze", folder, "--format", "json").json
+
+    def totals(calls):
+        sums = Counter()
+        for each in calls:
+            for key in ("count", "bytes", "keys"):
+                sums[each["call"], each["op"], key] += each.get(key, 1) or 0
+        return sums
+
+    assert totals(result["calls"]) == totals(json.loads(log.read_text()))
+    assert (result["warnings"], result["open_calls"]) == ([], [])
+    assert {each["actor"] for each in result["callers"]} == {None, "first-rollout", "Rollout"}
+    source = job.read_text().splitlines()
+    for each in result["calls"]:
+        path, _, line = each["site"].rpartition(":")
+        assert path == str(job) and f"{each['call']}(" in source[int(line) - 1]
+    (written,) = [each for each in result["calls"] if each["call"] == "async_kv_batch_put"]
+    assert {"input_ids", "text", "images"} <= set(written["fields"])
+    assert written["most_in_flight"] > 32 and written["busy_s"] < result["job_time_s"] < written["time_sum_s"]
+    assert result["layers"]["operation"]["time_by_proc_s"] <= result["job_time_s"]
+    stages = written["stages_s"]
+    assert stages["meta_processing"] < stages["event_loop"]
+    assert not any("private-" in file.read_text() for file in folder.iterdir())
+
+
+_HANGING = """
+import ray, transfer_queue as tq
+from omegaconf import OmegaConf
+ray.init(log_to_driver=False)
+tq.init(OmegaConf.create({"backend": {"SimpleStorage": {"num_data_storage_units": 1}}}))
+tq.get_client().get_meta(["never written"], 1, "train", task_name="train")
+"""
+
+
+@pytest.mark.system
+def test_a_hang_is_visible_while_it_lasts_and_after_a_kill(ray_address, tqperf, tmp_path):
+    def open_calls():
+        done = tqperf("analyze", tmp_path, "--format", "json")
+        return done.json.get("open_calls")
+
+    command = [*PROFILE, "-o", tmp_path, "--", sys.executable, "-c", _HANGING]
+    with subprocess.Popen(command, env=os.environ | {"RAY_ADDRESS": ray_address}) as running:
+        try:
+            (first,) = wait_for(open_calls, "the hang")
+            wait_for(lambda: open_calls()[0]["age_s"] > first["age_s"] + 1, "the call to age")
+            psutil.Process(running.pid).children()[0].kill()
+            assert running.wait(30) == 128 + signal.SIGKILL
+        finally:
+            running.kill()
+
+    (last,) = open_calls()
+    for each in (first, last):
+        assert (each["call"], each["site"], each["stage"]) == ("get_meta", "<string>:6", "retrieve_meta")
+    assert last["age_s"] > first["age_s"] + 1
+
+
+_ENDING = """
+import atexit, contextlib, os, threading, time, transfer_queue as tq
+from transfer_queue import interface
+
+def call():
+    with contextlib.suppress(AttributeError):
+        tq.kv_list()
+
+interface._maybe_create_tq_client = object  # no Ray, and every call raises
+atexit.register(call)
+call()
+if not os.fork():
+    raise SystemExit
+os.wait()
+inside = threading.Event()
+interface._maybe_create_tq_client = lambda: inside.is_set() or (inside.set(), time.sleep(60))
+threading.Thread(target=lambda: tq.kv_clear("key", "p"), daemon=True).start()
+inside.wait()
+"""
+
+
+@pytest.mark.system
+def test_calls_of_exit_handlers_and_forks_are_recorded_and_one_cut_off_by_the_exit_is_open(tqperf, tmp_path):
+    subprocess.run([*PROFILE, "-o", tmp_path, "--", sys.executable, "-c", _ENDING], check=True, timeout=120)
+    result = tqperf("analyze", tmp_path, "--format", "json").json
+    assert sorted(each["count"] for each in result["callers"]) == [1, 2]
+    assert [each["call"] for each in result["open_calls"]] == ["kv_clear"]
+
+
 def test_the_program_keeps_its_status_its_arguments_and_its_own_sitecustomize(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("MINE = 'ran'")
     script = "import sys, sitecustomize; print(sitecustomize.MINE, sys.argv[1:], 'torch' in sys.modules); sys.exit(7)"
@@ -53,14 +148,24 @@ def test_the_program_keeps_its_status_its_arguments_and_its_own_sitecustomize(tm
     assert "No TransferQueue call was recorded" in done.stderr
 
 
-def test_a_signal_reaches_the_program(tmp_path):
-    script = "import time; print(flush=True); time.sleep(60)"
-    with subprocess.Popen(
-        [*PROFILE, "-o", tmp_path, "--", sys.executable, "-c", script], stdout=subprocess.PIPE
-    ) as running:
+def test_the_program_inherits_descriptors_and_ignored_signals(tmp_path):
+    script = """trap '' HUP; "$@" cat <(echo x); "$@" sh -c 'kill -HUP $$; echo alive'"""
+    done = subprocess.run(["bash", "-c", script, "bash", *PROFILE, "-o", tmp_path, "--"], capture_output=True)
+    assert done.stdout == b"x\nalive\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGQUIT, signal.SIGKILL])
+def test_a_signal_reaches_the_program_and_leaves_no_orphan(tmp_path, number):
+    def as_from_a_shell():
+        os.setsid()
+        signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+
+    command = [*PROFILE, "-o", tmp_path, "--", "sh", "-c", "ulimit -c 0; echo; exec sleep 60"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=as_from_a_shell) as running:
         running.stdout.readline()
-        running.terminate()
-        assert running.wait(30) == 128 + signal.SIGTERM
+        running.send_signal(number)
+        running.communicate(timeout=30)  # the pipe stays open for as long as the program lives
+    assert running.returncode == (-number if number == signal.SIGKILL else 128 + number)
 
 
 def test_a_missing_program_and_a_used_folder_are_refused(tqperf, tmp_path):
