@@ -135,6 +135,8 @@ def test_calls_of_exit_handlers_and_forks_are_recorded_and_one_cut_off_by_the_ex
     result = tqperf("analyze", tmp_path, "--format", "json").json
     assert sorted(each["count"] for each in result["callers"]) == [1, 2]
     assert [each["call"] for each in result["open_calls"]] == ["kv_clear"]
+    lines = [json.loads(line) for file in tmp_path.iterdir() for line in file.read_text().splitlines()]
+    assert [line["tid"] == line["pid"] for line in lines if line.get("call") == "kv_list"] == [True] * 3
 
 
 def test_the_program_keeps_its_status_its_arguments_and_its_own_sitecustomize(tmp_path):

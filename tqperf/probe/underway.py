@@ -1,9 +1,10 @@
 """An operation while it runs: the probed calls so far, and the spans that they make."""
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar, Token
-from threading import get_native_id
+from threading import get_native_id, local
 from time import perf_counter
 from typing import Any
 
@@ -12,6 +13,17 @@ from tqperf.probe.points import Probe
 from tqperf.probe.stages import EVENT_LOOP, UNATTRIBUTED
 
 Row = tuple[int | None, str, str, int, float, float]  # a `Span` without its id
+
+
+class _Thread(local):
+    """Asking for a thread's id is a system call, and was the dearest step of a span."""
+
+    def __init__(self) -> None:
+        self.id = get_native_id()
+
+
+_thread = _Thread()
+os.register_at_fork(after_in_child=lambda: setattr(_thread, "id", get_native_id()))
 
 
 class OpenSpan:
@@ -36,7 +48,7 @@ class OpenSpan:
         self.stage = stage
         self.parent = parent
         self.operation = operation
-        self.thread = get_native_id()
+        self.thread = _thread.id
         self.end: float | None = None
         self.raised = False
         self.result: Any = None
