@@ -51,6 +51,12 @@ def test_no_thread_takes_longer_than_the_job_and_no_finding_comes_of_overlap(con
     assert list(pfw.column(analysis, "proc_name", "operation", "time").values()) == pytest.approx([4, 4])
 
 
+def test_the_same_jobs_file_reads_keep_their_time(concurrent):
+    pfw.write(concurrent / "io.pfw", [pfw.call("read", 1, 3, pid=2, ret=10, fname="/data/a")])
+    layers = analyze(concurrent).layers
+    assert (layers["posix"].time_by_proc_s, layers["operation"].time_by_proc_s) == pytest.approx((2, 4))
+
+
 def test_a_driver_that_does_less_than_its_workers_is_not_uneven_work(folder):
     for pid, seconds in enumerate((10, 0.1, 0.1, 0.1)):
         write(folder, [call("kv_put", 0, seconds)], pid=pid)
