@@ -43,7 +43,11 @@ def test_stages_add_up_and_none_is_zero(assessment):
 
 def test_each_backend_has_its_own_stages_and_no_others(assessment):
     def stages(variant, op, payload="dense"):
-        return set(cell(assessment.run, variant, op, payload=payload).stages_s) - {"retrieve_meta", "unattributed"}
+        return set(cell(assessment.run, variant, op, payload=payload).stages_s) - {
+            "retrieve_meta",
+            "event_loop",
+            "unattributed",
+        }
 
     control = {"meta_processing", "notify", "set_custom_meta"}
     batches = {"key_gen", "classify", "register", "transfer", "loop_overhead"}
