@@ -1,5 +1,7 @@
 """Variants that are alive together keep their data and their versions apart."""
 
+import json
+
 import pytest
 from support.scratch import UNITS, Scratch
 from support.suites import cell, measured, write_suite
@@ -8,6 +10,7 @@ from tqperf.bench.cycle import Cycle
 from tqperf.bench.job import Job
 from tqperf.bench.lap import Lap
 from tqperf.errors import MeasurementError
+from tqperf.results.store import Store
 from tqperf.suites.load import load_suite
 from tqperf.suites.schema import BACKENDS
 
@@ -50,3 +53,12 @@ def test_a_followed_folder_gets_a_reference_and_the_history_their_ratio(tqperf, 
     assert len(levels) == 8 and own.stages_s["route"] > 0.1 > reference.stages_s["route"]
     ratio = levels[f"suite/simple/16x3x256/dense/put/vs-{reference.tq_version}"]
     assert ratio == pytest.approx(own.total_s / reference.total_s)
+
+
+@pytest.mark.system
+def test_variables_that_ray_changes_in_its_workers_do_not_prevent_forking(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONBREAKPOINT", "0")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    run = measured(tmp_path, None, {"simple": {"backend": "SimpleStorage"}}).run
+    (start,) = json.loads(Store(tmp_path / "results").read(run.run_id, "starts.json"))["starts"]
+    assert start["forked"]

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
 
+import psutil
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -22,7 +23,9 @@ class _Keeper:
 
     def start(self, name: str, deadline_s: float) -> None:
         node_id = ray.get_runtime_context().get_node_id()
-        self._server = Child("The fork server", [sys.executable, "-P", fork_server.__file__, "serve", name, node_id])
+        command = [sys.executable, "-P", fork_server.__file__, "serve", name, node_id]
+        # As this process began, and as launchers will. Ray has since changed some, such as CUDA_VISIBLE_DEVICES.
+        self._server = Child("The fork server", command, psutil.Process().environ())
         self._server.wait_until((self._server.scratch / "ready").exists, deadline_s)
 
 
