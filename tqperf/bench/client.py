@@ -1,5 +1,6 @@
 """What every scenario's client can do. It runs inside a Ray actor, where all timing and verification happen."""
 
+import ctypes
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -48,6 +49,11 @@ class Client:
     def started(self) -> tuple[dict[str, Process], dict[str, dict[str, str]]]:
         """The processes that this client brought up, and the names of those that are Ray actors."""
         return self.backend.processes(), self.backend.actors()
+
+    def trim_heap(self, with_servers: bool) -> None:
+        if with_servers:
+            self.backend.ask_actors(_trim_heap, self.backend.actors())
+        _trim_heap()
 
     def health(self) -> Health:
         operation = self.recorder.open
@@ -100,6 +106,11 @@ class Client:
 
     def send_stream(self, address: str, port: int) -> Ceiling:
         return ceilings.tcp_stream(self.address, address, port)
+
+
+def _trim_heap(_: object = None) -> None:
+    """Whether glibc keeps freed buffers is a matter of chance that lasts for a whole start, and moves a PUT by 20%."""
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 def _sleep_until(moment: float | None, early_s: float = 0) -> None:

@@ -26,6 +26,8 @@ def _prepare(lap: Lap) -> None:
     writers, readers = lap.session.writers, lap.session.readers
     _assign(lap, "prepare", writers, range(len(writers)))
     _assign(lap, "expect", readers, [index % len(writers) for index in range(len(readers))])
+    if lap.session.plan.suite.trim_heap:
+        lap.session.trim_heaps()
 
 
 def _put(lap: Lap) -> list[Operation]:

@@ -13,6 +13,7 @@ from tqperf.results.rows import ITERATIONS, SPANS, Ceiling, Iteration, SpanRow
 from tqperf.results.run import Manifest, Outcome, Run
 from tqperf.results.store import Store
 from tqperf.results.writer import RunWriter
+from tqperf.verdicts.environment import method
 
 _MOST_LOG_CHARACTERS = 20_000_000
 
@@ -42,6 +43,7 @@ class Record:
 
     def begin(self, kind: str, name: str, settings: Mapping[str, Any], total: int) -> None:
         environment = self.plan.site.environment(self.plan.nodes)
+        environment["method"] = method(self.plan.forks, any(len(team) > 1 for team in self.plan.teams))
         if twins := {each.name: each.source.digest for each in self.plan.variants if each.requested.reference_of}:
             environment["references"] = twins
         self.writer = self._store.begin(Manifest.new(kind, name, redact(settings), redact(environment)))

@@ -100,6 +100,11 @@ class Session:
             for member, reply in zip(members, self.crew.wait(what, calls, self.plan.suite.deadline_s), strict=True)
         ]
 
+    def trim_heaps(self) -> None:
+        first = self.writers[0]
+        calls = {member: member.actor.call.remote("trim_heap", member == first) for member in self.crew.members}
+        self.crew.wait("Trimming the heaps", calls, self.plan.suite.deadline_s)
+
     def measure_ceilings(self) -> list[Ceiling]:
         what, writer, reader = "Measuring the ceilings", self.writers[:1], self.readers[:1]
         (copies,) = self.call(what, writer, "copy_ceilings")

@@ -18,6 +18,7 @@ from tqperf.verdicts.assessment import Assessment, assess
 
 _BAR_WIDTH = 20
 _WORTH_CALLING_PARALLEL = 1.5
+_TRIMMED = "Free memory was given back before each iteration (trim_heap), so times include faulting it in again."
 _METHOD = (
     "Times are means over the middle half of the iterations, ranked by total, so stages add up to the total. "
     "Spread is the deviation of all totals over their mean."
@@ -49,6 +50,7 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
         run_tables.growth(assessment),
         Chart("growth", "Each stage along the sweep"),
     ]
+    breakdown += [_TRIMMED] * bool(run.manifest.suite.get("trim_heap"))
     nodes = list(dict.fromkeys((cell.variant, *node) for cell in run.cells for node in cell.nodes.items()))
     facts = list(_flattened(redact(run.manifest.environment)))
     environment: list[Block] = [

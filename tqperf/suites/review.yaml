@@ -4,5 +4,6 @@ iterations: 10
 rounds: 3
 budget_s: 300
 ceilings: false
+trim_heap: true
 variants:
   simple: {backend: SimpleStorage}

@@ -74,3 +74,4 @@ class Suite:
     reference: str | None = None  # a fixed TransferQueue that takes turns with each variant, or `auto`
     paired: bool = True  # the variants are alive together and take turns
     fork: bool = True  # processes are forked from one that has imported torch
+    trim_heap: bool = False  # every process gives back its free memory before each iteration

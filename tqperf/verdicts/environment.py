@@ -19,6 +19,11 @@ def machines(environment: Mapping[str, Any], nodes: Mapping[str, str]) -> list[d
     return [dict(_rounded(*item) for item in machine.items()) for machine in used if isinstance(machine, Mapping)]
 
 
+def method(forked: bool, in_turns: bool) -> str:
+    """Either moves some times by a tenth. A run that does not say did neither."""
+    return f"{'forked' if forked else 'fresh interpreters'}, {'in turns' if in_turns else 'one variant at a time'}"
+
+
 def environment_differences(a: Manifest, b: Manifest) -> list[Difference]:
     """Hardware, versions and variables. A run that recorded none of them differs from no other."""
     if not a.environment or not b.environment:
@@ -43,13 +48,15 @@ def surroundings(environment: Mapping[str, Any]) -> dict[str, Any]:
     hardware = machines(environment, {})
     names = dict.fromkeys(name for machine in hardware for name in machine)
     kinds = {name: " or ".join(sorted({_spelled(machine.get(name)) for machine in hardware})) for name in names}
+    kinds |= {"method": environment.get("method") or method(False, False)} if hardware else {}
     return {**kinds, **(environment.get("versions") or {}), **redact_variables(environment.get("variables") or {})}
 
 
 def _settings(manifest: Manifest, variant: str) -> dict[str, Any]:
     own, parts = redact(manifest.suite["variants"].get(variant) or {}), ("config", "settings", "env")
     nested = {f"{part}.{key}": value for part in parts for key, value in (own.get(part) or {}).items()}
-    return {name: manifest.suite.get(name) for name in SUITE_SETTINGS} | nested
+    trimming = {"trim_heap": bool(manifest.suite.get("trim_heap"))}
+    return {name: manifest.suite.get(name) for name in SUITE_SETTINGS} | trimming | nested
 
 
 def _differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[Difference]:

@@ -189,6 +189,7 @@ def _settings(manifest: Manifest, variant: str) -> tuple[str, str]:
     """With the variables hidden as they are today, and as the run stored them."""
     own = (manifest.suite.get("variants") or {}).get(variant) or {}
     chosen = {key: manifest.suite.get(key) for key in SUITE_SETTINGS} | {key: own.get(key) for key in _VARIANT_SETTINGS}
+    chosen["trim_heap"] = manifest.suite.get("trim_heap") or None  # runs that do not know the key did not trim
     stored = {key: value for key, value in chosen.items() if value not in (None, {})}
     as_stored = canonical(stored)
     return canonical(stored | {"env": redact_variables(stored["env"])}) if "env" in stored else as_stored, as_stored
