@@ -1,9 +1,8 @@
 """What every scenario's client can do. It runs inside a Ray actor, where all timing and verification happen."""
 
-import ctypes
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import ray
@@ -18,7 +17,8 @@ from tqperf.cluster.fork_server import FORKED
 from tqperf.probe.install import Probes
 from tqperf.probe.operation import Instrument, Operation
 from tqperf.probe.recorder import Recorder, span
-from tqperf.probe.usage import Meter
+from tqperf.probe.serving import Collections
+from tqperf.probe.usage import Counters, Meter, Neighbours
 from tqperf.results.rows import Ceiling
 
 
@@ -50,10 +50,21 @@ class Client:
         """The processes that this client brought up, and the names of those that are Ray actors."""
         return self.backend.processes(), self.backend.actors()
 
-    def trim_heap(self, with_servers: bool) -> None:
-        if with_servers:
-            self.backend.ask_actors(_trim_heap, self.backend.actors())
-        _trim_heap()
+    def watch(self, name: str, pids: Mapping[str, int]) -> None:
+        """`name` is this client's, and `pids` are the session's processes on its node."""
+        self._name = name
+        self.instruments += [Neighbours(pids), *([Collections(name)] if self.setup.probes else [])]
+
+    def count_at_master(self, wanted: bool) -> None:
+        """Asking the master would disturb a timed call."""
+        others = [each for each in self.instruments if not isinstance(each, Counters)]
+        self.instruments = [Counters(self.backend.master_counts), *others] if wanted else others
+
+    def ask(self, questions: Mapping[str, Callable[[Any], Any]]) -> dict[str, Any]:
+        """The answers of this client and of TransferQueue's actors, by name."""
+        theirs = {name: question for name, question in questions.items() if name != self._name}
+        answers = self.backend.ask_each(theirs, self.backend.actors()) if theirs else {}
+        return answers | {name: question(self) for name, question in questions.items() if name == self._name}
 
     def health(self) -> Health:
         operation = self.recorder.open
@@ -106,11 +117,6 @@ class Client:
 
     def send_stream(self, address: str, port: int) -> Ceiling:
         return ceilings.tcp_stream(self.address, address, port)
-
-
-def _trim_heap(_: object = None) -> None:
-    """Whether glibc keeps freed buffers is a matter of chance that lasts for a whole start, and moves a PUT by 20%."""
-    ctypes.CDLL(None).malloc_trim(0)
 
 
 def _sleep_until(moment: float | None, early_s: float = 0) -> None:

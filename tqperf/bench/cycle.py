@@ -9,6 +9,7 @@ from tqperf.bench.lap import Lap
 from tqperf.bench.scenario import JobStep
 from tqperf.errors import MeasurementError
 from tqperf.probe.operation import Operation
+from tqperf.probe.usage import trim_heap
 
 
 class Cycle(Iterated):
@@ -27,7 +28,7 @@ def _prepare(lap: Lap) -> None:
     _assign(lap, "prepare", writers, range(len(writers)))
     _assign(lap, "expect", readers, [index % len(writers) for index in range(len(readers))])
     if lap.session.plan.suite.trim_heap:
-        lap.session.trim_heaps()
+        lap.session.insight.ask_all(trim_heap)
 
 
 def _put(lap: Lap) -> list[Operation]:

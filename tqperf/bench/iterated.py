@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from tqperf.bench import untimed
 from tqperf.bench.lap import TIMING_MARK, Lap
 from tqperf.bench.lineup import Lineup
 from tqperf.bench.plan import Plan
@@ -19,6 +20,7 @@ from tqperf.bench.scenario import JobStep, Perform, Scenario
 from tqperf.bench.session import Session
 from tqperf.bench.strategy import Rounds, Trial
 from tqperf.errors import MeasurementError
+from tqperf.probe.operation import Operation
 from tqperf.redaction import redact_text
 from tqperf.report.document import Document
 from tqperf.results.kinds import kind_named
@@ -26,7 +28,7 @@ from tqperf.results.rows import CEILINGS, CELLS, Iteration
 from tqperf.results.run import Run
 from tqperf.suites.workload import Workload
 from tqperf.verdicts.assessment import Assessment, assess
-from tqperf.verdicts.settling import compared_pairs, unsettled
+from tqperf.verdicts.settling import compared_pairs, references, unsettled
 
 _SHORTEST_FILL_S = 2.0
 
@@ -76,6 +78,18 @@ class Iterated(Scenario[Measured]):
             rounds, budget_s=plan.suite.budget_s, unsettled=partial(unsettled, suite, self._kind)
         )
 
+    def afterwards(self, record: Record) -> Trial | None:
+        """Sample everything if the suite says so, and otherwise what is slower than its reference."""
+        run, suite = record.run(True), record.plan.suite
+        twins = references(run.manifest.suite)
+        compared = assess(run).comparisons if twins else []
+        slower = [found for found in compared if found.verdict == "slower" and found.a.variant in twins]
+        cells = run.cells if suite.hotspots else [cell for found in slower for cell in (found.a, found.b)]
+        able = {each.name for each in record.plan.variants if each.backend.uses_transferqueue} - record.failed
+        only = {cell.key[:3] for cell in cells if cell.variant in able and suite.probes}
+        rounds = 1 + max((row.round for row in run.iterations), default=0)
+        return Trial(rounds, sorted({work[0] for work in only}), only, sampled=True) if only else None
+
     def play(self, lineup: Lineup, trial: Trial, record: Record, perform: Perform) -> None:
         sessions, suite = list(lineup.sessions.values()), record.plan.suite
         wanted = [
@@ -83,6 +97,13 @@ class Iterated(Scenario[Measured]):
             for work in (sessions[0].group.workloads if sessions else ())
             if any(trial.wants(name, work.scale, work.payload) for name in lineup.sessions)
         ]
+        if trial.sampled:
+            for work in wanted:
+                for name in [name for name in lineup.sessions if trial.wants(name, work.scale, work.payload)]:
+                    sample = partial(untimed.sample_stacks, lineup.sessions[name], work, record, self._operations)
+                    with lineup.guarding(name, record):
+                        perform(JobStep("sample stacks", sample, f"sample {name} {work.scale} {work.payload}"))
+            return
         # Starts and turns both narrow an interval, and about as much time for each comes near the best split.
         starts_s = max(sum(session.start_s for session in sessions), _SHORTEST_FILL_S)
         # Later iterations can be faster than the first, so a time that the history follows gets no further turns.
@@ -102,6 +123,14 @@ class Iterated(Scenario[Measured]):
                 perform(JobStep("take turns", partial(self._at_one_go, laps, lineup, record), title))
         for session in lineup.sessions.values():
             self._measure_ceilings(session, record)
+        if suite.probes and (suite.ceilings or suite.hotspots) and not trial.round:
+            for name, session in list(lineup.sessions.items()):
+                with lineup.guarding(name, record):
+                    for work in () if session.variant.requested.reference_of else untimed.largest(wanted):
+                        untimed.measure_shapes(session, work, record, self._operations)
+
+    def _operations(self, lap: Lap) -> list[Operation]:
+        return [each for step in self.steps(lap) for each in step.action() or ()]
 
     def _stepwise(self, lap: Lap, record: Record, perform: Perform) -> None:
         operations = [each for step in self.steps(lap) for each in perform(step) or ()]
@@ -115,11 +144,11 @@ class Iterated(Scenario[Measured]):
         try:
             for lap in laps:
                 with lineup.guarding(lap.session.variant.name, record):
-                    operations = [each for step in self.steps(lap) for each in step.action() or ()]
+                    operations = self._operations(lap)
                     rows += lap.rows(operations)[0]
                     self._timing_logs[lap.session.variant.name] += lap.timing_log(operations)
         finally:
-            record.add(rows, [])
+            record.add(rows)
 
     def _measure_ceilings(self, session: Session, record: Record) -> None:
         if record.plan.suite.ceilings and session.variant.device not in self._ceiling_devices:

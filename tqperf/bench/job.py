@@ -80,6 +80,8 @@ class Job(Generic[Result]):
             perform(step)
         perform(JobStep("cluster setup", self.begin))
         self.scenario.strategy(self.plan).run(partial(self.measure, perform=perform))
+        if trial := self.scenario.afterwards(self.record):
+            self.measure(trial, perform)
         result: Result = perform(JobStep("report", self.report))
         return result
 

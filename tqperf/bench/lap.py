@@ -9,11 +9,13 @@ from typing import Any
 
 from tqperf.bench.session import Session
 from tqperf.probe import stages
+from tqperf.probe.inside import split
 from tqperf.probe.operation import Attribution, Operation, attribute
-from tqperf.results.rows import Iteration, SpanRow
+from tqperf.results.rows import Iteration, SpanRow, WaitRow
 from tqperf.suites.workload import Workload, scale_label
 
 TIMING_MARK = "[TQ-TIMING] "
+_COUNTED = ("cpu_by_process_s", "rss_by_process_bytes", "gc_by_process_s", "master_counts")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Lap:
         subject = f"{self.session.variant.name} {self.work.scale} {self.work.payload}, round {self.round + 1}"
         return f"{subject}, warm-up {self.index + 1}" if self.warmup else f"{subject}, iteration {self.number}"
 
-    def rows(self, operations: Sequence[Operation]) -> tuple[list[Iteration], list[SpanRow]]:
+    def rows(self, operations: Sequence[Operation]) -> tuple[list[Iteration], list[SpanRow], list[WaitRow]]:
+        operations = self.session.insight.servers().joined(operations)
         session, work, probed = self.session, self.work, self.session.plan.suite.probes
         subject = {
             **{name: getattr(work, name) for name in ("samples", "fields", "length", "writers", "readers")},
@@ -48,7 +51,7 @@ class Lap:
             "device": next((each.device for each in operations if each.device), None),
         }
         place = {"variant": session.variant.name, "scale": work.scale, "payload": work.payload}
-        iterations, spans = [], []
+        iterations, spans, waits = [], [], []
         for kind, together in _by_kind(operations).items():
             window_s = max(each.started_at + each.total_s for each in together) - min(
                 each.started_at for each in together
@@ -67,6 +70,8 @@ class Lap:
                         **key,
                         **subject,
                         **vars(shares),
+                        **vars(split(operation)),
+                        **{name: dict(getattr(operation, name)) for name in _COUNTED},
                         **(vars(operation.usage) if operation.usage else {}),
                         bytes=operation.bytes or 0,
                         warmup=self.warmup,
@@ -80,7 +85,8 @@ class Lap:
                     )
                 )
                 spans += [SpanRow(*dataclasses.astuple(span), **key) for span in operation.spans if probed]
-        return iterations, spans
+                waits += [WaitRow(*dataclasses.astuple(wait), **key) for wait in operation.waits]
+        return iterations, spans, waits
 
     def timing_log(self, operations: Sequence[Operation]) -> str:
         """The lines that a private build printed, in the old script's layout."""

@@ -23,6 +23,7 @@ class Lineup:
         except (MeasurementError, PreflightError) as error:
             self.errors[name] = f"{record.activity[0].upper()}{record.activity[1:]}: {error}"
             record.errors.append(self.errors[name])
+            record.failed.add(name)
             self._end([name], politely=False)
 
     def keep(self, names: Collection[str] = (), group: Group | None = None, politely: bool = True) -> None:

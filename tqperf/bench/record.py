@@ -2,15 +2,17 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tqperf.bench.plan import Plan
 from tqperf.bench.progress import follower
 from tqperf.bench.session import Session
 from tqperf.redaction import redact, redact_text
-from tqperf.results.rows import ITERATIONS, SPANS, Ceiling, Iteration, SpanRow
+from tqperf.results.rows import ITERATIONS, SPANS, WAITS, Ceiling, Iteration, SpanRow, WaitRow
 from tqperf.results.run import Manifest, Outcome, Run
+from tqperf.results.schema import Row, StoredTable
 from tqperf.results.store import Store
 from tqperf.results.writer import RunWriter
 from tqperf.verdicts.environment import method
@@ -34,7 +36,10 @@ class Record:
         self.turns = 0
         self.iterations: list[Iteration] = []
         self.ceilings: dict[str, Ceiling] = {}
+        self.kept: dict[str, list[Any]] = defaultdict(list)  # the run's further tables, by name
+        self.failed: set[str] = set()  # variants
         self._store = store
+        self._waits: list[WaitRow] = []
         self._spans: list[SpanRow] = []
         self._sessions: list[Session] = []
         self._began = time.monotonic()
@@ -63,19 +68,25 @@ class Record:
             self._log.append("".join(f"[{source}] {line}\n" for line in text[: self._log_room].splitlines()))
             self._log_room -= len(text)
 
-    def add(self, iterations: list[Iteration], spans: list[SpanRow]) -> None:
+    def add(self, iterations: list[Iteration], spans: Sequence[SpanRow] = (), waits: Sequence[WaitRow] = ()) -> None:
         self.writer.append(ITERATIONS, iterations)
         self.iterations += iterations
         self._spans += spans
+        self._waits += waits
         self.done += bool(iterations)
+
+    def keep(self, table: StoredTable[Row], rows: Sequence[Row]) -> None:
+        self.writer.append(table, rows)
+        self.kept[table.name] += rows
 
     def add_start(self, session: Session) -> None:
         if session not in self._sessions:
             self._sessions.append(session)
 
     def store_spans(self) -> None:
-        spans, self._spans = self._spans, []
+        spans, waits, self._spans, self._waits = self._spans, self._waits, [], []
         self.writer.append(SPANS, spans)
+        self.writer.append(WAITS, waits)
 
     def store_logs(self) -> None:
         self.writer.write_json("starts.json", {"starts": list(map(_start, self._sessions))})
@@ -102,6 +113,7 @@ class Record:
             iterations=self.iterations,
             ceilings=list(self.ceilings.values()),
             files=self.writer.files,
+            **self.kept,
         )
 
 

@@ -47,6 +47,10 @@ class Scenario(ABC, Generic[Result]):
     def strategy(self, plan: Plan) -> Rounds:
         return Rounds([variant.name for variant in plan.variants], plan.suite.rounds)
 
+    def afterwards(self, record: Record) -> Trial | None:
+        """What would explain the rounds' results."""
+        return None
+
     @abstractmethod
     def begin(self, record: Record, first_session: Callable[[], Session]) -> None:
         """Begin the record. If its manifest must say what really started, `first_session` starts that early."""

@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import ray
@@ -13,6 +14,7 @@ import ray
 from tqperf.bench.actor import ClientActor, ClientSetup, Opened
 from tqperf.bench.backends.base import Process
 from tqperf.bench.crew import Crew, Member
+from tqperf.bench.insight import Insight
 from tqperf.bench.observed import Observed, observe
 from tqperf.bench.plan import Group, Plan, VariantPlan
 from tqperf.cluster import sources
@@ -37,6 +39,7 @@ class Session:
     """
 
     observed: Observed
+    insight: Insight
     start_s: float
 
     def __init__(
@@ -84,6 +87,9 @@ class Session:
 
     def time(self, what: str, members: Sequence[Member], method: str) -> list[Operation]:
         """Have the members start a timed method together. The operations come back on the driver's clock."""
+        return self.insight.with_distant_costs(members, partial(self._time, what, members, method))
+
+    def _time(self, what: str, members: Sequence[Member], method: str) -> list[Operation]:
         offsets = self._clock_offsets
         start = time.time() + _START_DELAY_S + _START_DELAY_PER_CLIENT_S * len(members)
         calls = {
@@ -99,11 +105,6 @@ class Session:
             )
             for member, reply in zip(members, self.crew.wait(what, calls, self.plan.suite.deadline_s), strict=True)
         ]
-
-    def trim_heaps(self) -> None:
-        first = self.writers[0]
-        calls = {member: member.actor.call.remote("trim_heap", member == first) for member in self.crew.members}
-        self.crew.wait("Trimming the heaps", calls, self.plan.suite.deadline_s)
 
     def measure_ceilings(self) -> list[Ceiling]:
         what, writer, reader = "Measuring the ceilings", self.writers[:1], self.readers[:1]
@@ -143,6 +144,8 @@ class Session:
         self.forked = all(state.forked for state in opened)
         self.observed = observe(self.variant, placement, clients, self.processes, folders, suite.allow_fallback)
         self._clock_offsets = {member: self._clock_offset(member) for member in members}
+        self.insight = Insight(self.crew, self.processes, suite.deadline_s)
+        self.warnings += self.insight.start(with_logs=suite.probes and self.variant.backend.uses_transferqueue)
 
     def _environment(self) -> tuple[dict[str, str], list[str]]:
         """Ray hands an actor's environment on to the actors that it creates: the controller and the units."""

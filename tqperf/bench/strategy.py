@@ -23,6 +23,7 @@ class Trial:
     spare_s: float = 0  # the most that may go into turns beyond the suite's iterations
     keep: Collection[str] = ()  # these stay alive for the next trial
     reuse: bool = False  # take those that the last trial kept; otherwise all start afresh
+    sampled: bool = False  # its stacks are sampled, and it is not timed
 
     def wants(self, variant: str, scale: str, payload: str) -> bool:
         return self.only is None or (variant, scale, payload) in self.only

@@ -4,7 +4,8 @@ import dataclasses
 from typing import Any
 
 from tqperf.experiments.commits import Bisected
-from tqperf.report.comparison import comparison_json, interval_text, signed_seconds, subject, verdict_text
+from tqperf.report.code import culprit_table
+from tqperf.report.comparison import comparison_json, culprit_lines, interval_text, signed_seconds, subject, verdict_text
 from tqperf.report.document import Block, Bullets, Document, Phrase, Table
 from tqperf.units import format_seconds
 
@@ -63,6 +64,7 @@ def bisection_report(result: Bisected) -> Document:
         ]
         if change.stage:
             answer += [f"Stage: {change.stage} ({signed_seconds(change.stage_deltas_s[change.stage])})"]
+        answer += culprit_lines(change)
         if not found.certain:
             answer += [Phrase(_UNCERTAIN, "warning")]
     steps = [
@@ -74,4 +76,5 @@ def bisection_report(result: Bisected) -> Document:
         for step in found.steps
     ]
     evidence = [Table("Steps", ["Commit", "Verdict", "Why"], steps, 3)]
+    evidence += [dataclasses.replace(culprit_table(change), title="Culprits")] if change else []
     return Document("Bisection", answer, evidence, warnings=result.warnings)

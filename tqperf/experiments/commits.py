@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from tqperf.bench.cycle import Cycle
 from tqperf.bench.job import Job
 from tqperf.bench.progress import follower
-from tqperf.bench.strategy import Measure
+from tqperf.bench.strategy import Measure, Trial
 from tqperf.cluster.git import Repository
 from tqperf.errors import InputError
 from tqperf.experiments.search import FEWEST_ROUNDS, Bisection, DoesNotRunError, Search, side
 from tqperf.suites.references import versioned_variants
 from tqperf.suites.schema import Suite
+from tqperf.verdicts.compare import Comparison
+from tqperf.verdicts.hotspots import culprits
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ def bisect(
     commits = repository.commits_between(good, bad)
     run_ids: list[str] = []
     warnings: list[str] = []
+    under_way: list[str] = []  # the commits of the run that is not stored yet
 
     def at(chosen: Sequence[str], names: Sequence[str]) -> Suite:
         """The last commit is the subject, and the others are its references."""
@@ -62,28 +65,42 @@ def bisect(
 
     @contextlib.contextmanager
     def step(chosen: Sequence[str], names: Sequence[str]) -> Iterator[Measure]:
+        """Its run is stored when the next begins, so that the last one can still be sampled."""
+        store()
         follower().say(f"Measuring {chosen[-1]:.10} {repository.subject(chosen[-1])}")
         try:
             job.begin(at(chosen, names))
         except InputError as error:  # the ends have passed preflight, so it is this commit
             raise DoesNotRunError(chosen[-1], str(error)) from error
+        under_way[:] = chosen
         try:
             yield job.measure
         except DoesNotRunError:
             store()
             raise
-        store()
 
     def store() -> None:
-        run = job.report().run
-        run_ids.append(run.run_id)
-        warnings.extend(run.outcome.warnings)
+        if under_way:
+            under_way.clear()
+            run = job.report().run
+            run_ids.append(run.run_id)
+            warnings.extend(run.outcome.warnings)
+
+    def with_culprits(change: Comparison, pair: list[str]) -> Comparison:
+        sides = [side(change.a.variant, commit) for commit in pair]
+        only = {(name, change.scale, change.payload) for name in sides}
+        job.measure(Trial(most_rounds, sides, only, sampled=True))
+        a, b = (dataclasses.replace(cell, variant=name) for cell, name in zip((change.a, change.b), sides, strict=True))
+        return dataclasses.replace(change, culprits=culprits(job.record.run(True), a, b))
 
     with Job(at([good, bad], list(variants)), Cycle("bisect"), results, ray_address) as job:
         warnings += job.plan.warnings
         ready = {variant.name for variant in job.plan.variants}
         names = [name for name in variants if {side(name, good), side(name, bad)} <= ready]
         found = Search(good, commits, names, most_rounds, op, suite.tolerance).run(step)
+        if found.change and suite.probes and under_way == (pair := [str(found.last_good), found.candidates[-1]]):
+            found = dataclasses.replace(found, change=with_culprits(found.change, pair))
+        store()
     named = {good, bad, *found.candidates, *(step.commit for step in found.steps)}
     subjects = {commit: repository.subject(commit) for commit in named}
     return Bisected(found, good, bad, subjects, run_ids, list(dict.fromkeys(warnings)))

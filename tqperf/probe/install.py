@@ -7,27 +7,30 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
+from tqperf.probe.messages import note_messages
+from tqperf.probe.patches import Patches
 from tqperf.probe.points import POINTS, Probe
 from tqperf.probe.recorder import Recorder, carrying_submit
 from tqperf.probe.stages import UNATTRIBUTED
 
 
-class Probes:
+class Probes(Patches):
     """Patches TransferQueue until `remove`. Do this before `tq.init`, since the client keeps bound methods.
 
     With a `backend`, only its points are patched and expected.
     """
 
     def __init__(self, recorder: Recorder, backend: str | None = None) -> None:
+        super().__init__()
         self._recorder = recorder
-        self._originals: list[tuple[Any, str, Any]] = []
         self._wrappers: dict[tuple[int, str], Any] = {}
         self.version = str(getattr(importlib.import_module("transfer_queue"), "__version__", "unknown"))
-        self._replace(ThreadPoolExecutor, "submit", carrying_submit(ThreadPoolExecutor.submit))
+        self.replace(ThreadPoolExecutor, "submit", carrying_submit(ThreadPoolExecutor.submit))
         for point in POINTS:
             wanted = backend is None or not point.backends or backend in point.backends
             if wanted and not self._patch(point) and self._expected(point):
                 recorder.missing.append(point)
+        note_messages(self)
 
     @property
     def warnings(self) -> list[str]:
@@ -36,10 +39,6 @@ class Probes:
             "where that function is called. Its time and its caller's own time are in 'unattributed'."
             for point in self._recorder.missing
         ]
-
-    def remove(self) -> None:
-        while self._originals:
-            setattr(*self._originals.pop())
 
     def _patch(self, point: Probe) -> bool:
         module, _, path = point.target.partition(":")
@@ -52,17 +51,13 @@ class Probes:
         except (ImportError, AttributeError):
             return False
         if isinstance(declared, staticmethod | classmethod):
-            self._replace(owner, attribute, type(declared)(self._recorder.wrap(declared.__func__, point)))
+            self.replace(owner, attribute, type(declared)(self._recorder.wrap(declared.__func__, point)))
         else:
             # Ray pickles a function by name only while its module and the package hold the same object.
             function = getattr(owner, attribute)
             wrapper = self._wrappers.setdefault((id(function), point.name), self._recorder.wrap(function, point))
-            self._replace(owner, attribute, wrapper)
+            self.replace(owner, attribute, wrapper)
         return True
-
-    def _replace(self, owner: Any, attribute: str, value: Any) -> None:
-        self._originals.append((owner, attribute, inspect.getattr_static(owner, attribute)))
-        setattr(owner, attribute, value)
 
     def _expected(self, point: Probe) -> bool:
         if point.stage == UNATTRIBUTED:

@@ -1,8 +1,8 @@
 """One finished call to TransferQueue, the instruments that describe it, and the attribution of its time to stages."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 
@@ -15,6 +15,30 @@ class Span:
     name: str
     stage: str
     thread: int
+    start_s: float
+    end_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """A request while the client encoded it, or a reply while it decoded it."""
+
+    id: str
+    span_id: int
+    start_s: float
+    end_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """One part of a span's wait for a server."""
+
+    span_id: int
+    request: str
+    kind: str  # of the request; in `server_queue`, of the one that it was behind
+    part: str
+    process: str  # the server
+    thread: int  # its serving thread
     start_s: float
     end_s: float
 
@@ -46,6 +70,13 @@ class Operation:
     usage: Usage | None = None
     process: str = ""
     output: str = ""  # what that process printed meanwhile
+    clock_s: float = 0  # its start, by that process's `perf_counter`
+    messages: Sequence[Message] = ()
+    waits: Sequence[Wait] = ()  # once it is joined to the servers' logs
+    cpu_by_process_s: Mapping[str, float] = field(default_factory=dict)
+    rss_by_process_bytes: Mapping[str, int] = field(default_factory=dict)
+    gc_by_process_s: Mapping[str, float] = field(default_factory=dict)
+    master_counts: Mapping[str, int] = field(default_factory=dict)  # by how much the counters of Mooncake's master rose
 
     @property
     def total_s(self) -> float:
@@ -72,8 +103,19 @@ class Attribution:
 def attribute(spans: Sequence[Span]) -> Attribution:
     """Share each instant of the first span equally among the innermost spans at work.
 
-    Summing spans would count four threads four times. A span is at work while it is open and no span below it is.
+    Summing spans would count four threads four times.
     """
+    stages: dict[str, float] = defaultdict(float)
+    busy: dict[str, float] = defaultdict(float)
+    for start, end, at_work in slices(spans):
+        for span in at_work:
+            stages[span.stage] += (end - start) / len(at_work)
+            busy[span.stage] += end - start
+    return Attribution(dict(stages), dict(busy))
+
+
+def slices(spans: Sequence[Span]) -> Iterator[tuple[float, float, list[Span]]]:
+    """The first span, cut wherever another begins or ends. A span is at work while it is open and none below it is."""
     root = spans[0]
     by_id = {span.span_id: span for span in spans}
     edges = []
@@ -83,21 +125,15 @@ def attribute(spans: Sequence[Span]) -> Attribution:
             edges += [(start, 1, span.span_id), (end, -1, span.span_id)]
     edges.sort()
 
-    stages: dict[str, float] = defaultdict(float)
-    busy: dict[str, float] = defaultdict(float)
     opened: set[int] = set()
     open_below: Counter[int] = Counter()
     previous = root.start_s
     for moment, change, span_id in edges:
         if moment > previous:
-            at_work = [by_id[other].stage for other in opened if not open_below[other]]
-            for stage in at_work:
-                stages[stage] += (moment - previous) / len(at_work)
-                busy[stage] += moment - previous
+            yield previous, moment, [by_id[other] for other in opened if not open_below[other]]
             previous = moment
         opened ^= {span_id}
         ancestor = by_id[span_id].parent_id
         while ancestor is not None:
             open_below[ancestor] += change
             ancestor = by_id[ancestor].parent_id
-    return Attribution(dict(stages), dict(busy))

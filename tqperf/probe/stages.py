@@ -3,12 +3,15 @@
 They say how to show a name, and do not limit the names: one that is not listed is kept, and shown after the others.
 """
 
+import re
 import zlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 UNATTRIBUTED = "unattributed"
 EVENT_LOOP = "event_loop"
+OUTBOUND, QUEUE, INBOUND, IN_TRANSIT, OTHER = "outbound", "server_queue", "inbound", "in_transit", "other"
+SERVER_PARTS = ("server_decode", "server_work", "server_encode")
 
 
 @dataclass(frozen=True)
@@ -62,21 +65,41 @@ STAGES = {
         Stage(UNATTRIBUTED, "Unattributed", "#BBBBBB"),
     )
 }
+# The parts of a stage that waits for a server.
+PARTS = {
+    part.name: part
+    for part in (
+        Stage(OUTBOUND, "On the way to the server", "#88CCEE"),
+        Stage(QUEUE, "Behind other requests", "#D55E00"),
+        Stage("server_decode", "The server decodes", "#999933"),
+        Stage("server_work", "The server's handler", "#117733"),
+        Stage("server_encode", "The server encodes", "#E69F00"),
+        Stage(INBOUND, "On the way back", "#332288"),
+        Stage(IN_TRANSIT, "On the way, out or back", "#44AA99"),
+        Stage(OTHER, "The client, before and after", "#BBBBBB"),
+    )
+}
 _SPARE_COLOURS = ("#77AADD", "#EE8866", "#99DDFF", "#44BB99", "#BBCC33", "#222255", "#666633", "#EE3377")
 
 
 def stage(name: str) -> Stage:
     """A stage that is not listed has the same colour in every chart of every run."""
-    return STAGES.get(name) or Stage(name, name, _SPARE_COLOURS[zlib.crc32(ascii(name).encode()) % len(_SPARE_COLOURS)])
+    spare = _SPARE_COLOURS[zlib.crc32(ascii(name).encode()) % len(_SPARE_COLOURS)]
+    return STAGES.get(name) or PARTS.get(name) or Stage(name, name, spare)
 
 
 def operation(name: str) -> OperationKind:
     return OPERATIONS.get(name) or OperationKind(name, name)
 
 
+def role_of(process: str) -> str:
+    """Without its number."""
+    return re.sub(r"[ #]\d+$", "", process)
+
+
 def in_order(names: Iterable[str]) -> list[str]:
     """The distinct stage names among `names`, in display order, which `unattributed` ends."""
-    return sorted(_as_listed(names, STAGES), key=UNATTRIBUTED.__eq__)
+    return sorted(_as_listed(names, STAGES | PARTS), key=UNATTRIBUTED.__eq__)
 
 
 def operations_in_order(names: Iterable[str]) -> list[str]:

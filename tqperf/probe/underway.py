@@ -8,7 +8,7 @@ from threading import get_native_id, local
 from time import perf_counter
 from typing import Any
 
-from tqperf.probe.operation import Span
+from tqperf.probe.operation import Message, Span
 from tqperf.probe.points import Probe
 from tqperf.probe.stages import EVENT_LOOP, UNATTRIBUTED
 
@@ -22,8 +22,8 @@ class _Thread(local):
         self.id = get_native_id()
 
 
-_thread = _Thread()
-os.register_at_fork(after_in_child=lambda: setattr(_thread, "id", get_native_id()))
+this_thread = _Thread()
+os.register_at_fork(after_in_child=lambda: setattr(this_thread, "id", get_native_id()))
 
 
 class OpenSpan:
@@ -48,7 +48,7 @@ class OpenSpan:
         self.stage = stage
         self.parent = parent
         self.operation = operation
-        self.thread = _thread.id
+        self.thread = this_thread.id
         self.end: float | None = None
         self.raised = False
         self.result: Any = None
@@ -78,6 +78,7 @@ class OpenOperation:
         self.kind = kind
         self.started_at = time.time()
         self.calls: list[OpenSpan] = []
+        self.messages: list[tuple[str, OpenSpan, float, float]] = []  # id, span, and when it was encoded or decoded
         self.ended = False
         self._missing = missing
 
@@ -109,6 +110,12 @@ class OpenOperation:
             rows.append((ids.get(call.parent), name, stage, call.thread, call.start - origin, end - origin))
         return rows + waits
 
+    def message_rows(self) -> list[tuple[str, int, float, float]]:
+        calls = list(self.calls)
+        ids, origin = {call: index for index, call in enumerate(calls)}, calls[0].start
+        messages = (each for each in list(self.messages) if each[1] in ids)
+        return [(name, ids[span], start - origin, end - origin) for name, span, start, end in messages]
+
     def fields(self) -> dict[str, Any]:
         batches = [call for call in list(self.calls) if call.point.batch]
         retries = sum(
@@ -118,7 +125,8 @@ class OpenOperation:
         )
         counts = {"batches": len(batches) - retries, "retries": retries, "failed": self.calls[0].raised}
         spans = [Span(index, *row) for index, row in enumerate(self.rows())]
-        return {"kind": self.kind, "started_at": self.started_at, "spans": spans, **counts}
+        joinable = {"clock_s": self.calls[0].start, "messages": [Message(*row) for row in self.message_rows()]}
+        return {"kind": self.kind, "started_at": self.started_at, "spans": spans, **counts, **joinable}
 
     def _lost_stages(self, calls: Sequence[OpenSpan]) -> set[str]:
         """A stage is whole or absent. A missing probe would leave its own too small and its caller's too large."""

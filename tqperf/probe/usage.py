@@ -1,8 +1,11 @@
-"""What an operation cost its process and its node's link."""
+"""What an operation cost its process, the other processes of its node, and that node's link."""
 
 import contextlib
+import ctypes
 import os
 import resource
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +56,68 @@ class Meter:
             return None
         counters = psutil.net_io_counters(pernic=True)[self._interface]
         return counters.bytes_sent + counters.bytes_recv
+
+
+class Neighbours:
+    """An instrument for processes of this node, by name. One that has ended is left out."""
+
+    def __init__(self, pids: Mapping[str, int]) -> None:
+        self._pids = pids
+
+    def start(self, kind: str) -> None:
+        self._before = cpu_times(self._pids)
+
+    def stop(self) -> None:
+        self._after = cpu_times(self._pids)
+
+    def drain(self) -> dict[str, Any]:
+        return {"cpu_by_process_s": risen(self._before, self._after), "rss_by_process_bytes": memory(self._pids)}
+
+
+class Counters:
+    """An instrument for the counters of Mooncake's master."""
+
+    def __init__(self, read: Callable[[], Mapping[str, float]]) -> None:
+        self._read = read
+
+    def start(self, kind: str) -> None:
+        self._before = self._read()
+
+    def stop(self) -> None:
+        self._after = self._read()
+
+    def drain(self) -> dict[str, Any]:
+        return {"master_counts": {name: round(rise) for name, rise in risen(self._before, self._after).items() if rise}}
+
+
+def cpu_times(pids: Mapping[str, int]) -> dict[str, float]:
+    times = {}
+    for name, pid in pids.items():
+        with contextlib.suppress(OSError):
+            # The clock that clock_getcpuclockid(3) gives. /proc counts in steps of 10 ms.
+            times[name] = time.clock_gettime(~pid << 3 | 2)
+    return times
+
+
+def memory(pids: Mapping[str, int]) -> dict[str, int]:
+    sizes = {}
+    for name, pid in pids.items():
+        with contextlib.suppress(OSError):
+            sizes[name] = int(Path(f"/proc/{pid}/statm").read_bytes().split()[1]) * resource.getpagesize()
+    return sizes
+
+
+def costs(pids: Mapping[str, int], _: object) -> tuple[dict[str, float], dict[str, int]]:
+    return cpu_times(pids), memory(pids)
+
+
+def trim_heap(_: object) -> None:
+    """Whether glibc keeps freed buffers is a matter of chance that lasts for a whole start, and moves a PUT by 20%."""
+    ctypes.CDLL(None).malloc_trim(0)
+
+
+def risen(before: Mapping[str, float], after: Mapping[str, float]) -> dict[str, float]:
+    return {name: value - before[name] for name, value in after.items() if name in before}
 
 
 def open_ports() -> list[Path]:

@@ -6,14 +6,17 @@ branches. Where that would take too many, it is one asynchronous slice, and Perf
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any, TextIO
 
 from tqperf.probe.operation import Operation, Span, attribute
+from tqperf.probe.stages import SERVER_PARTS
 
 Detailed = tuple[Operation, dict[str, Any]]  # with what its slice shows when it is selected
 Event = dict[str, Any]
 MOST_TRACKS = 4  # of a process, unless a single operation needs more
+_SERVING_TRACK = 99_999
 
 
 def write_chrome_trace(operations: Iterable[Detailed], origin: float, file: TextIO) -> int:
@@ -22,10 +25,10 @@ def write_chrome_trace(operations: Iterable[Detailed], origin: float, file: Text
 
     def events() -> Iterator[Event]:
         for operation, details in operations:
-            if operation.process not in processes:
-                pid = len(processes) + 1
-                processes[operation.process] = _Tracks(pid)
-                yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": operation.process}}
+            for name in (operation.process, *(wait.process for wait in operation.waits)):
+                if name not in processes:
+                    processes[name] = _Tracks(len(processes) + 1, processes)
+                    yield {"ph": "M", "name": "process_name", "pid": len(processes), "args": {"name": name}}
             yield from processes[operation.process].events(operation, details, origin)
         for tracks in processes.values():
             yield from tracks.in_flight()
@@ -38,9 +41,10 @@ def write_chrome_trace(operations: Iterable[Detailed], origin: float, file: Text
 
 
 class _Tracks:
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, processes: Mapping[str, "_Tracks"]) -> None:
         self.operations = 0
-        self._pid = pid
+        self._arrows = 0  # their ends, so two for each
+        self._pid, self._processes = pid, processes
         self._free_from: list[int] = []  # for each track, when its last operation ended
         self._changes: Counter[int] = Counter()  # in the number of operations under way
 
@@ -58,6 +62,7 @@ class _Tracks:
             shared = {"name": name, "cat": "overlapping", "pid": self._pid, "id2": {"local": hex(self.operations)}}
             yield {"ph": "b", **shared, "ts": start / 1000, "args": details | stages}
             yield {"ph": "e", **shared, "ts": (start + _ns(operation.total_s)) / 1000}
+            yield from self._requests(operation, start, {})
             return
         for track in range(known, len(self._free_from)):
             yield {"ph": "M", "name": "thread_name", **self._ids(track), "args": {"name": f"calls {track + 1}"}}
@@ -72,6 +77,27 @@ class _Tracks:
                 "dur": (_ns(span.end_s) - _ns(span.start_s)) / 1000,
                 "args": {"function": span.name, "thread": span.thread, **(details if root else {})},
             }
+        yield from self._requests(operation, start, {span.span_id: tracks[branch] for span, branch in placed})
+
+    def _requests(self, operation: Operation, start: int, tracks: Mapping[int, int]) -> Iterator[Event]:
+        """The servers' slices, with an arrow to each from the span that waits, and one back."""
+        for _, together in groupby(operation.waits, lambda wait: wait.request):
+            waits = list(together)
+            served = [wait for wait in waits if wait.part in SERVER_PARTS]
+            server = self._processes[waits[0].process]._ids(_SERVING_TRACK)
+            for wait in served:
+                times = {"ts": (start + _ns(wait.start_s)) / 1000, "dur": (_ns(wait.end_s) - _ns(wait.start_s)) / 1000}
+                args = {"request": wait.kind, "for": operation.process}
+                yield {"ph": "X", "name": wait.part, "cat": "server", **server, **times, "args": args}
+            if tracks and served:
+                client = self._ids(tracks[waits[0].span_id])
+                ends = [(client, waits[0].start_s, 1), (server, served[0].start_s, 1)]
+                ends += [(server, served[-1].end_s, -1), (client, waits[-1].end_s, -1)]
+                # An arrow binds to the slice around its end, so each is a nanosecond inside.
+                for number, (ids, at_s, inwards) in enumerate(ends):
+                    arrow = {"name": served[0].kind, "cat": "request", "id": self._pid << 32 | self._arrows // 2}
+                    self._arrows += 1
+                    yield {"ph": "sf"[number % 2], "bp": "e", **arrow, **ids, "ts": (start + _ns(at_s) + inwards) / 1000}
 
     def in_flight(self) -> Iterator[Event]:
         level = 0

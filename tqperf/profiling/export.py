@@ -12,7 +12,7 @@ from tqperf.probe.operation import Operation
 from tqperf.profiling.chrome import Detailed, write_chrome_trace
 from tqperf.profiling.format import Call, Decoder, profile_files, read_calls
 from tqperf.results.files import replacing
-from tqperf.results.rows import ITERATIONS, SPANS, Iteration, SpanRow
+from tqperf.results.rows import ITERATIONS, SPANS, WAITS, Iteration, OfIteration
 from tqperf.results.store import Store
 
 
@@ -40,6 +40,9 @@ def export_run(store: Store, run_id: str, output: Path) -> Exported:
     spans = defaultdict(list)
     for row in store.rows(run_id, SPANS):
         spans[_key(row)].append(row)
+    waits = defaultdict(list)
+    for wait in store.rows(run_id, WAITS):
+        waits[_key(wait)].append(replace(wait, process=f"{wait.variant}, round {wait.round + 1}, {wait.process}"))
     operations = [
         (
             Operation(
@@ -47,6 +50,7 @@ def export_run(store: Store, run_id: str, output: Path) -> Exported:
                 each.started_at.timestamp(),
                 spans[_key(each)],
                 process=f"{each.variant}, round {each.round + 1}, {stages.operation(each.op).role} {each.client}",
+                waits=waits[_key(each)],
             ),
             {name: getattr(each, name) for name in ("scale", "payload", "iteration", "warmup", "bytes")},
         )
@@ -59,7 +63,7 @@ def export_run(store: Store, run_id: str, output: Path) -> Exported:
     return Exported(output, _write(iter(operations), operations[0][0].started_at, output), [])
 
 
-def _key(row: SpanRow | Iteration) -> tuple[object, ...]:
+def _key(row: OfIteration | Iteration) -> tuple[object, ...]:
     return row.variant, row.scale, row.payload, row.op, row.round, row.iteration, row.client
 
 

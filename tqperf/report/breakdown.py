@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -12,7 +13,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from tqperf.probe.stages import in_order, operations_in_order, stage
+from tqperf.probe.inside import summed
+from tqperf.probe.stages import OTHER, in_order, operations_in_order, stage
 from tqperf.report import words
 from tqperf.report.figures import INK, MUTED, SLOWER, chart, label, to_png, wrapped
 from tqperf.results.rows import Cell
@@ -26,18 +28,27 @@ _NARROWEST_LABELLED = 0.3
 _NO_STAGES: dict[str, Any] = {"facecolor": "white", "edgecolor": MUTED, "hatch": "///", "linewidth": 0.6}
 
 
-def breakdown_chart(scales: Sequence[Sequence[Cell]], name: str) -> bytes:
+def breakdown_chart(scales: Sequence[Sequence[Cell]], name: str, title: str = "where the time goes") -> bytes:
     """`scales` holds the cells of each row. Variants share a panel's axis; panels do not share theirs."""
     cells = [cell for row in scales for cell in row]
     ops = operations_in_order(cell.op for cell in cells)
     rows = [_ABOVE_PANEL + _BAR_ROW * len(words.by_variant(row)) + _BELOW_PANEL for row in scales]
-    with sheet(f"{label(name, 60)}: where the time goes", words.what_ran_lines(cells), sum(rows), cells) as (
-        figure,
-        top,
-    ):
+    with sheet(f"{label(name, 60)}: {title}", words.what_ran_lines(cells), sum(rows), cells) as (figure, top):
         for index, row in enumerate(scales):
             _draw_row(figure, row, ops, top + sum(rows[:index]))
         return to_png(figure)
+
+
+def inside_chart(scales: Sequence[Sequence[Cell]], name: str) -> bytes:
+    """The same bars, divided by the parts of all stages together."""
+
+    def by_part(cell: Cell) -> Cell:
+        parts = summed({"": own} for own in cell.inside_s.values()).get("", {})
+        named = {part: seconds for part, seconds in parts.items() if part != OTHER}
+        return replace(cell, stages_s=named and named | {OTHER: cell.total_s - sum(named.values())})
+
+    title = "time in the controller and the storage units, on the way, and in all else"
+    return breakdown_chart([[by_part(cell) for cell in row] for row in scales], name, title)
 
 
 @contextmanager

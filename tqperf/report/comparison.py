@@ -43,6 +43,7 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         "budget_needed_s": comparison.budget_needed_s,
         "paired": comparison.paired,
         "stage_verdicts": {stage: dataclasses.asdict(own) for stage, own in comparison.stage_verdicts.items()},
+        "culprits": [dataclasses.asdict(culprit) for culprit in comparison.culprits],
     }
 
 
@@ -72,9 +73,18 @@ def verdict_lines(comparisons: Sequence[Comparison]) -> list[Line]:
         lines.append(Phrase(f"{pair_title(pair)}: {counts}.", "bad" if "slower" in verdicts else "strong"))
         notable = [comparison for comparison in pair if comparison.verdict != "same"]
         notable.sort(key=lambda found: (_VERDICTS.index(found.verdict), -abs(found.b.total_s - found.a.total_s)))
-        lines += [_sentence(comparison) for comparison in notable[:_NAMED_CHANGES]]
+        lines += [line for found in notable[:_NAMED_CHANGES] for line in (_sentence(found), *culprit_lines(found))]
         lines += _hidden_stages(pair)
     return lines
+
+
+def culprit_lines(comparison: Comparison) -> list[str]:
+    diff = {True: " The diff touches it.", False: " The diff does not touch it.", None: ""}
+    return [
+        f"  Culprit: {each.function} in the {each.process} ({words.source_line(each.file, each.line)}), "
+        f"{signed_seconds(each.delta_s)}.{diff[each.changed]}"
+        for each in comparison.culprits[:1]
+    ]
 
 
 def comparison_tables(comparisons: Sequence[Comparison]) -> list[Table]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tqperf.report import html, words
-from tqperf.report.breakdown import breakdown_chart
+from tqperf.report.breakdown import breakdown_chart, inside_chart
 from tqperf.report.comparison_charts import comparison_charts
 from tqperf.report.figures import numbered, parts
 from tqperf.report.load_charts import ceilings_chart, clients_chart, growth_chart
@@ -11,6 +11,7 @@ from tqperf.report.run import run_report
 from tqperf.results.rows import Cell
 from tqperf.results.writer import RunWriter
 from tqperf.verdicts.assessment import Assessment
+from tqperf.verdicts.causes import CALLS, VALUES
 
 # More than these, and a chart goes on in a second image.
 _SCALES_A_CHART = 6
@@ -29,11 +30,14 @@ def render_files(assessment: Assessment) -> dict[str, bytes]:
     """The charts and `report.html`, by name. A run without results has the page alone."""
     run, name = assessment.run, assessment.run.manifest.name
     cells = {cell.key: cell for cell in run.cells}
-    shares = [(share, cells[share.variant, share.scale, share.payload, share.op]) for share in assessment.shares]
+    shares = [(share, cells[share.key]) for share in assessment.shares if share.goes_with not in (VALUES, CALLS)]
+    pages = _breakdown_pages(assessment)
+    split = [rows for rows in pages if any(cell.inside_s for row in rows for cell in row)]
     moving = [cell for cell in run.cells if words.moves_payload(cell.op)]
     concurrent = moving if any(cell.client_s for cell in moving) else []
     charts = {
-        **numbered("breakdown", (breakdown_chart(rows, name) for rows in _breakdown_pages(assessment))),
+        **numbered("breakdown", (breakdown_chart(rows, name) for rows in pages)),
+        **numbered("inside", (inside_chart(rows, name) for rows in split)),
         **comparison_charts(assessment.comparisons),
         **numbered("growth", _growth_charts(assessment)),
         **numbered("clients", (clients_chart(part, name) for part in parts(concurrent, _BARS_A_CHART))),

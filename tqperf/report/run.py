@@ -8,8 +8,10 @@ from typing import Any
 from tqperf.probe.stages import in_order, stage
 from tqperf.redaction import redact
 from tqperf.report import run_tables, words
+from tqperf.report.code import culprit_section, hotspot_section
 from tqperf.report.comparison import comparison_json, comparison_tables, stage_section, verdict_lines
-from tqperf.report.document import Block, Chart, Code, Document, Phrase, Section, Table, Tree
+from tqperf.report.document import Block, Bullets, Chart, Code, Document, Phrase, Section, Table, Tree
+from tqperf.results.kinds import kind_named
 from tqperf.results.rows import Cell, Iteration
 from tqperf.results.run import Run
 from tqperf.results.store import Store
@@ -17,6 +19,7 @@ from tqperf.units import format_seconds
 from tqperf.verdicts.assessment import Assessment, assess
 
 _BAR_WIDTH = 20
+_WORTH_TELLING = 0.02
 _WORTH_CALLING_PARALLEL = 1.5
 _TRIMMED = "Free memory was given back before each iteration (trim_heap), so times include faulting it in again."
 _METHOD = (
@@ -31,10 +34,12 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
     iterations = [_iteration_tree(cells, run.iterations) for cells in scales if every_iteration]
     breakdown: list[Block] = [
         Chart("breakdown", "The stages of each operation", _METHOD),
+        Chart("inside", "Each operation by where it was, in the client or in a server"),
         Section("Every iteration", iterations, "detail"),
         Section("Stages", trees, "detail"),
         *map(run_tables.summary, scales),
         Section("Resources of the calling process", [run_tables.resources(cells) for cells in scales], "detail"),
+        Section("Cost by process", [run_tables.processes(cells) for cells in scales], "detail"),
     ]
     comparisons: list[Block] = [
         *comparison_tables(assessment.comparisons),
@@ -59,14 +64,17 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
     ]
     evidence = [
         Section("Breakdown", breakdown),
+        Section("Every finding", [Bullets([each.text for each in assessment.findings])], "detail"),
+        hotspot_section(assessment),
         Section("Comparisons", comparisons),
+        culprit_section(run, assessment.comparisons),
         Section("Load and limits", limits),
         Section("Environment", environment, "detail"),
         Section(
             "The resolved suite", [Code(json.dumps(redact(run.manifest.suite), indent=2, ensure_ascii=False))], "detail"
         ),
     ]
-    answer = [*verdict_lines(assessment.comparisons), *words.headline(assessment)]
+    answer = [*verdict_lines(assessment.comparisons), *words.headline(assessment), *_chief_findings(assessment)]
     return Document.of_run(run, run.manifest.name, answer, evidence, assessment.warnings)
 
 
@@ -98,6 +106,8 @@ def run_json(assessment: Assessment) -> dict[str, Any]:
         "growth": [dataclasses.asdict(line) for line in assessment.growth],
         "ceilings": [dataclasses.asdict(ceiling) for ceiling in run.ceilings],
         "shares": [dataclasses.asdict(share) for share in assessment.shares],
+        "findings": [dataclasses.asdict(finding) for finding in assessment.findings],
+        "hotspots": [dataclasses.asdict(hotspot) for hotspot in assessment.hotspots],
     }
 
 
@@ -108,6 +118,15 @@ def reopen(store: Store, run: Run, verbose: bool, draw: bool) -> tuple[Document,
 
         files = render_files(assessment)
     return run_report(assessment, verbose), run_json(assessment), files
+
+
+def _chief_findings(assessment: Assessment) -> list[str]:
+    """The largest of each kind, if it matters beside the longest call. Two versions would each have the same."""
+    if kind_named(assessment.run.manifest.kind).of_versions:
+        return []
+    least_s = _WORTH_TELLING * max((cell.total_s for cell in assessment.run.cells), default=0)
+    firsts = {each.kind: each for each in reversed(assessment.findings) if each.seconds >= least_s}
+    return [each.text for each in assessment.findings if firsts.get(each.kind) is each and each.kind != "master"]
 
 
 def _stage_tree(cells: Sequence[Cell]) -> Tree:
@@ -141,17 +160,22 @@ def _operation_tree(timed: Cell | Iteration, *details: str | None) -> Tree:
     leaves = []
     for name in in_order(timed.stages_s):
         seconds, busy_s = timed.stages_s[name], timed.busy_s.get(name, 0.0)
-        share, parallel = seconds / timed.total_s, busy_s / seconds if seconds > 0 else 0.0
-        line = (
-            Phrase(f"{name:<16}", hint=stage(name).label),
-            f"{format_seconds(seconds):>9}{words.percent(share):>5} ",
-            Phrase("█" * round(_BAR_WIDTH * share), colour=stage(name).colour),
-            Phrase(f" {parallel:.1f}× parallel" * (parallel >= _WORTH_CALLING_PARALLEL), "muted"),
-        )
-        leaves.append(Tree(line))
+        parallel = busy_s / seconds if seconds > 0 else 0.0
+        note = Phrase(f" {parallel:.1f}× parallel" * (parallel >= _WORTH_CALLING_PARALLEL), "muted")
+        inside = timed.inside_s.get(name, {}) if seconds >= _WORTH_TELLING * timed.total_s else {}
+        parts = [Tree(_bar(part, 14, own, timed.total_s)) for part, own in inside.items()]
+        leaves.append(Tree((*_bar(name, 18, seconds, timed.total_s), note), parts))
     batches = words.count(timed.batches, "batch", "batches") if timed.batches else None
     figures = ", ".join(filter(None, (format_seconds(timed.total_s), *details, batches)))
     return Tree((Phrase(words.operation(timed.op), "strong"), f" {figures}"), leaves)
+
+
+def _bar(name: str, width: int, seconds: float, total_s: float) -> tuple[Phrase | str, ...]:
+    return (
+        Phrase(f"{name:<{width}}", hint=stage(name).label),
+        f"{format_seconds(seconds):>9}{words.percent(seconds / total_s):>5} ",
+        Phrase("█" * round(_BAR_WIDTH * seconds / total_s), colour=stage(name).colour),
+    )
 
 
 def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, str | None]]:

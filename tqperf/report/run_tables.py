@@ -8,14 +8,7 @@ from tqperf.results.rows import Cell
 from tqperf.units import format_bytes, format_seconds
 from tqperf.verdicts.assessment import Assessment
 from tqperf.verdicts.growth import TOTAL
-
-CEILING_NAMES = {
-    "tcp": "TCP stream",
-    "rdma": "RDMA ports' stated rate",
-    "memcpy": "memory copy",
-    "d2h": "pinned D2H copy",
-    "h2d": "pinned H2D copy",
-}
+from tqperf.verdicts.shares import CEILING_NAMES
 
 
 def summary(cells: Sequence[Cell]) -> Table:
@@ -25,6 +18,7 @@ def summary(cells: Sequence[Cell]) -> Table:
             "Variant": words.variant_name(cell),
             "Op": words.operation(cell.op),
             "Time": format_seconds(cell.total_s),
+            "p99": words.seconds(cell.p99_s),
             "Spread": None if cell.variation is None else f"±{cell.variation:.0%}",
             "n": str(cell.n),
             "Rate": words.rate(cell.gbit_per_s),
@@ -54,6 +48,22 @@ def resources(cells: Sequence[Cell]) -> Table:
     return Table.of(words.scale_title(cells), rows, 2)
 
 
+def processes(cells: Sequence[Cell]) -> Table:
+    rows = [
+        {
+            "Variant": words.variant_name(cell),
+            "Op": words.operation(cell.op),
+            "Process": process,
+            "CPU time": words.seconds(cpu_s),
+            "Collecting garbage": words.seconds(cell.gc_by_process_s.get(process)),
+            "Memory": words.known(format_bytes, cell.rss_by_process_bytes.get(process)),
+        }
+        for cell in cells
+        for process, cpu_s in cell.cpu_by_process_s.items()
+    ]
+    return Table.of(words.scale_title(cells), rows, 3)
+
+
 def clients(assessment: Assessment) -> Table:
     cells = [cell for group in words.by_scale(assessment) for cell in group if cell.client_s]
     rows = [
@@ -71,7 +81,7 @@ def clients(assessment: Assessment) -> Table:
 
 def shares(assessment: Assessment) -> Table:
     cells = {cell.key: cell for cell in assessment.run.cells}
-    shares = [(share, cells[share.variant, share.scale, share.payload, share.op]) for share in assessment.shares]
+    shares = [(share, cells[share.key]) for share in assessment.shares]
     rows = [
         {
             "Scale": words.scale_name(cell),
@@ -80,11 +90,14 @@ def shares(assessment: Assessment) -> Table:
             "Ceiling": f"{CEILING_NAMES.get(share.ceiling, share.ceiling)}, {words.rate(share.ceiling_gbit_per_s)}",
             "Stage's rate": words.rate(share.gbit_per_s),
             "Share": words.percent(share.share),
+            "Cost goes with": share.goes_with,
         }
         for share, cell in shares
     ]
     notes = words.what_ran_notes(cell for _, cell in shares)
     notes += [f"{s.variant} {words.operation(s.op)} at {s.scale}: {s.note}" for s, _ in shares if s.note]
+    if rows:
+        notes.append("A share explains a stage only where its cost goes with the bytes.")
     if any(share.share > 1 for share, _ in shares):
         notes.append("Above 100%, the stage used several streams or part of the payload stayed in its process or node.")
     return Table.of("Share of the hardware's ceiling", rows, 4, list(dict.fromkeys(notes)))

@@ -44,6 +44,10 @@ def fact(name: str, value: object) -> tuple[str, str | None]:
     return name, None if value is None else str(value)
 
 
+def source_line(file: str, line: int) -> str:
+    return file.removeprefix("transfer_queue/") + f":{line}" * bool(line)
+
+
 def rate(gbit_per_s: float | None) -> str | None:
     if gbit_per_s is None:
         return None

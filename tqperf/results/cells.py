@@ -1,11 +1,13 @@
 """Iterations to cells."""
 
 import dataclasses
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
+from tqperf.probe.inside import apportioned
 from tqperf.probe.stages import in_order, operation
 from tqperf.results.rows import Cell, Iteration, Subject
 from tqperf.stats.summary import mean_parts, middle_half, middle_mean, variation
@@ -32,6 +34,9 @@ def _cell(rows: Sequence[Iteration]) -> Cell:
     batches = [row.batches for row in rows if row.batches is not None]
     link_bytes = [row.link_bytes for row in rows if row.link_bytes is not None]
     round_bytes = sum(own[0].bytes for own in clients.values())
+    stages_s = _ordered(mean_parts([row.stages_s for row in middle]))
+    collecting = mean_parts([row.gc_by_process_s for row in rows])
+    sizes = [row.rss_by_process_bytes for row in rows]
     return Cell(
         **{column.name: getattr(first, column.name) for column in dataclasses.fields(Subject)},
         n=len(rows),
@@ -40,7 +45,7 @@ def _cell(rows: Sequence[Iteration]) -> Cell:
         gbit_per_s=gbit_per_s(first.bytes, total_s) if moves_payload else None,
         aggregate_gbit_per_s=gbit_per_s(round_bytes, middle_mean(windows)) if moves_payload and windows else None,
         client_s=[middle_mean([row.total_s for row in clients[index]]) for index in sorted(clients)] if several else [],
-        stages_s=_ordered(mean_parts([row.stages_s for row in middle])),
+        stages_s=stages_s,
         busy_s=_ordered(mean_parts([row.busy_s for row in middle])),
         totals_s=[[row.total_s for row in own] for own in _grouped(rows, lambda row: row.round).values()],
         variation=variation(totals),
@@ -50,6 +55,13 @@ def _cell(rows: Sequence[Iteration]) -> Cell:
         page_faults=_mean(row.minor_faults + (row.major_faults or 0) for row in middle if row.minor_faults is not None),
         peak_rss_bytes=max((row.peak_rss_bytes for row in rows if row.peak_rss_bytes is not None), default=None),
         link_bytes=statistics.median_low(link_bytes) if link_bytes else None,
+        inside_s=apportioned(stages_s, (row.inside_s for row in middle)),
+        cpu_by_process_s=mean_parts([row.cpu_by_process_s for row in middle]),
+        rss_by_process_bytes={name: max(each.get(name, 0) for each in sizes) for name in sizes[0]},
+        p99_s=sorted(totals)[math.ceil(0.99 * len(totals)) - 1],
+        gc_s=sum(collecting.values()) if collecting else None,
+        gc_by_process_s=collecting,
+        behind_s=mean_parts([row.behind_s for row in rows]),
     )
 
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from tqperf.probe.operation import Span
+from tqperf.probe.code import Function
+from tqperf.probe.operation import Span, Wait
 from tqperf.results.schema import StoredTable
 
 
@@ -66,6 +67,12 @@ class Iteration(Subject):
     peak_rss_bytes: int | None = None
     link_bytes: int | None = None  # sent and received by the client's node, loopback left out
     turn: int | None = None  # from 0 within the run; variants that took turns share it
+    inside_s: dict[str, dict[str, float]] = field(default_factory=dict)  # by stage and part; parts add up to their stage
+    behind_s: dict[str, float] = field(default_factory=dict)  # `server_queue`, by the request that was being served
+    cpu_by_process_s: dict[str, float] = field(default_factory=dict)  # during the call, whoever it was for
+    rss_by_process_bytes: dict[str, int] = field(default_factory=dict)  # after it
+    gc_by_process_s: dict[str, float] = field(default_factory=dict)  # in the caller, and in the servers that it asked
+    master_counts: dict[str, int] = field(default_factory=dict)  # only at the other shapes
 
     @property
     def counts(self) -> bool:
@@ -92,12 +99,18 @@ class Cell(Subject):
     page_faults: float | None = None
     peak_rss_bytes: int | None = None
     link_bytes: int | None = None
+    inside_s: dict[str, dict[str, float]] = field(default_factory=dict)
+    cpu_by_process_s: dict[str, float] = field(default_factory=dict)
+    rss_by_process_bytes: dict[str, int] = field(default_factory=dict)  # the most
+    # The rest is of all iterations, since pauses and queues are what makes the slowest.
+    p99_s: float | None = None
+    gc_s: float | None = None
+    gc_by_process_s: dict[str, float] = field(default_factory=dict)
+    behind_s: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
-class SpanRow(Span):
-    """A span with the key of its iteration. The span without a parent is the whole operation."""
-
+class OfIteration:
     variant: str
     scale: str
     payload: str
@@ -105,6 +118,44 @@ class SpanRow(Span):
     round: int
     iteration: int
     client: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpanRow(OfIteration, Span):
+    """The span without a parent is the whole operation."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaitRow(OfIteration, Wait):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """One stack. A row with a `count` of 0 names the function to which the stage's time in no stack belongs."""
+
+    variant: str
+    scale: str
+    payload: str
+    op: str
+    stage: str
+    process: str  # without its number
+    stack: list[str]  # outermost first
+    function: str  # the innermost of TransferQueue's, if there is one
+    file: str
+    line: int
+    code: str | None
+    seconds: float  # for each call, summed over threads, and lengthened by the sampling
+    count: int
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        return self.variant, self.scale, self.payload, self.op
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionRow(Function):
+    variant: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,3 +173,7 @@ ITERATIONS = StoredTable("iterations", Iteration)
 CELLS = StoredTable("cells", Cell)
 SPANS = StoredTable("spans", SpanRow)
 CEILINGS = StoredTable("ceilings", Ceiling)
+WAITS = StoredTable("waits", WaitRow)
+SHAPES = StoredTable("shapes", Iteration)  # under the name of the scale that they explain
+SAMPLES = StoredTable("samples", Sample)
+FUNCTIONS = StoredTable("functions", FunctionRow)

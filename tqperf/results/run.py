@@ -9,7 +9,7 @@ from typing import Any
 
 from tqperf import __version__
 from tqperf.results.cells import summarise
-from tqperf.results.rows import Ceiling, Cell, Iteration
+from tqperf.results.rows import Ceiling, Cell, FunctionRow, Iteration, Sample
 
 FORMAT_VERSION = 1
 
@@ -58,6 +58,9 @@ class Run:
     iterations: list[Iteration] = field(default_factory=list)
     ceilings: list[Ceiling] = field(default_factory=list)
     files: list[str] = field(default_factory=list)  # full paths or URIs
+    shapes: list[Iteration] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    functions: list[FunctionRow] = field(default_factory=list)
 
     @property
     def run_id(self) -> str:

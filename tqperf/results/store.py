@@ -16,7 +16,7 @@ from tqperf.errors import DamagedRunError, InputError, NewerFormatError, StoreEr
 from tqperf.results.kinds import KINDS
 from tqperf.results.location import Location
 from tqperf.results.parquet import read_parquet
-from tqperf.results.rows import CEILINGS, ITERATIONS
+from tqperf.results.rows import CEILINGS, FUNCTIONS, ITERATIONS, SAMPLES, SHAPES
 from tqperf.results.run import FORMAT_VERSION, UNFINISHED, Manifest, Outcome, Run
 from tqperf.results.schema import Row, StoredTable
 from tqperf.results.writer import RunWriter, Spool
@@ -132,6 +132,9 @@ class Store:
             iterations=self.rows(run_id, ITERATIONS),
             ceilings=self.rows(run_id, CEILINGS),
             files=[self.location.address(f"runs/{run_id}/{file}") for file in files],
+            shapes=self.rows(run_id, SHAPES),
+            samples=self.rows(run_id, SAMPLES),
+            functions=self.rows(run_id, FUNCTIONS),
         )
 
     def _document(self, run_id: str, name: str, model: type[Model]) -> Model | None:

@@ -75,3 +75,4 @@ class Suite:
     paired: bool = True  # the variants are alive together and take turns
     fork: bool = True  # processes are forked from one that has imported torch
     trim_heap: bool = False  # every process gives back its free memory before each iteration
+    hotspots: bool = False  # end with iterations that are not timed, in which every process's stacks are sampled

@@ -1,14 +1,20 @@
 """Everything that is computed about one run. Renderers draw it and compute nothing."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from tqperf.results.rows import Cell
+from tqperf.results.rows import Cell, Iteration
 from tqperf.results.run import Run
+from tqperf.stats.summary import variation
+from tqperf.verdicts.causes import causes
 from tqperf.verdicts.compare import ONE_ROUND, TOLERANCE, Comparison, compare_matches, left_out
+from tqperf.verdicts.findings import Finding, findings
 from tqperf.verdicts.growth import TOTAL, Growth, sweep_growth
+from tqperf.verdicts.hotspots import Hotspot, culprits, hotspots
 from tqperf.verdicts.settling import compared_pairs, rows_of
 from tqperf.verdicts.shares import Share, ceiling_shares
+from tqperf.verdicts.spikes import Spikes, find_spikes
 
 UNSTABLE = 0.25  # deviation of a cell's totals over their mean
 _NAMED_CELLS = 4
@@ -21,6 +27,8 @@ class Assessment:
     growth: list[Growth]
     shares: list[Share]
     warnings: list[str]  # the run's own, then those that follow from its numbers
+    findings: list[Finding] = field(default_factory=list)
+    hotspots: list[Hotspot] = field(default_factory=list)
 
 
 def assess(run: Run) -> Assessment:
@@ -28,11 +36,18 @@ def assess(run: Run) -> Assessment:
     suite = run.manifest.suite
     pairs = compared_pairs(suite, run.manifest.kind, list(sides))
     found = rows_of(pairs, run.iterations)
-    comparisons = compare_matches(found, suite.get("tolerance", TOLERANCE), suite.get("budget_s"))
-    growth = sweep_growth(run)
+    comparisons = [
+        replace(each, culprits=culprits(run, each.a, each.b)) if each.verdict == "slower" else each
+        for each in compare_matches(found, suite.get("tolerance", TOLERANCE), suite.get("budget_s"))
+    ]
+    growth, known = sweep_growth(run), causes(run)
+    shares, measured = ceiling_shares(run, known), defaultdict[tuple[str, ...], list[Iteration]](list)
+    for row in run.iterations:
+        measured[row.key] += [row] * row.counts
+    spikes: dict[tuple[str, ...], Spikes] = {cell.key: find_spikes(measured[cell.key]) for cell in run.cells}
     warnings = [
         *run.outcome.warnings,
-        *_instability(run.cells),
+        *_instability(run.cells, measured, spikes),
         *_retries(run.cells),
         *_superlinear(growth),
         *(reason for a, b in pairs for reason in left_out(sides[a], sides[b], (a, b))),
@@ -42,8 +57,10 @@ def assess(run: Run) -> Assessment:
         run=run,
         comparisons=comparisons,
         growth=growth,
-        shares=ceiling_shares(run),
+        shares=shares,
         warnings=list(dict.fromkeys(warnings)),
+        findings=findings(run, known, shares, spikes),
+        hotspots=hotspots(run),
     )
 
 
@@ -53,8 +70,17 @@ def variants_in_order(run: Run) -> list[str]:
     return [name for name in dict.fromkeys([*declared, *run.variants]) if name in run.variants]
 
 
-def _instability(cells: Sequence[Cell]) -> list[str]:
-    unstable = sorted((cell for cell in cells if (cell.variation or 0) > UNSTABLE), key=lambda c: -(c.variation or 0))
+def _instability(
+    cells: Sequence[Cell], measured: Mapping[tuple[str, ...], list[Iteration]], spikes: Mapping[tuple[str, ...], Spikes]
+) -> list[str]:
+    """Spikes that have a cause are findings, and no fault of the host's."""
+
+    def is_unstable(cell: Cell) -> bool:
+        explained = set(map(id, spikes[cell.key].all))
+        rest = variation([row.total_s for row in measured[cell.key] if id(row) not in explained])
+        return min(cell.variation or 0, rest or 0) > UNSTABLE
+
+    unstable = sorted(filter(is_unstable, cells), key=lambda cell: -(cell.variation or 0))
     if not unstable:
         return []
     named = ", ".join(f"{_name(cell)} by {cell.variation:.0%}" for cell in unstable[:_NAMED_CELLS])

@@ -19,6 +19,7 @@ from tqperf.stats.ratio import (
     rounds_to_settle,
 )
 from tqperf.units import format_bytes
+from tqperf.verdicts.hotspots import Culprit
 from tqperf.verdicts.stage_verdicts import StageVerdict, stage_verdicts
 from tqperf.verdicts.turns import Match
 
@@ -66,6 +67,7 @@ class Comparison:
     paired: bool = False  # the sides took turns; `a` and `b` then hold the turns that both had
     stage_verdicts: dict[str, StageVerdict] = field(default_factory=dict)
     budget_s: float | None = None  # of the run that measured both sides
+    culprits: list[Culprit] = field(default_factory=list)  # of a slowdown whose sides were sampled
 
     @property
     def budget_needed_s(self) -> float | None:

@@ -1,13 +1,22 @@
 """The rate of each stage that moves the payload, as a share of what the hardware gave a plain copy, or states."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tqperf.probe.stages import operation
 from tqperf.results.rows import Ceiling, Cell
 from tqperf.results.run import Run
 from tqperf.units import format_bytes, gbit_per_s
+from tqperf.verdicts.causes import Cause
 
+CEILING_NAMES = {
+    "tcp": "TCP stream",
+    "rdma": "RDMA ports' stated rate",
+    "memcpy": "memory copy",
+    "d2h": "pinned D2H copy",
+    "h2d": "pinned H2D copy",
+}
 _TRANSFER_CEILING = {"tcp": "tcp", "zmq": "tcp", "ray": "tcp", "shm": "memcpy"}
 
 
@@ -23,12 +32,18 @@ class Share:
     ceiling_gbit_per_s: float
     share: float  # above 1 when the stage uses several streams, or part of the payload stays on the node
     note: str | None
+    goes_with: str | None = None  # bytes, values, both or calls, where that was measured
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        return self.variant, self.scale, self.payload, self.op
 
 
-def ceiling_shares(run: Run) -> list[Share]:
+def ceiling_shares(run: Run, causes: Sequence[Cause] = ()) -> list[Share]:
     """A share for each moving stage of PUT and GET whose ceiling is known from this run."""
+    known = {(each.cell.key, each.stage): each.goes_with for each in causes}
     return [
-        _share(cell, stage, ceiling)
+        _share(cell, stage, ceiling, known.get((cell.key, stage)))
         for cell in run.cells
         if operation(cell.op).moves_payload and cell.bytes
         for stage in ("d2h", "transfer", "h2d")
@@ -46,7 +61,7 @@ def _ceiling(cell: Cell, stage: str, ceilings: list[Ceiling]) -> Ceiling | None:
     return min(measured, key=lambda ceiling: abs(math.log(max(ceiling.bytes, 1) / cell.bytes)), default=None)
 
 
-def _share(cell: Cell, stage: str, ceiling: Ceiling) -> Share:
+def _share(cell: Cell, stage: str, ceiling: Ceiling, goes_with: str | None) -> Share:
     rate = gbit_per_s(cell.bytes, cell.stages_s[stage])
     clients = cell.writers if operation(cell.op).role == "writer" else cell.readers
     notes = [f"The rate is that of one of {clients} clients that ran at once."] if clients > 1 else []
@@ -67,4 +82,5 @@ def _share(cell: Cell, stage: str, ceiling: Ceiling) -> Share:
         ceiling_gbit_per_s=ceiling.gbit_per_s,
         share=rate / ceiling.gbit_per_s,
         note=" ".join(notes) or None,
+        goes_with=goes_with,
     )

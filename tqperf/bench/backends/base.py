@@ -173,6 +173,10 @@ class Backend:
         """Called after a PUT. The result counts the values that storage still holds, whatever the controller says."""
         raise NotImplementedError
 
+    def master_counts(self) -> dict[str, float]:
+        """The counters of requests and keys, of a master that serves this session alone."""
+        return {}
+
     def explain(self, error: str) -> str | None:
         """Plain words for an error that this backend is known to raise."""
         return None
@@ -185,13 +189,18 @@ class Backend:
             self.tq.get_client().close()
 
     def ask_actors(self, question: Callable[[Any], Any], actors: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
+        return self.ask_each(dict.fromkeys(actors, question), actors)
+
+    def ask_each(
+        self, questions: Mapping[str, Callable[[Any], Any]], actors: Mapping[str, Mapping[str, str]]
+    ) -> dict[str, Any]:
         import ray
 
         try:
-            asked = [ray.get_actor(**name).__ray_call__.remote(question) for name in actors.values()]
-            return dict(zip(actors, ray.get(asked, timeout=self.deadline_s), strict=True))
+            asked = [ray.get_actor(**actors[role]).__ray_call__.remote(own) for role, own in questions.items()]
+            return dict(zip(questions, ray.get(asked, timeout=self.deadline_s), strict=True))
         except (ValueError, ray.exceptions.RayError) as error:
-            raise MeasurementError(f"TransferQueue's {' and '.join(actors)} did not answer: {error}") from error
+            raise MeasurementError(f"TransferQueue's {' and '.join(questions)} did not answer: {error}") from error
 
 
 class KeyValueBackend(Backend):

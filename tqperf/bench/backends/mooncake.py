@@ -184,6 +184,11 @@ class Mooncake(KeyValueBackend):
             return super().storage_counter(keys, partition, fields)
         return self._objects_at_master
 
+    def master_counts(self) -> dict[str, float]:
+        metrics = _fetch(self.config["tqperf_metrics"], self.deadline_s) if "tqperf_metrics" in self.config else ""
+        counters = re.findall(r"^master_(?!ping)(\w+_(?:requests|items))_total (\S+)$", metrics, re.MULTILINE)
+        return {name: float(value) for name, value in counters}
+
     def count_existing(self, objects: list[str]) -> int:
         answers = self.storage_client._store.batch_is_exist(objects)
         if min(answers) < 0:

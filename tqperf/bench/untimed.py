@@ -1,0 +1,62 @@
+"""Iterations that explain a run's times and are never among them: at other shapes, and under the stack sampler."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Sequence
+from itertools import count
+
+from tqperf.bench.lap import Lap
+from tqperf.bench.record import Record
+from tqperf.bench.session import Session
+from tqperf.bench.stacks import sample_rows
+from tqperf.probe.code import Code
+from tqperf.probe.operation import Operation
+from tqperf.results.rows import FUNCTIONS, SAMPLES, SHAPES, FunctionRow
+from tqperf.suites.workload import Workload
+
+Play = Callable[[Lap], list[Operation]]
+
+_THINNER, _FEWER = 128, 16
+_SHAPE_ITERATIONS = 3
+_SAMPLING_S = 10
+_FEWEST_SAMPLED = 3
+
+
+def largest(works: Sequence[Workload]) -> list[Workload]:
+    """One of each payload."""
+    ordered = sorted(works, key=lambda work: work.samples * work.fields * work.length)
+    return list({work.payload: work for work in ordered}.values())
+
+
+def measure_shapes(session: Session, work: Workload, record: Record, play: Play) -> None:
+    """The same values with far fewer bytes, and then far fewer of those values."""
+    thin = dataclasses.replace(work, length=max(1, work.length // _THINNER))
+    few = dataclasses.replace(thin, samples=max(1, work.samples // _FEWER))
+    record.doing(f"measuring {session.variant.name} at other shapes than {work.scale}")
+    first = session.plan.suite.warmup - 1  # one warm-up
+    session.call("Counting", session.crew.members, "count_at_master", True)
+    laps = [Lap(session, shape, 0, first + n, -1 - n) for shape in (thin, few) for n in range(1 + _SHAPE_ITERATIONS)]
+    record.keep(SHAPES, [row for lap in laps for row in lap.rows(play(lap))[0]])
+    session.call("Counting", session.crew.members, "count_at_master", False)
+
+
+def sample_stacks(session: Session, work: Workload, record: Record, play: Play) -> None:
+    name, failures, operations = session.variant.name, list[str](), list[Operation]()
+    record.doing(f"sampling the stacks of {name} at {work.scale}")
+    laps = (Lap(session, work, session.round, index, -1 - index) for index in count())
+    play(next(laps))
+    with session.insight.sampling(failures) as seen:
+        end = time.monotonic() + _SAMPLING_S
+        for done, lap in enumerate(laps):
+            if not seen or (done >= _FEWEST_SAMPLED and time.monotonic() > end):
+                break
+            operations += play(lap)
+    if failures:  # with some processes missing, the others would be given their time
+        record.warnings.append(f"The stacks could not be sampled, so no function is named. {failures[0]}")
+        return
+    writer, servers = session.writers[0].name, session.insight.servers()
+    code: Code = session.insight.ask({writer: Code.loaded})[writer]
+    place = {"variant": name, "scale": work.scale, "payload": work.payload}
+    record.keep(SAMPLES, sample_rows(servers.joined(operations), servers, seen, code, **place))
+    if not any(row.variant == name for row in record.kept[FUNCTIONS.name]):
+        record.keep(FUNCTIONS, [FunctionRow(**vars(each), variant=name) for each in code.functions])

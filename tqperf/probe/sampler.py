@@ -1,0 +1,137 @@
+"""Samples the stacks of the process that it runs in, waiting threads included, by way of py-spy."""
+
+import ctypes
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sysconfig
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tqperf.errors import MeasurementError
+
+RATE = 150  # samples a second
+_MARKS, _MARK_S = 30, 0.01
+_PR_SET_PTRACER = 0x59616D61
+_STOP_DEADLINE_S = 30
+_ALLOW = (
+    "py-spy needs ptrace. In Docker add --cap-add SYS_PTRACE, in Kubernetes add SYS_PTRACE to the container's "
+    "securityContext.capabilities, and on a host set the sysctl kernel.yama.ptrace_scope to 0 or 1."
+)
+
+
+class Frame(NamedTuple):
+    function: str
+    file: str
+    line: int
+
+
+Stack = tuple[Frame, ...]  # outermost first
+
+
+class Sighting(NamedTuple):
+    """py-spy notes only changes. The time until the next one is a fair estimate of the time spent in this stack."""
+
+    at: float  # by `perf_counter`
+    seconds: float
+    stack: Stack
+
+
+@dataclass(frozen=True)
+class Sightings:
+    seen: list[Sighting]  # without the stacks in which the threads were while the process had nothing to do
+    failure: str | None = None
+
+
+class Sampler:
+    """Make it while the process is idle."""
+
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="tqperf-")
+        self._file = Path(self._folder.name, "trace.json")
+        self._moments: list[float] = []
+        program = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or shutil.which("py-spy")
+        if not program:
+            raise MeasurementError("py-spy is not installed.")
+        # Yama lets a process be traced by its own children only if it says so.
+        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getpid()), 0, 0, 0)
+        options = ["--idle", "--nonblocking", "--full-filenames", "--format", "chrometrace", "--rate", str(RATE)]
+        self._spy = subprocess.Popen(
+            [program, "record", *options, "--pid", str(os.getpid()), "--output", self._file],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=(errors := Path(self._folder.name, "errors")).open("w"),
+            text=True,
+        )
+        if not any("Sampling" in line for line in self._spy.stdout or ()):
+            self._spy.wait()
+            said = errors.read_text(errors="replace").strip().partition("\n")[0].rstrip(".")
+            is_denied = any(word in said.lower() for word in ("permission", "permitted"))
+            raise MeasurementError(_ALLOW if is_denied else f"py-spy failed: {said}.")
+        _mark(self._moments)
+
+    def finish(self) -> Sightings:
+        with self._folder:
+            self._spy.send_signal(signal.SIGINT)
+            try:
+                self._spy.communicate(timeout=_STOP_DEADLINE_S)
+                seen = list(_sightings(json.loads(self._file.read_bytes())))
+            except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+                self._spy.kill()
+                return Sightings([], f"py-spy left no samples: {error}.")
+        depths = ((sum(frame[:2] == ("_mark", __file__) for frame in each.stack), each.at) for each in seen)
+        # No mark was seen before it was made, and with so many, one was seen almost at once.
+        shift = max((self._moments[depth - 1] - at for depth, at in depths if depth), default=None)
+        if shift is None:
+            return Sightings([], "py-spy's samples do not show this process.")
+        middle = self._moments[_MARKS // 2] - shift
+        idle = {each.stack for each in seen if each.at <= middle < each.at + each.seconds}
+        return Sightings([each._replace(at=each.at + shift) for each in seen if each.stack not in idle])
+
+
+def start_sampler(owner: Any) -> str | None:
+    """Returns why it cannot."""
+    try:
+        owner._tqperf_sampler = Sampler()
+    except MeasurementError as error:
+        owner._tqperf_sampler = None
+        return str(error)
+    return None
+
+
+def finish_sampler(owner: Any) -> Sightings:
+    sampler: Sampler | None = owner._tqperf_sampler
+    return sampler.finish() if sampler else Sightings([])
+
+
+def _mark(moments: list[float]) -> None:
+    """py-spy counts from a start of its own. The depth of this recursion shows it what time it is."""
+    moments.append(time.perf_counter())
+    time.sleep(_MARK_S)
+    if len(moments) < _MARKS:
+        _mark(moments)
+
+
+def _sightings(events: list[dict[str, Any]]) -> Iterator[Sighting]:
+    by_thread = defaultdict(list)
+    for event in events:
+        by_thread[event["tid"]].append(event)
+    for own in by_thread.values():
+        stack: list[Frame] = []
+        changes = []
+        for microseconds, together in groupby(own, lambda event: event["ts"]):
+            for event in together:
+                if event["ph"] == "B":
+                    stack.append(Frame(event["name"], event["args"]["filename"], event["args"]["line"] or 0))
+                else:
+                    stack.pop()
+            changes.append((microseconds / 1e6, tuple(stack)))
+        yield from (Sighting(at, end - at, frames) for (at, frames), (end, _) in pairwise(changes) if frames)

@@ -1,0 +1,153 @@
+"""What a run's numbers mean, in sentences that carry their evidence."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tqperf.probe.stages import operation, role_of
+from tqperf.results.rows import Cell
+from tqperf.results.run import Run
+from tqperf.units import format_bytes, format_seconds
+from tqperf.verdicts.causes import BOTH, BYTES, CALLS, VALUES, Cause
+from tqperf.verdicts.shares import CEILING_NAMES, Share
+from tqperf.verdicts.spikes import Spikes
+
+_LARGE_STAGE = 0.15
+LONG_QUEUE = 0.1  # of a call's time
+_BUSY = 0.25  # CPU time over a call's time
+_GOES_WITH = {
+    BYTES: "goes with the bytes",
+    VALUES: "goes with the number of values, not with the bytes",
+    BOTH: "goes with both the bytes and the number of values",
+    CALLS: "is a cost of each call, whatever it moves",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    kind: str  # cost, bottleneck, queue, spikes or master
+    variant: str
+    scale: str
+    payload: str
+    op: str
+    seconds: float  # of a call, that it is about
+    text: str
+    evidence: dict[str, Any]
+
+
+def findings(
+    run: Run, causes: Sequence[Cause], shares: Sequence[Share], spikes: Mapping[tuple[str, ...], Spikes]
+) -> list[Finding]:
+    """The largest first."""
+    largest = max((cell.bytes for cell in run.cells), default=0)
+    found = [_cost(each, shares) for each in causes if each.seconds[0] >= _LARGE_STAGE * each.cell.total_s]
+    for cell in run.cells:
+        if cell.bytes == largest and operation(cell.op).moves_payload:
+            found += _bottleneck(cell)
+        found += [*_queue(cell), *_spikes(cell, spikes[cell.key], run), *_master(cell, run)]
+    return sorted(found, key=lambda each: -each.seconds)
+
+
+def behind_text(behind_s: Mapping[str, float]) -> str:
+    """Such as "GET_META in the controller"."""
+    by_role = Counter[str]()
+    for name, seconds in behind_s.items():
+        by_role[role_of(name)] += seconds  # type: ignore[assignment]
+    return by_role.most_common(1)[0][0].replace(" in ", " in the ")
+
+
+def _finding(kind: str, cell: Cell, seconds: float, text: str, **evidence: Any) -> Finding:
+    place = {name: getattr(cell, name) for name in ("variant", "scale", "payload", "op")}
+    return Finding(kind=kind, **place, seconds=seconds, text=text, evidence=evidence)
+
+
+def _name(cell: Cell) -> str:
+    payload = f" {cell.payload}" * (cell.payload != "dense")
+    return f"{cell.variant}'s {operation(cell.op).label} at {cell.scale}{payload}"
+
+
+def _cost(cause: Cause, shares: Sequence[Share]) -> Finding:
+    cell, (full_s, thin_s, few_s) = cause.cell, cause.seconds
+    text = (
+        f"In {_name(cell)}, {cause.stage} {_GOES_WITH[cause.goes_with]}: {format_seconds(full_s)} for "
+        f"{format_bytes(cell.bytes)}, {format_seconds(thin_s)} for {format_bytes(cause.thin.bytes)} in as many values"
+    )
+    if cause.goes_with == BYTES:
+        own = (each for each in shares if (*each.key, each.stage) == (*cell.key, cause.stage))
+        text += "".join(f". That is {each.share:.0%} of its ceiling, the {CEILING_NAMES[each.ceiling]}" for each in own)
+    else:
+        text += f", and {format_seconds(few_s)} for {cause.few.samples:,} of those {cell.samples:,} samples"
+    text += ". Fewer, larger values would shorten it." if cause.goes_with in (VALUES, BOTH) else "."
+    shapes = [
+        {"samples": each.samples, "bytes": each.bytes, "seconds": seconds}
+        for each, seconds in zip((cell, cause.thin, cause.few), cause.seconds, strict=True)
+    ]
+    return _finding("cost", cell, full_s, text, stage=cause.stage, goes_with=cause.goes_with, shapes=shapes)
+
+
+def _bottleneck(cell: Cell) -> Iterator[Finding]:
+    roles: dict[str, list[float]] = {}
+    for process, seconds in cell.cpu_by_process_s.items():
+        roles.setdefault(role_of(process), []).append(seconds)
+    if not roles:
+        return
+    ranked = sorted(roles, key=lambda role: -sum(roles[role]))
+    used = ", ".join(
+        f"the {f'{len(own)} {role}s' if len(own) > 1 else role} {format_seconds(sum(own))}"
+        for role in ranked
+        if sum(own := roles[role]) >= 0.05 * cell.total_s or role == ranked[0]
+    )
+    cpu_s = sum(roles[ranked[0]])
+    process = ranked[0] if cpu_s >= _BUSY * cell.total_s else None
+    who = f"the {process}s do" if len(roles[ranked[0]]) > 1 else f"the {process} does"
+    lead = f"In {_name(cell)}, {who} most of the work" if process else f"{_name(cell)} is mostly waiting"
+    text = f"{lead}. CPU time in its {format_seconds(cell.total_s)}: {used}."
+    seconds = min(cpu_s, cell.total_s) / 2  # it says less than a stage's cause does
+    yield _finding("bottleneck", cell, seconds, text, process=process, cpu_by_process_s=cell.cpu_by_process_s)
+
+
+def _queue(cell: Cell) -> Iterator[Finding]:
+    waited_s, mean_s = sum(cell.behind_s.values()), statistics.fmean(t for own in cell.totals_s for t in own)
+    if waited_s >= LONG_QUEUE * mean_s:
+        text = (
+            f"{_name(cell)} waits behind other requests for {format_seconds(waited_s)} of {format_seconds(mean_s)} "
+            f"on average, most of all behind {behind_text(cell.behind_s)}, which serves one at a time."
+        )
+        yield _finding("queue", cell, waited_s, text, behind_s=cell.behind_s)
+
+
+def _spikes(cell: Cell, spikes: Spikes, run: Run) -> Iterator[Finding]:
+    if not (rows := spikes.all):
+        return
+    mean_s = statistics.fmean(row.total_s for row in rows)
+    text = (
+        f"{len(rows)} of {cell.n} iterations of {_name(cell)} took {format_seconds(mean_s)} against a median of "
+        f"{format_seconds(spikes.median_s)}."
+    )
+    pauses: dict[str, float] = {}
+    for row in spikes.collecting:
+        for process, seconds in row.gc_by_process_s.items():
+            pauses[role_of(process)] = pauses.get(role_of(process), 0) + seconds / len(spikes.collecting)
+    if process := max(pauses, key=pauses.__getitem__, default=None):
+        which = "" if len(spikes.collecting) == len(rows) else f"In {len(spikes.collecting)} of them, "
+        text += f" {which}Python's garbage collector held up the {process} for {format_seconds(pauses[process])}."
+    places = sorted({row.iteration - run.manifest.suite.get("warmup", 0) + 1 for row in spikes.recurring})
+    if places:
+        text += f" They recur at iteration {' and '.join(map(str, places))} of a round, so the host is not the cause."
+    seconds = (mean_s - spikes.median_s) * len(rows) / cell.n
+    yield _finding("spikes", cell, seconds, text, count=len(rows), gc_process=process, iterations=places)
+
+
+def _master(cell: Cell, run: Run) -> Iterator[Finding]:
+    counted = (row for row in run.shapes if row.key == cell.key and row.counts and row.samples == cell.samples)
+    counts = next((row.master_counts for row in counted), {})
+    cpu_s = cell.cpu_by_process_s.get("Mooncake master")
+    if counts and cpu_s is not None and operation(cell.op).moves_payload:
+        requests = sum(count for name, count in counts.items() if name.endswith("_requests"))
+        text = (
+            f"For {_name(cell)}, Mooncake's master served {requests:,} requests with {format_seconds(cpu_s)} of CPU "
+            "time. It does not time them, so how much of transfer is spent waiting for it is not known."
+        )
+        yield _finding("master", cell, min(cpu_s, cell.total_s) / 2, text, counts=counts, cpu_s=cpu_s)

@@ -1,0 +1,120 @@
+"""From sampled stacks to the lines that take a stage's time, and to the functions that grew between two sides."""
+
+import dataclasses
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tqperf.results.rows import Cell, Sample
+from tqperf.results.run import Run
+
+IN_NO_STACK = "(awaiting, in no stack)"
+_SMALLEST_HOTSPOT = 0.005  # of its operation
+_SMALLEST_CULPRIT = 0.1  # of the slowdown
+_SURE_DEVIATIONS = 2.5
+_UNSTEADINESS = 0.1  # by how much a function's share differs between two starts, however many samples there are
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hotspot:
+    variant: str
+    scale: str
+    payload: str
+    op: str
+    stage: str
+    process: str
+    function: str
+    file: str
+    line: int
+    code: str | None
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Culprit:
+    process: str
+    function: str
+    file: str
+    line: int  # in B, the one that takes most time
+    code: str | None
+    stage: str
+    delta_s: float
+    a_s: float
+    b_s: float
+    changed: bool | None  # whether its code differs between the sides; None outside TransferQueue
+
+
+def fitted(run: Run, cell: Cell) -> list[Sample]:
+    """The cell's samples, scaled so that those of each stage add up to its timed seconds.
+
+    Sampling slows a call, and threads overlap. Time that is surely in no stack goes to the function that awaits.
+    """
+    samples = [sample for sample in run.samples if sample.key == cell.key]
+    rows = []
+    for stage, timed_s in cell.stages_s.items():
+        seen = [sample for sample in samples if sample.stage == stage and sample.count]
+        seen_s = sum(sample.seconds for sample in seen)
+        if not seen or timed_s - seen_s > _SURE_DEVIATIONS * _deviation(timed_s, samples):
+            awaiting = [sample for sample in samples if sample.stage == stage and not sample.count][:1]
+            rows += seen + [
+                dataclasses.replace(each, seconds=timed_s - seen_s, code=IN_NO_STACK) for each in awaiting if timed_s
+            ]
+        else:
+            rows += [dataclasses.replace(each, seconds=each.seconds * timed_s / seen_s) for each in seen]
+    return rows
+
+
+def hotspots(run: Run) -> list[Hotspot]:
+    """By cell, and within one the largest first."""
+    found = []
+    for cell in run.cells if run.samples else ():
+        lines = _grouped(fitted(run, cell), "stage", "process", "function", "file", "line")
+        own = [
+            Hotspot(**{name: getattr(rows[0], name) for name in _PLACE}, seconds=seconds)
+            for rows in lines.values()
+            if (seconds := _sum(rows)) >= _SMALLEST_HOTSPOT * cell.total_s
+        ]
+        found += sorted(own, key=lambda each: -each.seconds)
+    return found
+
+
+_PLACE = [field.name for field in dataclasses.fields(Hotspot) if field.name != "seconds"]
+
+
+def culprits(run: Run, a: Cell, b: Cell) -> list[Culprit]:
+    """The functions that surely take longer in B, largest first. Lines move, so functions are matched by name."""
+    sides = fitted(run, a), fitted(run, b)
+    if not all(sides):
+        return []
+    before, after = (_grouped(side, "process", "function", "file") for side in sides)
+    codes = {(each.variant, each.name, each.file): each.digest for each in run.functions}
+    found = []
+    for key, rows in after.items():
+        a_s, b_s = _sum(before.get(key, ())), _sum(rows)
+        error = math.hypot(_deviation(a_s, sides[0]), _deviation(b_s, sides[1]))
+        if b_s - a_s > max(_SURE_DEVIATIONS * error, _SMALLEST_CULPRIT * (b.total_s - a.total_s)):
+            top = max(_grouped(rows, "stage", "line").values(), key=_sum)[0]
+            old, new = (codes.get((cell.variant, top.function, top.file)) for cell in (a, b))
+            place = {name: getattr(top, name) for name in ("process", "function", "file", "line", "code", "stage")}
+            changed = None if new is None else old != new
+            found.append(Culprit(**place, delta_s=b_s - a_s, a_s=a_s, b_s=b_s, changed=changed))
+    return sorted(found, key=lambda each: -each.delta_s)
+
+
+def _deviation(seconds: float, samples: Sequence[Sample]) -> float:
+    """Samples come at random moments, and each stands for a random time, which doubles a count's variance."""
+    seen = [sample for sample in samples if sample.count]
+    one_s = _sum(seen) / max(1, sum(sample.count for sample in seen))
+    return math.sqrt(2 * one_s * seconds + (_UNSTEADINESS * seconds) ** 2)
+
+
+def _grouped(samples: Iterable[Sample], *names: str) -> dict[tuple[object, ...], list[Sample]]:
+    groups = defaultdict(list)
+    for sample in samples:
+        groups[tuple(getattr(sample, name) for name in names)].append(sample)
+    return groups
+
+
+def _sum(samples: Iterable[Sample]) -> float:
+    return sum(sample.seconds for sample in samples)
