@@ -46,13 +46,20 @@ while True:
 class UntilFound(Cycle):
     """As `ab`, but it ends once the planted cells are settled, where `ab` would go on for the others."""
 
+    def __init__(self, ops=("put",), sampled=False):
+        super().__init__("ab")
+        self.ops, self.sampled = ops, sampled
+
+    def afterwards(self, record):
+        return super().afterwards(record) if self.sampled else None
+
     def strategy(self, plan):
         rounds = super().strategy(plan)
 
         def unsettled(rows, working):
             found = rows_of([("base", "new")], rows)
             verdicts = zip(found, running_verdicts(found, plan.suite.tolerance), strict=True)
-            is_open = any(match.a[0].op == "put" and verdict == "inconclusive" for match, (verdict, _) in verdicts)
+            is_open = any(match.a[0].op in self.ops and verdict == "inconclusive" for match, (verdict, _) in verdicts)
             return rounds.unsettled(rows, working) if is_open else set()
 
         return dataclasses.replace(rounds, unsettled=unsettled)
@@ -68,6 +75,9 @@ class ForAsLong(Cycle):
     def strategy(self, plan):
         works = {(each.name, work.scale, work.payload) for each in plan.variants for work in plan.groups[0].workloads}
         return dataclasses.replace(super().strategy(plan), budget_s=self.seconds, unsettled=lambda *_: works)
+
+    def afterwards(self, record):
+        return None
 
     def play(self, lineup, trial, record, perform):
         super().play(lineup, dataclasses.replace(trial, spare_s=0), record, perform)
@@ -123,7 +133,7 @@ def main():
             stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", LOAD])).kill)
         for number in range(options.runs):
             suite = two_versions(load_suite("review", [*options.overrides, f"name={options.what}"]), base, new)
-            took = timed("new", suite, (UntilFound if options.what == "planted" else Cycle)("ab"), tally)
+            took = timed("new", suite, UntilFound() if options.what == "planted" else Cycle("ab"), tally)
             if number < options.old:
                 plain = dataclasses.replace(suite, name="old", paired=False, fork=False, budget_s=None, rounds=2)
                 timed("old", plain, ForAsLong(took), tally)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import t, ttest_ind, ttest_rel
 
 from tqperf.stats import sequential
-from tqperf.stats.ratio import estimate_ratio, joint_confidence, judge, pooled, rounds_to_settle
+from tqperf.stats.ratio import estimate_ratio, joint_confidence, judge, own_confidence, pooled, rounds_to_settle
 
 sides = st.lists(st.lists(st.floats(1e-6, 1e3), min_size=1, max_size=9), min_size=1, max_size=4)
 
@@ -21,11 +21,21 @@ def verdicts(factor, cells=1, trials=1000):
     for _ in range(trials):
         estimates = [estimate_ratio(timings(random, 1), timings(random, factor)) for _ in range(cells)]
         confidence = joint_confidence(estimates)
-        yield {judge(estimate, confidence, 0.05) for estimate in estimates}
+        yield {judge(estimate, own_confidence(estimate, confidence, 0.05), 0.05) for estimate in estimates}
 
 
 def test_a_variant_against_itself_is_seldom_called_changed():
     assert sum(bool(found & {"faster", "slower"}) for found in verdicts(1)) <= 50
+
+
+def test_other_cells_make_same_no_harder_and_a_change_at_the_tolerance_seldom_gets_it():
+    random = np.random.default_rng(7)
+
+    def called_same(factor):
+        estimates = (estimate_ratio(timings(random, 1, 25), timings(random, factor, 25)) for _ in range(400))
+        return sum(judge(each, own_confidence(each, 0.9999, 0.05), 0.05) == "same" for each in estimates)
+
+    assert called_same(1.05) <= 20 and called_same(1) >= 200
 
 
 def test_many_cells_do_not_multiply_false_verdicts():

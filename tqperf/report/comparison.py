@@ -234,9 +234,11 @@ def _notes(pair: Sequence[Comparison]) -> list[str]:
         fewest, most = (pick(comparison.rounds[0] for comparison in pair) for pick in (min, max))
         notes[0] += f" They took turns in {f'{fewest} to ' * (fewest < most)}{words.count(most, 'round')}."
     if any(comparison.interval for comparison in pair):
-        allowing = ", to allow for their number" if first.confidence > 1.0001 - ERROR_RATE else ""
+        lowest, highest = (pick(comparison.confidence for comparison in pair) for pick in (min, max))
+        allowing = ", to allow for their number" if highest > 1.0001 - ERROR_RATE else ""
+        allowing += f"; {100 * lowest:.3g}% is enough for same" * (lowest < highest)
         covers = " They cover one start only." if any(comparison.one_round for comparison in pair) else ""
-        notes[0] += f" Intervals have {100 * first.confidence:.3g}% confidence{allowing}.{covers}"
+        notes[0] += f" Intervals have {100 * highest:.3g}% confidence{allowing}.{covers}"
     if not all(comparison.interval for comparison in pair):
         notes.append("A side with a single iteration gives no interval.")
     differences = differences_text(observed_differences(pair))

@@ -20,6 +20,7 @@ Rounds = Sequence[Sequence[float]]
 
 # Below the usual 5%, since real timings have heavier tails than the interval assumes, and the stages need the rest.
 ERROR_RATE = 0.04
+SAME_CONFIDENCE = 0.95
 MOST_ROUNDS = 100
 _MOST_GROUPS = 200  # further rounds share a group, which bounds the jackknife's work
 _STRANDS = 20  # groups that each run through all rounds, and so differ by the iterations' noise alone
@@ -136,12 +137,22 @@ def judge(estimate: Estimate, confidence: float, tolerance: float, running: bool
     return "same" if low >= 1 / limit and high <= limit else "inconclusive"
 
 
+def own_confidence(estimate: Estimate, joint: float, tolerance: float, running: bool = False) -> float:
+    """The confidence at which one of several estimates is judged.
+
+    Only a cell that has changed can wrongly be called `same`, so that verdict need not allow for the number of the
+    others (Berger, "Multiparameter Hypothesis Testing and Acceptance Sampling", 1982).
+    """
+    is_open = estimate.spans_rounds and judge(estimate, joint, tolerance, running) == "inconclusive"
+    return SAME_CONFIDENCE if is_open and judge(estimate, SAME_CONFIDENCE, tolerance, running) == "same" else joint
+
+
 def rounds_to_settle(estimate: Estimate, confidence: float, tolerance: float, most: int = MOST_ROUNDS) -> int | None:
     """The rounds a side that would give a verdict if ratio and spread stayed; None if over `most` or unknown."""
     if estimate.error is None:
         return None
     change, limit = abs(math.log(estimate.ratio)), math.log1p(tolerance)
-    room = change if change > limit else limit - change
+    room, confidence = (change, confidence) if change > limit else (limit - change, min(confidence, SAME_CONFIDENCE))
     deviation = estimate.error / math.sqrt(sum(1 / count for count in estimate.rounds))
     for count in range(max(3, min(estimate.rounds) + 1), most + 1):
         freedom = count - 1 + _MOST_BORROWED * estimate.borrowed if estimate.paired else 2 * count - 2

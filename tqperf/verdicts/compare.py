@@ -15,6 +15,7 @@ from tqperf.stats.ratio import (
     estimate_ratio,
     joint_confidence,
     judge,
+    own_confidence,
     pooled,
     rounds_to_settle,
 )
@@ -178,6 +179,7 @@ def _comparison(
     a: Cell, b: Cell, estimate: Estimate, confidence: float, tolerance: float, budget_s: float | None = None
 ) -> Comparison:
     most = _MOST_BUDGETS * min(estimate.rounds) if budget_s else MOST_ROUNDS
+    confidence = own_confidence(estimate, confidence, tolerance)
     verdict = judge(estimate, confidence, tolerance)
     deltas = stage_deltas(a.stages_s, b.stages_s)
     largest = max(deltas, key=lambda name: abs(deltas[name]), default=None)

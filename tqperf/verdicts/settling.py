@@ -6,7 +6,7 @@ from typing import Any
 
 from tqperf.results.kinds import kind_named
 from tqperf.results.rows import Iteration
-from tqperf.stats.ratio import Estimate, joint_confidence, judge, pooled
+from tqperf.stats.ratio import Estimate, joint_confidence, judge, own_confidence, pooled
 from tqperf.verdicts.compare import LOOKING_ERROR_RATE, TOLERANCE
 from tqperf.verdicts.turns import Match, matches
 
@@ -37,12 +37,13 @@ def running_verdicts(
 ) -> list[tuple[str, float]]:
     """Each match's verdict and the factor that its interval spans. They hold however often one looks."""
     estimates = pooled([match.estimate() for match in found], lenders)
-    confidence = joint_confidence(estimates, LOOKING_ERROR_RATE, running=True)
+    joint = joint_confidence(estimates, LOOKING_ERROR_RATE, running=True)
     return [
         (judge(estimate, confidence, tolerance, running=True), interval[1] / interval[0])
         if estimate.spans_rounds and (interval := estimate.interval(confidence, running=True))
         else ("inconclusive", math.inf)
         for estimate in estimates
+        for confidence in [own_confidence(estimate, joint, tolerance, running=True)]
     ]
 
 
