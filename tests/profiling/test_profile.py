@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -22,7 +23,7 @@ def test_an_unmodified_ray_program_shows_its_stages(ray_address, tqperf, tmp_pat
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=240)
 
     assert (done.returncode, done.stdout) == (0, "sum 24576.0\n"), done.stderr
-    assert len(list(folder.iterdir())) == 2
+    assert len(list(folder.iterdir())) == 4  # two clients, the controller and the unit
     result = tqperf("analyze", folder, "--preset", "tq", "--format", "json").json
     operation = result["layers"].pop("operation")
     by_op = {op: (each["count"], each["bytes"]) for op, each in operation["sub_metrics"].items()}
@@ -39,11 +40,25 @@ def test_an_unmodified_ray_program_shows_its_stages(ray_address, tqperf, tmp_pat
     }
     assert sum(layer["time_sum_s"] for layer in result["layers"].values()) == pytest.approx(operation["time_sum_s"])
 
+    (get,) = [each for each in result["calls"] if each["op"] == "get"]
+    assert get["inside_s"]["transfer"].keys() >= {"outbound", "server_work", "server_encode", "inbound"}
+    assert sum(get["inside_s"]["transfer"].values()) == pytest.approx(get["stages_s"]["transfer"], abs=1e-6)
+
     lines = [json.loads(line) for file in folder.iterdir() for line in file.read_text().splitlines()]
     gets = [line for line in lines if line.get("op") == "get"]
     assert max(get["start_ns"] for get in gets) < min(get["start_ns"] + get["total_ns"] for get in gets)
     assert [[span[2] for span in get["spans"]].count("transfer") for get in gets] == [1, 1, 1]
     assert tqperf("export", folder, "-o", tmp_path / "out.json", "--format", "json").json["operations"] == 6
+    assert "server_encode" in (tmp_path / "out.json").read_text()
+
+
+@pytest.mark.system
+def test_a_list_that_is_held_up_by_another_clients_get_meta_says_so(ray_address, tqperf, tmp_path):
+    command = [*PROFILE, "-o", tmp_path / "profile", "--", sys.executable, Path(__file__).with_name("held_up.py")]
+    done = subprocess.run(command, env=os.environ | {"RAY_ADDRESS": ray_address}, capture_output=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    said = " ".join(tqperf("analyze", tmp_path / "profile").out.split())
+    assert re.search(r"kv_list at held_up.py:\d+ spent \d+% of its time behind .* GET_META in the controller", said)
 
 
 @pytest.mark.system

@@ -50,6 +50,9 @@ def test_a_stall_shows_in_every_request_that_was_due_in_it(tqperf, tmp_path, ray
     for row in rows:
         assert row.latency_s == pytest.approx(sum(getattr(row, f"{part}_s") for part in PARTS))
         assert row.get_s == pytest.approx(sum(row.get_stages_s.values()))
+    parts = document["typical"]["inside_s"]["put"]["notify"]
+    assert parts["server_work"] > 0
+    assert sum(parts.values()) == pytest.approx(document["typical"]["stages_s"]["put"]["notify"])
 
     trace.unlink()
     again = tqperf("report", "--output", tmp_path / "out", "--format", "json").json

@@ -64,6 +64,7 @@ class Lap:
                     "client": client,
                 }
                 shares = attribute(operation.spans) if probed else Attribution({}, {})
+                costs: dict[str, Any] = {name: dict(getattr(operation, name)) for name in _COUNTED}
                 counted = "transfer" in shares.stages_s and operation.batches > 0
                 iterations.append(
                     Iteration(
@@ -71,7 +72,7 @@ class Lap:
                         **subject,
                         **vars(shares),
                         **vars(split(operation)),
-                        **{name: dict(getattr(operation, name)) for name in _COUNTED},
+                        **costs,
                         **(vars(operation.usage) if operation.usage else {}),
                         bytes=operation.bytes or 0,
                         warmup=self.warmup,

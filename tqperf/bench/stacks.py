@@ -35,7 +35,7 @@ def sample_rows(
             counts[key] += max(1, round(each.seconds * RATE))
             seconds[key] += each.seconds * share / calls[operation.kind]
     for key in _awaiting(operations, code):
-        seconds.setdefault(key, 0.0)
+        seconds.setdefault(key, 1 / (RATE * calls[key[0]]))
     return [
         Sample(
             **place,
@@ -75,7 +75,7 @@ def _own(operation: Operation, at_s: float, stack: Stack) -> Span | None:
     """The innermost probed function in the stack. The event loop's own work goes to the latest span that is open."""
     near = [span for span in operation.spans if _distance(span, at_s) <= _LATE_S]
     for frame in reversed(stack):
-        named = [span for span in near if _function(span) == frame.function and _is_package(frame)]
+        named = [span for span in near if _bare(span.name) == _bare(frame.function) and _is_package(frame)]
         if named:
             return min(named, key=lambda span: _distance(span, at_s))
     return max((span for span in near if not _distance(span, at_s)), key=lambda span: span.start_s, default=None)
@@ -98,34 +98,36 @@ def _awaiting(operations: Sequence[Operation], code: Code) -> Iterator[tuple[str
     for key, by_name in own_s.items():
         name = max(by_name, key=by_name.__getitem__)
         file = f"{PACKAGE}/{_MODULES[name].replace('.', '/')}.py" if name in _MODULES else ""
-        function = name.rpartition(".")[2] if file else name
+        function = _bare(name) if file else name
         yield *key, (Frame(function, file, lines.get((file, function), 0)),)
 
 
 def _trimmed(whole: Stack) -> Stack:
-    """From TransferQueue's first frame on, without tqperf's. Empty for a thread that waits for another."""
+    """From TransferQueue's first frame or the event loop's callback on, without tqperf's frames.
+
+    Empty for a thread that waits for another, and for Ray's and tqperf's own work.
+    """
     stack = [frame._replace(file=short_path(frame.file)) for frame in whole]
-    first = next((index for index, frame in enumerate(stack) if _is_package(frame)), None)
-    if stack[-1].file in _IDLE_FILES or (first is None and any(frame.file.startswith("ray/") for frame in stack)):
+    callback = max((at + 1 for at, frame in enumerate(stack) if frame.file == "asyncio/events.py"), default=0)
+    first = callback or next((at for at, frame in enumerate(stack) if _is_package(frame)), None)
+    if first is None or stack[-1].file in _IDLE_FILES:
         return ()
-    if first is None:
-        stack = [frame for frame in stack[:-1] if not frame.file.startswith(("asyncio/", *_IDLE_FILES))] + stack[-1:]
     return tuple(frame for frame in stack[first:] if not frame.file.startswith("tqperf/"))
 
 
 def _owner(stack: Stack) -> Frame:
-    """The line to change is TransferQueue's, whichever library it calls. A comprehension is part of its function."""
-    own = [frame for frame in stack if _is_package(frame)] or list(stack)
-    named = next((frame for frame in reversed(own) if not frame.function.startswith("<")), own[-1])
-    return named._replace(line=own[-1].line) if named.file == own[-1].file else own[-1]
+    """The line to change is TransferQueue's, whichever library it calls."""
+    frame = next(filter(_is_package, reversed(stack)), stack[-1])
+    return frame._replace(function=_bare(frame.function))
 
 
 def _is_package(frame: Frame) -> bool:
     return frame.file.startswith(f"{PACKAGE}/")
 
 
-def _function(span: Span) -> str:
-    return span.name.rpartition(".")[2]
+def _bare(name: str) -> str:
+    """Without its class. A comprehension or a lambda is part of the function around it."""
+    return next((part for part in reversed(name.split(".")) if not part.startswith("<")), name)
 
 
 def _distance(span: Span | Wait, at_s: float) -> float:

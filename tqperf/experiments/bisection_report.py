@@ -5,7 +5,14 @@ from typing import Any
 
 from tqperf.experiments.commits import Bisected
 from tqperf.report.code import culprit_table
-from tqperf.report.comparison import comparison_json, culprit_lines, interval_text, signed_seconds, subject, verdict_text
+from tqperf.report.comparison import (
+    comparison_json,
+    culprit_lines,
+    interval_text,
+    signed_seconds,
+    subject,
+    verdict_text,
+)
 from tqperf.report.document import Block, Bullets, Document, Phrase, Table
 from tqperf.units import format_seconds
 

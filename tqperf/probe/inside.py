@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import itemgetter
 
 from tqperf.probe.operation import Message, Operation, Span, Wait, slices
 from tqperf.probe.serving import Log, Served
@@ -76,7 +77,7 @@ class Servers:
         for process, log in self._logs.items():
             if (operation.process, process) in self._offsets:
                 start = operation.clock_s - self.offset(operation.process, process)
-                collecting[process] = sum(_overlap(*each, start, start + operation.total_s) for each in log.collections)
+                collecting[process] = _within(log.collections, start, start + operation.total_s)
         return dataclasses.replace(operation, waits=waits, gc_by_process_s=collecting)
 
     def _exchanges(self, operation: Operation) -> Iterator[tuple[Message, Message, str, Served]]:
@@ -189,5 +190,7 @@ def _in_order(parts: Mapping[str, float]) -> dict[str, float]:
     return {part: parts[part] for part in PARTS if part in parts} | dict(parts)
 
 
-def _overlap(start: float, end: float, other_start: float, other_end: float) -> float:
-    return max(0.0, min(end, other_end) - max(start, other_start))
+def _within(spans: Sequence[tuple[float, float]], start: float, end: float) -> float:
+    """How much of these times, which follow one another, lies between the two."""
+    own = spans[bisect_right(spans, start, key=itemgetter(1)) : bisect_right(spans, end, key=itemgetter(0))]
+    return sum((min(last, end) - max(first, start) for first, last in own), 0.0)

@@ -22,6 +22,7 @@ RATE = 150  # samples a second
 _MARKS, _MARK_S = 30, 0.01
 _PR_SET_PTRACER = 0x59616D61
 _STOP_DEADLINE_S = 30
+_DENIALS = ("permission", "permitted", "executable name")  # the same check guards /proc/PID/exe
 _ALLOW = (
     "py-spy needs ptrace. In Docker add --cap-add SYS_PTRACE, in Kubernetes add SYS_PTRACE to the container's "
     "securityContext.capabilities, and on a host set the sysctl kernel.yama.ptrace_scope to 0 or 1."
@@ -74,7 +75,7 @@ class Sampler:
         if not any("Sampling" in line for line in self._spy.stdout or ()):
             self._spy.wait()
             said = errors.read_text(errors="replace").strip().partition("\n")[0].rstrip(".")
-            is_denied = any(word in said.lower() for word in ("permission", "permitted"))
+            is_denied = any(word in said.lower() for word in _DENIALS)
             raise MeasurementError(_ALLOW if is_denied else f"py-spy failed: {said}.")
         _mark(self._moments)
 

@@ -17,6 +17,7 @@ from tqperf.probe.patches import Patches
 from tqperf.probe.underway import current, this_thread
 
 MOST_ENTRIES = 300_000
+_NOT_CALLS = ("HANDSHAKE", "ACK", "RESPONSE", "ERROR")
 
 
 class Served(NamedTuple):
@@ -86,8 +87,8 @@ def note_requests(patches: Patches, record: Callable[[tuple[Any, ...]], None]) -
     def decoding(cls: Any, *args: Any, **kwargs: Any) -> Any:
         arrived = perf_counter()
         message = decode(cls, *args, **kwargs)
-        if current.get() is None:
-            serving.request = message.request_id, message.request_type.name, arrived, perf_counter()
+        if current.get() is None and not (kind := message.request_type.name).endswith(_NOT_CALLS):
+            serving.request = message.request_id, kind, arrived, perf_counter()
         return message
 
     @functools.wraps(encode)
@@ -96,7 +97,16 @@ def note_requests(patches: Patches, record: Callable[[tuple[Any, ...]], None]) -
         frames = encode(message, *args, **kwargs)
         if serving.request and current.get() is None:
             (request, kind, arrived, decoded), serving.request = serving.request, None
-            serving.answered = request, message.request_id, kind, this_thread.id, arrived, decoded, worked, perf_counter()
+            serving.answered = (
+                request,
+                message.request_id,
+                kind,
+                this_thread.id,
+                arrived,
+                decoded,
+                worked,
+                perf_counter(),
+            )
         return frames
 
     @functools.wraps(send)

@@ -97,7 +97,13 @@ class _Tracks:
                 for number, (ids, at_s, inwards) in enumerate(ends):
                     arrow = {"name": served[0].kind, "cat": "request", "id": self._pid << 32 | self._arrows // 2}
                     self._arrows += 1
-                    yield {"ph": "sf"[number % 2], "bp": "e", **arrow, **ids, "ts": (start + _ns(at_s) + inwards) / 1000}
+                    yield {
+                        "ph": "sf"[number % 2],
+                        "bp": "e",
+                        **arrow,
+                        **ids,
+                        "ts": (start + _ns(at_s) + inwards) / 1000,
+                    }
 
     def in_flight(self) -> Iterator[Event]:
         level = 0

@@ -1,16 +1,17 @@
 """Exports a profile, or the spans of a stored run."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tqperf.errors import InputError
 from tqperf.probe import stages
+from tqperf.probe.inside import Servers
 from tqperf.probe.operation import Operation
 from tqperf.profiling.chrome import Detailed, write_chrome_trace
-from tqperf.profiling.format import Call, Decoder, profile_files, read_calls
+from tqperf.profiling.format import Call, Decoder, profile_files, read_calls, server_logs
 from tqperf.results.files import replacing
 from tqperf.results.rows import ITERATIONS, SPANS, WAITS, Iteration, OfIteration
 from tqperf.results.store import Store
@@ -29,10 +30,14 @@ def export_profile(path: Path, output: Path) -> Exported:
     if output.resolve() in [file.resolve() for file in files]:
         raise InputError(f"{output} is the profile itself. Name another --output.")
     warnings: list[str] = []
-    origin = min((each.started_at for each, _ in _profiled(files, warnings)), default=None)
+    decoders = {file: Decoder(file) for file in files}
+    origin = min((each.started_at for each, _ in _profiled(decoders, warnings)), default=None)
     if origin is None:
         raise InputError(" ".join([f"{path} holds no operation that `tqperf profile` recorded.", *warnings[:3]]))
-    return Exported(output, _write(_profiled(files, []), origin, output), warnings)
+    servers = Servers(server_logs((each.actor, each.log) for each in decoders.values()))
+    again = _profiled({file: Decoder(file) for file in files}, [])
+    joined = ((servers.joined([operation])[0], details) for operation, details in again)
+    return Exported(output, _write(joined, origin, output), warnings)
 
 
 def export_run(store: Store, run_id: str, output: Path) -> Exported:
@@ -67,9 +72,8 @@ def _key(row: OfIteration | Iteration) -> tuple[object, ...]:
     return row.variant, row.scale, row.payload, row.op, row.round, row.iteration, row.client
 
 
-def _profiled(files: Sequence[Path], warnings: list[str]) -> Iterator[Detailed]:
-    for path in files:
-        decoder = Decoder(path)
+def _profiled(decoders: Mapping[Path, Decoder], warnings: list[str]) -> Iterator[Detailed]:
+    for path, decoder in decoders.items():
         for call in read_calls(decoder, path, warnings):
             yield _detailed(call, {"bytes": call.operation.bytes, "keys": call.keys, "failed": call.operation.failed})
         if left := decoder.open_calls():

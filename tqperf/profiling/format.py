@@ -2,14 +2,15 @@
 
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tqperf.errors import InputError
 from tqperf.probe import stages
-from tqperf.probe.operation import Operation, Span, attribute
+from tqperf.probe.operation import Message, Operation, Span, attribute
+from tqperf.probe.serving import MOST_ENTRIES, Log, Served
 from tqperf.probe.underway import OpenOperation
 
 SUFFIX = ".tqtrace"
@@ -32,7 +33,13 @@ def call_line(operation: OpenOperation, details: dict[str, Any]) -> bytes:
         for parent, name, stage, thread, start, end in operation.rows()
     ]
     times = {"tid": spans[0][3], "start_ns": int(operation.started_at * 1e6) * 1000, "total_ns": spans[0][5]}
-    return _line({"op": operation.kind, **details, **times, "spans": spans})
+    messages = [(name, span, int(start * _NS), int(end * _NS)) for name, span, start, end in operation.message_rows()]
+    joinable = {"clock_ns": int(operation.calls[0].start * _NS), "messages": messages}
+    return _line({"op": operation.kind, **details, **times, "spans": spans, **joinable})
+
+
+def served_line(served: Sequence[Any]) -> bytes:
+    return _line({"served": [*served[:4], *(int(moment * _NS) for moment in served[4:])]})
 
 
 def alive_line() -> bytes:
@@ -80,8 +87,9 @@ class Decoder:
         self.version: int | None = None
         self.transferqueue: str | None = None
         self.warnings: list[str] = []
+        self.log = Log()  # if the process is a server: the first requests that it served
+        self.actor: str | None = None
         self._path = path
-        self._actor: str | None = None
         self._open: dict[int, Call] = {}
         self._alive_ns = 0
         self._left_open: list[Call] = []
@@ -93,11 +101,17 @@ class Decoder:
             self._begin(record)
         elif "alive_ns" in record:
             self._alive_ns = _count(record["alive_ns"])
+        elif "served" in record:
+            request, reply, kind, thread, *moments = record["served"]
+            entry = Served(
+                str(request), str(reply), str(_text(kind)), _count(thread), *(_count(ns) / _NS for ns in moments)
+            )
+            self.log.served.extend([tuple(entry)] * (len(self.log.served) < MOST_ENTRIES))
         elif record.get("open"):
-            self._open[record["id"]] = _call(record, self._actor)
+            self._open[record["id"]] = _call(record, self.actor)
         else:
             self._open.pop(record.get("id"), None)
-            return _call(record, self._actor)
+            return _call(record, self.actor)
         return None
 
     def open_calls(self) -> list[Call]:
@@ -111,9 +125,19 @@ class Decoder:
                 f"{self._path} has trace format {version}, and this tqperf reads up to {FORMAT_VERSION}. Upgrade it."
             )
         self._left_open, self._open = self.open_calls(), {}
-        self.version, self._actor = version, _text(header.get("actor"))
+        self.version, self.actor = version, _text(header.get("actor"))
         self.transferqueue = _text(header.get("transferqueue"))
         self.warnings += [text for text in map(_text, header.get("warnings") or ()) if text]
+
+
+def server_logs(found: Iterable[tuple[str | None, Log]]) -> dict[str, Log]:
+    """From each process's actor and log, to the names that a run gives its servers."""
+    roles: dict[str, list[Log]] = {}
+    for actor, log in sorted((each for each in found if each[1].served), key=lambda each: each[0] or ""):
+        roles.setdefault("controller" if "Controller" in (actor or "") else "storage unit", []).append(log)
+    return {
+        role + f" {number}" * (len(logs) > 1): log for role, logs in roles.items() for number, log in enumerate(logs)
+    }
 
 
 def profile_files(path: Path) -> list[Path]:
@@ -150,6 +174,11 @@ def _call(record: dict[str, Any], actor: str | None) -> Call:
     size, keys = (None if record.get(key) is None else _count(record[key]) for key in ("bytes", "keys"))
     fields = {str(_text(name)): dict(field) for name, field in record.get("fields", {}).items()}
     unsized = size is None or any(field.get("unsized") for field in fields.values())
+    messages = [
+        Message(str(name), spans[_count(span)].span_id, _count(start) / _NS, _count(end) / _NS)
+        for name, span, start, end in record.get("messages", ())
+    ]
+    joinable: dict[str, Any] = {"clock_s": _count(record.get("clock_ns", 0)) / _NS, "messages": messages}
     return Call(
         name=_text(record.get("call")) or spans[0].name.rpartition(".")[2],
         site=_text(record.get("site")),
@@ -158,7 +187,9 @@ def _call(record: dict[str, Any], actor: str | None) -> Call:
         pid=pid,
         start_ns=start_ns,
         total_ns=_count(record["total_ns"]),
-        operation=Operation(kind, start_ns / _NS, spans, failed=failed, bytes=size, process=f"{host}:{pid}"),
+        operation=Operation(
+            kind, start_ns / _NS, spans, failed=failed, bytes=size, process=f"{host}:{pid}", **joinable
+        ),
         keys=keys,
         fields=fields,
         unsized=unsized and stages.operation(kind).moves_payload and not failed,

@@ -8,14 +8,14 @@ import fcntl
 import os
 import socket
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 from tqperf.probe.underway import OpenOperation
-from tqperf.profiling.format import SUFFIX, alive_line, call_line
+from tqperf.profiling.format import SUFFIX, alive_line, call_line, served_line
 
 WATCH_S = 0.5  # how often open calls are looked at, and the age from which they are noted
 _LOWEST_DESCRIPTOR = 512
@@ -45,6 +45,10 @@ class Journal:
         with self._lock:
             self._noted.pop(operation, None)
             self._write(call_line(operation, self._open.pop(operation) | dict(details)))
+
+    def served(self, entry: Sequence[Any]) -> None:
+        with self._lock:
+            self._write(served_line(entry))
 
     def close(self) -> None:
         atexit.unregister(self._note_open_calls)

@@ -12,8 +12,10 @@ from types import FrameType, MethodType
 from typing import Any
 
 from tqperf.probe.install import Probes
+from tqperf.probe.messages import message_class
 from tqperf.probe.points import Probe
 from tqperf.probe.recorder import Recorder
+from tqperf.probe.serving import note_requests
 from tqperf.probe.underway import OpenOperation, OpenSpan, current
 from tqperf.profiling.format import header_line
 from tqperf.profiling.journal import Journal
@@ -33,6 +35,8 @@ class Recording(Recorder):
         self._pid = os.getpid()
         self._stopped = False
         self._probes = Probes(self)
+        if message_class():
+            note_requests(self._probes, self._served)
         _rebind_client()
 
     def remove(self) -> None:
@@ -105,7 +109,14 @@ class Recording(Recorder):
         except Exception as error:
             self._stop(error)
         # An operation and its spans refer to each other, which would make the program collect garbage more often.
-        operation.calls = []
+        operation.calls, operation.messages = [], []
+
+    def _served(self, entry: tuple[Any, ...]) -> None:
+        try:
+            if not self._stopped:
+                (self._journals.get(os.getpid()) or self._open_journal()).served(entry)
+        except Exception as error:
+            self._stop(error)
 
     def _open_journal(self) -> Journal:
         pid = os.getpid()

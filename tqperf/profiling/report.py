@@ -9,8 +9,10 @@ from tqperf.profiling.summary import Caller, CallTotals, InFlight, OpenCall
 from tqperf.report import words
 from tqperf.report.document import Line, Phrase, Table
 from tqperf.units import format_bytes, format_seconds
+from tqperf.verdicts.findings import LONG_QUEUE, behind_text
 
 _MOST_ROWS = 20
+_MOST_QUEUES = 2
 
 
 def headline(overall: InFlight, calls: Sequence[CallTotals], job_time_s: float) -> str:
@@ -59,6 +61,31 @@ def calls_table(calls: Sequence[CallTotals], verbose: bool) -> Table:
     ]
     note = "In flight is the time with any of a row's calls under way. Rows can overlap."
     return _table("Calls by site", rows, 3, verbose, [note])
+
+
+def inside_table(calls: Sequence[CallTotals], verbose: bool) -> Table:
+    stages = [(seconds, each, stage) for each in calls for stage, seconds in each.stages_s.items()]
+    rows = [
+        {
+            "Call": each.call,
+            "Site": _site(each.site, verbose),
+            "Stage": stage,
+            "Parts": words.parts(each.inside_s[stage]),
+            "A call": words.seconds(seconds / each.count),
+        }
+        for seconds, each, stage in sorted(stages, key=lambda entry: -entry[0])
+        if stage in each.inside_s and seconds >= each.time_sum_s / 10
+    ]
+    return _table("Inside the stages that wait for a server", rows, 4, verbose)
+
+
+def queue_lines(calls: Sequence[CallTotals]) -> list[str]:
+    queued = [each for each in calls if each.behind_s and sum(each.behind_s.values()) >= LONG_QUEUE * each.time_sum_s]
+    return [
+        f"{each.call}{_at(each.site)} spent {words.percent(sum(each.behind_s.values()) / each.time_sum_s)} of its time "
+        f"behind other requests, most of all behind {behind_text(each.behind_s)}, which serves one at a time."
+        for each in sorted(queued, key=lambda each: -sum(each.behind_s.values()))[:_MOST_QUEUES]
+    ]
 
 
 def callers_table(callers: Sequence[Caller], verbose: bool) -> Table:

@@ -3,20 +3,25 @@
 Field names are the JSON keys. Processes are placed by their hosts' clocks.
 """
 
+import pickle
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from tqperf.errors import some_of
 from tqperf.probe import stages
-from tqperf.profiling.format import Call
+from tqperf.probe.inside import Inside, Servers, split, summed
+from tqperf.probe.serving import Log
+from tqperf.profiling.format import Call, server_logs
 from tqperf.units import format_seconds
 
 _NS = 1e9
 _MOST_FIELDS = 100
+MOST_SPLIT = 10_000  # calls of one process
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +50,8 @@ class CallTotals(InFlight):
     p90_s: float
     p99_s: float
     stages_s: dict[str, float]  # they add up to time_sum_s
+    inside_s: Inside = field(default_factory=dict)  # the parts of a stage add up to it
+    behind_s: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,14 +80,18 @@ class _Tally:
     sums: Counter[str] = field(default_factory=Counter)
     stages_ns: Counter[str] = field(default_factory=Counter)
     fields: dict[str, None] = field(default_factory=dict)
+    whole: list[bytes] = field(default_factory=list)  # pickled operations, which take a tenth of the memory
 
 
 class Tallies:
-    """What is kept of one file while it is read: two numbers a call."""
+    """What is kept of one file while it is read: two numbers a call, and its first calls whole."""
 
     def __init__(self) -> None:
         self.groups: dict[tuple[str, str | None, str, str, str | None], _Tally] = defaultdict(_Tally)
         self.open: list[Call] = []
+        self.server: tuple[str | None, Log] = None, Log()  # its actor's name, and what it served
+        self.unsplit = 0
+        self._kept = 0
 
     def add(self, call: Call, stages_ns: Mapping[str, int]) -> None:
         operation = call.operation
@@ -89,6 +100,10 @@ class Tallies:
         tally.sums.update(failed=operation.failed, unsized=call.unsized, bytes=operation.bytes or 0)
         tally.sums.update(keys=call.keys or 0, without_keys=call.keys is None)
         tally.stages_ns.update(stages_ns)
+        if operation.messages:
+            self._kept += 1
+            self.unsplit += self._kept > MOST_SPLIT
+            tally.whole += [pickle.dumps(operation)] * (self._kept <= MOST_SPLIT)
         if len(tally.fields) < _MOST_FIELDS:
             tally.fields |= dict.fromkeys(call.fields)
 
@@ -99,6 +114,11 @@ class Summary:
     calls: list[CallTotals]
     callers: list[Caller]
     open_calls: list[OpenCall]
+    unsplit: int = 0
+
+    @property
+    def results(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "unsplit"}
 
     @property
     def warnings(self) -> list[str]:
@@ -107,6 +127,11 @@ class Summary:
             found.append(
                 f"{sum(each.unsized_calls for each in unsized):,} of the calls moved values whose size is not known "
                 f"(in {some_of([each.call for each in unsized])}), so bytes and rates are too low"
+            )
+        if self.unsplit:
+            found.append(
+                f"Only the first {MOST_SPLIT:,} calls of a process are split into parts, so {self.unsplit:,} count "
+                "as `other`"
             )
         if self.open_calls:
             oldest = self.open_calls[0]
@@ -128,7 +153,8 @@ def summarise(files: Sequence[Tallies]) -> Summary:
             finished[process, actor] += len(tally.edges) // 2
         for call in file.open:
             by_process[call.operation.process, call.actor].extend((call.start_ns, call.start_ns + call.total_ns))
-    calls = [_totals(*key, parts) for key, parts in by_call.items()]
+    servers = Servers(server_logs(file.server for file in files))
+    calls = [_totals(*key, parts, servers) for key, parts in by_call.items()]
     callers = [
         Caller(**vars(in_flight([edges])), process=process, actor=actor, count=finished[process, actor])
         for (process, actor), edges in by_process.items()
@@ -138,6 +164,7 @@ def summarise(files: Sequence[Tallies]) -> Summary:
         sorted(calls, key=lambda each: -each.busy_s),
         sorted(callers, key=lambda each: -each.busy_s),
         sorted((_open_call(call) for file in files for call in file.open), key=lambda each: -each.age_s),
+        sum(file.unsplit for file in files),
     )
 
 
@@ -155,12 +182,16 @@ def in_flight(edges: Sequence[Sequence[int]]) -> InFlight:
     )
 
 
-def _totals(name: str, site: str | None, op: str, parts: Sequence[tuple[_Tally, str | None]]) -> CallTotals:
+def _totals(
+    name: str, site: str | None, op: str, parts: Sequence[tuple[_Tally, str | None]], servers: Servers
+) -> CallTotals:
     tallies = [tally for tally, _ in parts]
     times = np.diff(np.concatenate([each.edges for each in tallies]).reshape(-1, 2)).ravel() / _NS
     sums = sum((each.sums for each in tallies), Counter[str]())
     stages_ns = sum((each.stages_ns for each in tallies), Counter[str]())
     p50, p90, p99 = map(float, np.percentile(times, (50, 90, 99)))
+    stages_s = {stage: stages_ns[stage] / _NS for stage in stages.in_order(stages_ns)}
+    splits = [split(*servers.joined([pickle.loads(whole)])) for each in tallies for whole in each.whole]
     return CallTotals(
         **vars(in_flight([each.edges for each in tallies])),
         call=name,
@@ -177,8 +208,16 @@ def _totals(name: str, site: str | None, op: str, parts: Sequence[tuple[_Tally, 
         p50_s=p50,
         p90_s=p90,
         p99_s=p99,
-        stages_s={stage: stages_ns[stage] / _NS for stage in stages.in_order(stages_ns)},
+        stages_s=stages_s,
+        inside_s=_filled(summed(each.inside_s for each in splits), stages_s),
+        behind_s=summed({"": each.behind_s} for each in splits).get("", {}),
     )
+
+
+def _filled(inside: Inside, stages_s: Mapping[str, float]) -> Inside:
+    """What was not split is `other`."""
+    named = {stage: {part: own[part] for part in own if part != stages.OTHER} for stage, own in inside.items()}
+    return {stage: own | {stages.OTHER: max(0.0, stages_s[stage] - sum(own.values()))} for stage, own in named.items()}
 
 
 def _open_call(call: Call) -> OpenCall:

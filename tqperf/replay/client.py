@@ -1,7 +1,9 @@
 """A client of a replay. It runs inside a Ray actor, where each operation is timed and its data verified."""
 
 import contextlib
+import pickle
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -26,7 +28,9 @@ _VERIFYING = "verification"
 class ReplayClient(Client):
     """Any client can read what another wrote. A request is one sample with one field of bytes."""
 
-    def load_noise(self, largest: int, seed: int) -> None:
+    def load_noise(self, largest: int, seed: int, most_kept: int) -> None:
+        # As bytes, which do not lengthen this process's garbage collections.
+        self._kept: deque[tuple[int, bytes]] = deque(maxlen=most_kept if self.setup.probes else 0)
         self.instruments = []  # nothing stores a request's usage, and reading it would lower the rate
         self._noise = torch.from_numpy(np.random.default_rng(seed).integers(0, 256, largest + _STARTS, np.uint8))
         self._field = f"payload{self.setup.field_suffix}"
@@ -36,6 +40,10 @@ class ReplayClient(Client):
 
     def read(self, request: int, size: int) -> Leg:
         return self._leg(self._read, request, size)
+
+    def kept(self) -> list[tuple[int, bytes]]:
+        """The operations of its latest legs, pickled, with their requests."""
+        return [entry for entry in self._kept if entry[0] >= 0]
 
     def count_leftovers(self, request: int) -> int:
         """How many values the controller or the storage still has after one more whole request."""
@@ -74,6 +82,7 @@ class ReplayClient(Client):
                 self.backend.clear(*self._place(request))
         ops_s = {each.kind: each.total_s for each in self._operations}
         stages_s = {each.kind: attribute(each.spans).stages_s for each in self._operations if self.setup.probes}
+        self._kept.append((request, pickle.dumps(self._operations)))
         return Leg(ops_s, stages_s, time.perf_counter() - started - sum(ops_s.values()), error)
 
     def _run(self, kind: str, call: Callable[[], Any], size: int) -> Any:

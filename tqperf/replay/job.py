@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import dataclasses
 import math
+import pickle
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,9 +21,10 @@ from tqperf.bench.scenario import JobStep, Perform, Scenario
 from tqperf.bench.session import Session
 from tqperf.bench.strategy import Trial
 from tqperf.errors import InputError, MeasurementError, suggest
+from tqperf.probe.inside import split
 from tqperf.replay.generator import READ, WRITE, play
 from tqperf.replay.pool import ActorPool
-from tqperf.replay.rows import STEPS, RequestRow
+from tqperf.replay.rows import INSIDE, STEPS, InsideRow, RequestRow
 from tqperf.replay.schedule import Schedule
 from tqperf.replay.shaping import check_range, check_request_count
 from tqperf.replay.stored import KIND, load_summary, recording
@@ -34,6 +36,7 @@ from tqperf.suites.schema import Suite
 
 MAX_SENT_REQUESTS = 2_000_000
 MAX_CLIENTS = 256
+SPLIT_REQUESTS = 10_000  # about so many, the last, have their stages split into parts
 
 
 def replay_suite(
@@ -120,7 +123,9 @@ class Replay(Scenario[Replayed]):
         """Each client sends requests of the median size, which are verified and not reported."""
         members, suite = session.crew.members, session.plan.suite
         largest, size = self.schedule.description.largest_request_bytes, int(np.median(self.schedule.bytes))
-        session.call("Preparing the data", members, "load_noise", largest, suite.seed)
+        session.call(
+            "Preparing the data", members, "load_noise", largest, suite.seed, 2 * SPLIT_REQUESTS // len(members)
+        )
         for number, member in enumerate(members * suite.warmup, 2):
             for leg in (WRITE, READ):
                 if error := session.call("A request", [member], leg, -number, size)[0].error:
@@ -134,8 +139,20 @@ class Replay(Scenario[Replayed]):
                 record.done += 1
 
             play(self.schedule, pool, ended, self._backlog)
+        record.doing("joining the servers' logs")
+        record.writer.append(INSIDE, _inside_rows(session))
         if left := session.call("Verifying the clears", session.writers[:1], "count_leftovers", -1)[0]:
             record.errors.append(f"TransferQueue still holds {left:,} values after the last clear.")
+
+
+def _inside_rows(session: Session) -> Iterator[InsideRow]:
+    servers = session.insight.servers()
+    for member in session.crew.members:
+        for request, pickled in session.call("Collecting the spans", [member], "kept")[0]:
+            operations = [dataclasses.replace(each, process=member.name) for each in pickle.loads(pickled)]
+            for operation in servers.joined(operations):
+                if operation.waits:
+                    yield InsideRow(request=request, op=operation.kind, **vars(split(operation)))
 
 
 @contextlib.contextmanager

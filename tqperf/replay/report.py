@@ -16,6 +16,7 @@ from tqperf.results.rows import Subject
 from tqperf.results.run import Manifest, Run
 from tqperf.results.store import Store
 from tqperf.units import format_bytes, format_seconds
+from tqperf.verdicts.findings import LONG_QUEUE, behind_text
 
 _LARGEST_CAUSES = 6
 _PART_LABELS = {
@@ -155,6 +156,9 @@ def _verdict(summary: Summary) -> list[Block]:
             f"The slowest 1% ({words.count(slowest.requests, 'request')}) took {format_seconds(slowest.latency_s)} on "
             f"average. The largest part, {seconds / slowest.latency_s:.0%}: {_cause(part, stage)}."
         )
+        if (waited_s := sum(slowest.behind_s.values())) >= LONG_QUEUE * slowest.latency_s:
+            behind = behind_text(slowest.behind_s)
+            lines.append(f"They waited {format_seconds(waited_s)} behind other requests, most of all behind {behind}.")
     return lines
 
 
@@ -179,6 +183,7 @@ def _slowest_table(summary: Summary, most_rows: int | None = None) -> Table:
                 "Slowest 1%": words.seconds(seconds),
                 "Share": words.percent(seconds / slowest.latency_s),
                 "Middle half": words.seconds(typical.largest_first.get(cause)),
+                "Of which, in the slowest": words.parts(slowest.inside_s.get(cause[0], {}).get(cause[1] or "", {})),
             }
             for cause, seconds in list(slowest.largest_first.items())[:most_rows]
         ]

@@ -35,6 +35,16 @@ class RequestRow:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class InsideRow:
+    """One operation of one of the last requests, joined to the servers' logs."""
+
+    request: int
+    op: str
+    inside_s: dict[str, dict[str, float]]
+    behind_s: dict[str, float]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class StepRow:
     """What a step table observed during one step of the replay."""
 
@@ -45,4 +55,5 @@ class StepRow:
 
 
 REQUESTS = StoredTable("requests", RequestRow)
+INSIDE = StoredTable("inside", InsideRow)
 STEPS = StoredTable("steps", StepRow)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from tqperf.errors import StoreError
-from tqperf.replay.rows import REQUESTS, STEPS, RequestRow
+from tqperf.replay.rows import INSIDE, REQUESTS, STEPS, RequestRow
 from tqperf.replay.schedule import Description
 from tqperf.replay.summary import Summary, summarise
 from tqperf.results.run import Manifest
@@ -52,4 +52,4 @@ def load_summary(store: Store, manifest: Manifest) -> Summary:
         requests = pa.concat_tables(parts, promote_options="default")
     except (KeyError, ValueError, pa.ArrowException) as error:
         raise StoreError(f"Run {manifest.run_id} is not a whole replay: {error}") from error
-    return summarise(description, requests, store.rows(manifest.run_id, STEPS))
+    return summarise(description, requests, store.rows(manifest.run_id, STEPS), store.rows(manifest.run_id, INSIDE))

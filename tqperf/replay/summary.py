@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tqperf.probe.inside import Inside, apportioned
 from tqperf.probe.stages import in_order
-from tqperf.replay.rows import COMPLETED, FAILED, PARTS, SHED, StepRow
+from tqperf.replay.rows import COMPLETED, FAILED, PARTS, SHED, InsideRow, StepRow
 from tqperf.replay.schedule import Description
 from tqperf.stats.summary import mean_parts
 from tqperf.units import format_seconds
@@ -46,6 +47,8 @@ class Cohort:
     latency_s: float
     parts_s: dict[str, float]
     stages_s: dict[str, dict[str, float]]  # by operation
+    inside_s: dict[str, Inside] = field(default_factory=dict)  # by operation, in the shares of those that were split
+    behind_s: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def largest_first(self) -> dict[tuple[str, str | None], float]:
@@ -77,7 +80,9 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
 
 
-def summarise(schedule: Description, requests: Any, observed: Sequence[StepRow] = ()) -> Summary:
+def summarise(
+    schedule: Description, requests: Any, observed: Sequence[StepRow] = (), inside: Sequence[InsideRow] = ()
+) -> Summary:
     """`requests` is the Arrow table of the stored rows."""
     status = requests["status"].to_numpy()
     completed, failed, shed = (status == name for name in (COMPLETED, FAILED, SHED))
@@ -100,8 +105,8 @@ def summarise(schedule: Description, requests: Any, observed: Sequence[StepRow] 
         parts_s={part: percentiles(_column(requests if part == "lateness" else done, f"{part}_s")) for part in PARTS},
         interval_s=interval_s,
         timeline=_timeline(due, completed, ended, latency, interval_s, elapsed_s),
-        slowest=_group(done, ranked[len(ranked) - math.ceil(len(ranked) / 100) :]),
-        typical=_group(done, ranked[len(ranked) // 4 : len(ranked) - len(ranked) // 4]),
+        slowest=_group(done, ranked[len(ranked) - math.ceil(len(ranked) / 100) :], inside),
+        typical=_group(done, ranked[len(ranked) // 4 : len(ranked) - len(ranked) // 4], inside),
         observed=list(observed),
     )
     if summary.failed:
@@ -156,16 +161,20 @@ def _timeline(
     ]
 
 
-def _group(done: Any, positions: NDArray[np.int64]) -> Cohort | None:
+def _group(done: Any, positions: NDArray[np.int64], inside: Sequence[InsideRow]) -> Cohort | None:
     if not len(positions):
         return None
     rows = done.take(positions[:: math.ceil(len(positions) / _MOST_ROWS_A_GROUP)])
     stages = {op: mean_parts([dict(own) for own in rows[f"{op}_stages_s"].to_pylist()]) for op in OPERATIONS}
+    members = set(done["request"].take(positions).to_pylist())
+    split = [row for row in inside if row.request in members]
     return Cohort(
         requests=len(positions),
         latency_s=float(_column(rows, "latency_s").mean()),
         parts_s={part: float(_column(rows, f"{part}_s").mean()) for part in PARTS},
         stages_s={op: {name: own[name] for name in in_order(own)} for op, own in stages.items()},
+        inside_s={op: apportioned(own, (row.inside_s for row in split if row.op == op)) for op, own in stages.items()},
+        behind_s={name: len(OPERATIONS) * own for name, own in mean_parts([row.behind_s for row in split]).items()},
     )
 
 

@@ -17,6 +17,7 @@ from tqperf.results.run import Run
 from tqperf.results.store import Store
 from tqperf.units import format_seconds
 from tqperf.verdicts.assessment import Assessment, assess
+from tqperf.verdicts.causes import BOTH, VALUES
 
 _BAR_WIDTH = 20
 _WORTH_TELLING = 0.02
@@ -121,12 +122,16 @@ def reopen(store: Store, run: Run, verbose: bool, draw: bool) -> tuple[Document,
 
 
 def _chief_findings(assessment: Assessment) -> list[str]:
-    """The largest of each kind, if it matters beside the longest call. Two versions would each have the same."""
-    if kind_named(assessment.run.manifest.kind).of_versions:
-        return []
+    """Each variant's largest cost that can be avoided, and the largest finding of each other kind.
+
+    Two versions would each have the same, and their verdicts are the answer.
+    """
     least_s = _WORTH_TELLING * max((cell.total_s for cell in assessment.run.cells), default=0)
-    firsts = {each.kind: each for each in reversed(assessment.findings) if each.seconds >= least_s}
-    return [each.text for each in assessment.findings if firsts.get(each.kind) is each and each.kind != "master"]
+    chosen: dict[tuple[str, str], str] = {}
+    for each in sorted(assessment.findings, key=lambda each: each.evidence.get("goes_with") not in (VALUES, BOTH)):
+        if each.seconds >= least_s and each.kind != "master":
+            chosen.setdefault((each.kind, each.variant if each.kind == "cost" else ""), each.text)
+    return [] if kind_named(assessment.run.manifest.kind).of_versions else list(chosen.values())
 
 
 def _stage_tree(cells: Sequence[Cell]) -> Tree:

@@ -1,6 +1,6 @@
 """How reports name cells. Every word comes from what was observed, never from what the suite asked for."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tqperf.probe import stages
 from tqperf.report.document import Line, Phrase
@@ -56,6 +56,12 @@ def rate(gbit_per_s: float | None) -> str | None:
 
 def percent(share: float | None) -> str | None:
     return None if share is None else "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def parts(parts_s: Mapping[str, float]) -> str | None:
+    """The parts that are a tenth of their stage or more, largest first."""
+    whole_s, ranked = sum(parts_s.values()), sorted(parts_s.items(), key=lambda item: -item[1])
+    return ", ".join(f"{part} {percent(own / whole_s)}" for part, own in ranked if own > whole_s / 10) or None
 
 
 def data_path(cell: Subject) -> str:

@@ -67,7 +67,9 @@ class Iteration(Subject):
     peak_rss_bytes: int | None = None
     link_bytes: int | None = None  # sent and received by the client's node, loopback left out
     turn: int | None = None  # from 0 within the run; variants that took turns share it
-    inside_s: dict[str, dict[str, float]] = field(default_factory=dict)  # by stage and part; parts add up to their stage
+    inside_s: dict[str, dict[str, float]] = field(
+        default_factory=dict
+    )  # by stage and part; parts add up to their stage
     behind_s: dict[str, float] = field(default_factory=dict)  # `server_queue`, by the request that was being served
     cpu_by_process_s: dict[str, float] = field(default_factory=dict)  # during the call, whoever it was for
     rss_by_process_bytes: dict[str, int] = field(default_factory=dict)  # after it
@@ -132,7 +134,11 @@ class WaitRow(OfIteration, Wait):
 
 @dataclass(frozen=True, kw_only=True)
 class Sample:
-    """One stack. A row with a `count` of 0 names the function to which the stage's time in no stack belongs."""
+    """One stack.
+
+    Each stage also has a row with a `count` of 0. It names the function to which the time in no stack belongs, and its
+    `seconds` are what a single sample stands for.
+    """
 
     variant: str
     scale: str

@@ -128,7 +128,7 @@ def _summarise(
         warnings=trace.caveats.warnings + warnings + (trace.profile.warnings if trace.profile else []),
         assumptions=trace.caveats.assumptions,
         tables=tables,
-        **(vars(trace.profile) if trace.profile else {}),
+        **(trace.profile.results if trace.profile else {}),
     )
 
 

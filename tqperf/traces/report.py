@@ -34,9 +34,11 @@ def analysis_report(analysis: Analysis, request: Request, written: Sequence[Path
     found = [(Phrase(f"[{each.severity}]", "strong"), f" {each.text}") for each in analysis.bottlenecks]
     answer: list[Block] = [Section("Bottlenecks", [Bullets(found, numbered=True)])]
     if analysis.in_flight:
-        answer.insert(0, profile.headline(analysis.in_flight, analysis.calls, analysis.job_time_s))
+        headline = profile.headline(analysis.in_flight, analysis.calls, analysis.job_time_s)
+        answer[:0] = [headline, *profile.queue_lines(analysis.calls)]
         evidence += [
             profile.callers_table(analysis.callers, request.verbose),
+            profile.inside_table(analysis.calls, request.verbose),
             profile.calls_table(analysis.calls, request.verbose),
         ]
     if analysis.open_calls:

@@ -1,7 +1,7 @@
 """What a run's numbers mean, in sentences that carry their evidence."""
 
 import statistics
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -52,10 +52,10 @@ def findings(
 
 def behind_text(behind_s: Mapping[str, float]) -> str:
     """Such as "GET_META in the controller"."""
-    by_role = Counter[str]()
+    by_role: dict[str, float] = defaultdict(float)
     for name, seconds in behind_s.items():
-        by_role[role_of(name)] += seconds  # type: ignore[assignment]
-    return by_role.most_common(1)[0][0].replace(" in ", " in the ")
+        by_role[role_of(name)] += seconds
+    return max(by_role, key=by_role.__getitem__).replace(" in ", " in the ")
 
 
 def _finding(kind: str, cell: Cell, seconds: float, text: str, **evidence: Any) -> Finding:
@@ -100,12 +100,12 @@ def _bottleneck(cell: Cell) -> Iterator[Finding]:
         if sum(own := roles[role]) >= 0.05 * cell.total_s or role == ranked[0]
     )
     cpu_s = sum(roles[ranked[0]])
-    process = ranked[0] if cpu_s >= _BUSY * cell.total_s else None
-    who = f"the {process}s do" if len(roles[ranked[0]]) > 1 else f"the {process} does"
-    lead = f"In {_name(cell)}, {who} most of the work" if process else f"{_name(cell)} is mostly waiting"
+    busiest = ranked[0] if cpu_s >= _BUSY * cell.total_s else None
+    who = f"the {busiest}s do" if len(roles[ranked[0]]) > 1 else f"the {busiest} does"
+    lead = f"In {_name(cell)}, {who} most of the work" if busiest else f"{_name(cell)} is mostly waiting"
     text = f"{lead}. CPU time in its {format_seconds(cell.total_s)}: {used}."
     seconds = min(cpu_s, cell.total_s) / 2  # it says less than a stage's cause does
-    yield _finding("bottleneck", cell, seconds, text, process=process, cpu_by_process_s=cell.cpu_by_process_s)
+    yield _finding("bottleneck", cell, seconds, text, process=busiest, cpu_by_process_s=cell.cpu_by_process_s)
 
 
 def _queue(cell: Cell) -> Iterator[Finding]:
@@ -126,13 +126,14 @@ def _spikes(cell: Cell, spikes: Spikes, run: Run) -> Iterator[Finding]:
         f"{len(rows)} of {cell.n} iterations of {_name(cell)} took {format_seconds(mean_s)} against a median of "
         f"{format_seconds(spikes.median_s)}."
     )
-    pauses: dict[str, float] = {}
+    pauses: dict[str, list[float]] = {}
     for row in spikes.collecting:
-        for process, seconds in row.gc_by_process_s.items():
-            pauses[role_of(process)] = pauses.get(role_of(process), 0) + seconds / len(spikes.collecting)
-    if process := max(pauses, key=pauses.__getitem__, default=None):
-        which = "" if len(spikes.collecting) == len(rows) else f"In {len(spikes.collecting)} of them, "
-        text += f" {which}Python's garbage collector held up the {process} for {format_seconds(pauses[process])}."
+        name, seconds = max(row.gc_by_process_s.items(), key=lambda item: item[1])
+        pauses.setdefault(role_of(name), []).append(seconds)
+    if process := max(pauses, key=lambda role: sum(pauses[role]), default=None):
+        which = "" if len(pauses[process]) == len(rows) else f"In {len(pauses[process])} of them, "
+        pause = format_seconds(statistics.fmean(pauses[process]))
+        text += f" {which}Python's garbage collector held up the {process} for {pause}."
     places = sorted({row.iteration - run.manifest.suite.get("warmup", 0) + 1 for row in spikes.recurring})
     if places:
         text += f" They recur at iteration {' and '.join(map(str, places))} of a round, so the host is not the cause."

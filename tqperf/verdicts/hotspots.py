@@ -3,14 +3,15 @@
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tqperf.results.rows import Cell, Sample
 from tqperf.results.run import Run
 
-IN_NO_STACK = "(awaiting, in no stack)"
+IN_NO_STACK = "(no Python ran: it awaits, or native threads work)"
 _SMALLEST_HOTSPOT = 0.005  # of its operation
+_FEWEST_SAMPLES = 3
 _SMALLEST_CULPRIT = 0.1  # of the slowdown
 _SURE_DEVIATIONS = 2.5
 _UNSTEADINESS = 0.1  # by how much a function's share differs between two starts, however many samples there are
@@ -55,11 +56,9 @@ def fitted(run: Run, cell: Cell) -> list[Sample]:
     for stage, timed_s in cell.stages_s.items():
         seen = [sample for sample in samples if sample.stage == stage and sample.count]
         seen_s = sum(sample.seconds for sample in seen)
-        if not seen or timed_s - seen_s > _SURE_DEVIATIONS * _deviation(timed_s, samples):
+        if timed_s - seen_s > _SURE_DEVIATIONS * _deviation(timed_s, run, cell):
             awaiting = [sample for sample in samples if sample.stage == stage and not sample.count][:1]
-            rows += seen + [
-                dataclasses.replace(each, seconds=timed_s - seen_s, code=IN_NO_STACK) for each in awaiting if timed_s
-            ]
+            rows += seen + [dataclasses.replace(each, seconds=timed_s - seen_s, code=IN_NO_STACK) for each in awaiting]
         else:
             rows += [dataclasses.replace(each, seconds=each.seconds * timed_s / seen_s) for each in seen]
     return rows
@@ -74,6 +73,7 @@ def hotspots(run: Run) -> list[Hotspot]:
             Hotspot(**{name: getattr(rows[0], name) for name in _PLACE}, seconds=seconds)
             for rows in lines.values()
             if (seconds := _sum(rows)) >= _SMALLEST_HOTSPOT * cell.total_s
+            and (sum(row.count for row in rows) >= _FEWEST_SAMPLES or not all(row.count for row in rows))
         ]
         found += sorted(own, key=lambda each: -each.seconds)
     return found
@@ -84,15 +84,14 @@ _PLACE = [field.name for field in dataclasses.fields(Hotspot) if field.name != "
 
 def culprits(run: Run, a: Cell, b: Cell) -> list[Culprit]:
     """The functions that surely take longer in B, largest first. Lines move, so functions are matched by name."""
-    sides = fitted(run, a), fitted(run, b)
-    if not all(sides):
+    if not {a.key, b.key} <= {sample.key for sample in run.samples}:
         return []
-    before, after = (_grouped(side, "process", "function", "file") for side in sides)
+    before, after = (_grouped(fitted(run, cell), "process", "function", "file") for cell in (a, b))
     codes = {(each.variant, each.name, each.file): each.digest for each in run.functions}
     found = []
     for key, rows in after.items():
         a_s, b_s = _sum(before.get(key, ())), _sum(rows)
-        error = math.hypot(_deviation(a_s, sides[0]), _deviation(b_s, sides[1]))
+        error = math.hypot(_deviation(a_s, run, a), _deviation(b_s, run, b))
         if b_s - a_s > max(_SURE_DEVIATIONS * error, _SMALLEST_CULPRIT * (b.total_s - a.total_s)):
             top = max(_grouped(rows, "stage", "line").values(), key=_sum)[0]
             old, new = (codes.get((cell.variant, top.function, top.file)) for cell in (a, b))
@@ -102,10 +101,9 @@ def culprits(run: Run, a: Cell, b: Cell) -> list[Culprit]:
     return sorted(found, key=lambda each: -each.delta_s)
 
 
-def _deviation(seconds: float, samples: Sequence[Sample]) -> float:
+def _deviation(seconds: float, run: Run, cell: Cell) -> float:
     """Samples come at random moments, and each stands for a random time, which doubles a count's variance."""
-    seen = [sample for sample in samples if sample.count]
-    one_s = _sum(seen) / max(1, sum(sample.count for sample in seen))
+    one_s = next((sample.seconds for sample in run.samples if not sample.count and sample.key == cell.key), 0.0)
     return math.sqrt(2 * one_s * seconds + (_UNSTEADINESS * seconds) ** 2)
 
 

@@ -57,7 +57,7 @@ def scan_profile(db: Connection, path: Path, options: Options) -> Iterator[Event
         file.lost(pa.array(lost))
         if rows:
             yield _batch(db, rows)
-    tallies.open = decoder.open_calls()
+    tallies.open, tallies.server = decoder.open_calls(), (decoder.actor, decoder.log)
     if tallies.open:
         yield _batch(db, [(OPEN, call.total_ns, None, None, CALL, *_place(call)) for call in tallies.open])
     warnings = [f"{failed:,} of its operations raised an error; their time is included"] * bool(failed)
