@@ -1,13 +1,13 @@
-"""What the probes cost an operation. Target: under 1%.
+"""What all probes together cost an operation, in the clients and the servers. Targets: 1% at `small`, 3% at `tiny`.
 
-Two estimates: the number of spans times the cost of one, and pairs of iterations with the probes on and off, taken in
-turns in the same processes.
+    python benchmarks/probe_cost.py [TINY_PAIRS SMALL_PAIRS [VARIANT…]]
+
+Pairs of iterations with the probes on and off are taken in turns in the same processes.
 """
 
-import asyncio
 import math
 import statistics
-import time
+import sys
 from pathlib import Path
 
 from scipy import stats
@@ -17,12 +17,9 @@ from tqperf.bench.cycle import Cycle
 from tqperf.bench.lap import Lap
 from tqperf.bench.session import Session
 from tqperf.cluster.connection import connected
-from tqperf.probe.points import Probe
-from tqperf.probe.recorder import Recorder
+from tqperf.probe import serving
 from tqperf.probe.stages import OPERATIONS
 from tqperf.suites.load import load_suite
-
-PAIRS = 120
 
 
 def switchable_client(setup):
@@ -30,75 +27,60 @@ def switchable_client(setup):
     from tqperf.probe.install import Probes
 
     class Switchable(CycleClient):
+        is_on = True
+
         def switch(self, on):
-            self._probes.remove()
+            if on == self.is_on:
+                return
+            self.is_on = on
             if on:
                 self._probes = Probes(self.recorder, setup.backend)
+                self.instruments.append(serving.Collections(self._name))
+            else:
+                self._probes.remove()
+                self.instruments.pop().remove()
 
     return Switchable(setup)
 
 
-def seconds_per_span(calls=200, repeats=200):
-    """For a coroutine, the dearer kind of function."""
+def totals(session, works, index, on):
+    def switch_server(server):
+        if getattr(server, "_tqperf_log", None):
+            server._tqperf_log.remove()
+        server._tqperf_log = serving.ServerLog() if on else None
 
-    async def nothing():
-        pass
-
-    recorder = Recorder()
-    probed = recorder.wrap(nothing, Probe(":nothing", "transfer"))
-
-    async def timed(function):
-        recorder.start("put")
-        start = time.perf_counter()
-        for _ in range(calls):
-            await function()
-        recorder.stop()
-        return time.perf_counter() - start
-
-    return statistics.median(asyncio.run(timed(probed)) - asyncio.run(timed(nothing)) for _ in range(repeats)) / calls
-
-
-def traces(session, work, index, on):
     session.call("Switching", session.crew.members, "switch", on)
+    session.insight.ask(dict.fromkeys(session.crew.named_actors, switch_server))
     # Patching a class empties the interpreter's caches for it, which a real run pays once, in its warm-up.
-    for _ in range(2):
-        found = {
-            each.kind: each
-            for step in Cycle().steps(Lap(session, work, 0, index, index))
-            for each in step.action() or ()
-        }
-    assert (len(found["put"].spans) > 1) == on
-    return found
+    for work in works:
+        steps = Cycle().steps(Lap(session, work, 0, index, index))
+        found = {each.kind: each for step in steps for each in step.action() or ()}
+    assert bool(found["put"].messages) == on
+    return {kind: each.total_s for kind, each in found.items()}
 
 
-def main():
-    cost = seconds_per_span()
-    print(f"one span: {cost * 1e6:.2f} µs")
+def main(counts, names):
     env = [f"variants.{name}.env.PYTHONPATH={Path(__file__).parent.resolve()}" for name in ("simple", "mooncake")]
-    suite = load_suite("nightly", env)
-    plan = preflight.check(suite, None)
-    tiny, small = plan.groups[0].workloads
+    plan = preflight.check(load_suite("nightly", env), None)
     with connected():
-        for variant in plan.variants:
+        for variant in (variant for variant in plan.variants if not names or variant.name in names):
             with Session(plan, variant, plan.groups[0], client_class="probe_cost:switchable_client") as session:
-                traces(session, tiny, 0, True)
-                pairs = [
-                    {on: traces(session, tiny, 2 * pair + on, on) for on in (pair % 2 == 0, pair % 2 == 1)}
-                    for pair in range(PAIRS)
-                ]
-                probed = {"tiny": [pair[True] for pair in pairs]}
-                probed["small"] = [traces(session, small, index, True) for index in range(2)]
-            for op in OPERATIONS:
-                line = f"{variant.name:9}{op:6}"
-                for scale, rounds in probed.items():
-                    spans = len(rounds[0][op].spans) - 1
-                    share = spans * cost / statistics.median(found[op].total_s for found in rounds)
-                    line += f"{scale}: {spans:3} spans, {share:.3%}   "
-                logs = [math.log(pair[True][op].total_s / pair[False][op].total_s) for pair in pairs]
-                low, high = stats.ttest_1samp(logs, 0).confidence_interval()
-                change = math.expm1(statistics.fmean(logs))
-                print(f"{line}on/off at tiny: {change:+.1%} (95%: {math.expm1(low):+.1%} to {math.expm1(high):+.1%})")
+                for work, count in zip(plan.groups[0].workloads, counts, strict=True):
+                    works = [work] * (2 if work.scale == "tiny" else 1)
+                    pairs = [
+                        {on: totals(session, works, 2 * pair + on, on) for on in (pair % 2 == 0, pair % 2 == 1)}
+                        for pair in range(count + 1)
+                    ][1:]
+                    for op in OPERATIONS if pairs else ():
+                        logs = [math.log(pair[True][op] / pair[False][op]) for pair in pairs]
+                        low, high = map(math.expm1, stats.mstats.trimmed_mean_ci(logs))
+                        off_ms = statistics.median(pair[False][op] for pair in pairs) * 1e3
+                        print(
+                            f"{variant.name:9}{work.scale:6}{op:6}{off_ms:7.1f} ms, {count} pairs: "
+                            f"{math.expm1(stats.trim_mean(logs, 0.2)):+.1%} (95%: {low:+.1%} to {high:+.1%})",
+                            flush=True,
+                        )
 
 
 if __name__ == "__main__":
-    main()
+    main([int(word) for word in sys.argv[1:3]] or [500, 60], sys.argv[3:])

@@ -44,6 +44,10 @@ def test_a_slower_branch_is_found_with_its_stage_in_turns_and_stays_out_of_the_h
     found = {each["op"]: each for each in tqperf("report", "--format", "json").json["comparisons"]}
     assert (found["put"]["verdict"], found["put"]["stage"], found["put"]["paired"]) == ("slower", "route", True)
     assert found["put"]["stage_verdicts"]["route"]["verdict"] == "slower" != found["list"]["verdict"]
+    culprit = found["put"]["culprits"][0]
+    assert (culprit["process"], culprit["function"], culprit["changed"]) == ("writer", "_group_by_hash", True)
+    assert culprit["delta_s"] == pytest.approx(0.03, rel=0.3) and "Culprit: " in done.out
+    assert found["list"]["culprits"] == []
 
     run = Store().load()
     assert {(cell.variant, cell.tq_commit) for cell in run.cells} == {("base", base), ("new", new)}

@@ -9,6 +9,9 @@ from pathlib import Path
 
 MANAGER = "storage/managers/base.py"
 UNITS = "storage/managers/simple_storage_manager.py"
+UNIT = "storage/simple_storage.py"
+CONTROLLER = "controller.py"
+MESSAGES = "utils/zmq_utils.py"
 MOONCAKE = "storage/clients/mooncake_client.py"
 
 

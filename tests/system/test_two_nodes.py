@@ -81,6 +81,8 @@ def test_backends_run_across_the_link_wherever_the_driver_is(inside, tmp_path):
         # Wherever a byte was stored, it crossed once on its way from the writer to the reader.
         crossed = [row.link_bytes for row in run.iterations if row.variant == variant and row.op in ("put", "get")]
         assert 1 <= sum(crossed) / 3 / get.bytes < 1.3
+        assert get.cpu_by_process_s.keys() == get.nodes.keys()
+    assert cell(run, "simple", "get").inside_s["transfer"]["server_encode"] > 0
     assert cell(run, "tcp", "put").nodes["Mooncake master"] == HEAD
     assert cell(run, "simple", "put").tq_commit == commit
     assert {cell(run, "simple", "put").nodes[f"storage unit {rank}"] for rank in (0, 1)} == {HEAD, WORKER}

@@ -38,6 +38,7 @@ def test_two_releases_are_compared_in_one_command(tqperf, tmp_path, ray_address,
     variants = {
         "old": {"backend": "SimpleStorage", "transferqueue": "0.1.8"},
         "new": {"backend": "SimpleStorage", "transferqueue": "0.1.10"},
+        "between": {"backend": "SimpleStorage", "transferqueue": "0.1.9"},
         "old-tcp": {"backend": "MooncakeStore", "transferqueue": "0.1.8"},
     }
     done = tqperf("run", write_suite(tmp_path, variants), "--ray-address", ray_address, "--format", "json")
@@ -47,7 +48,10 @@ def test_two_releases_are_compared_in_one_command(tqperf, tmp_path, ray_address,
     assert {(item.variant, item.tq_version) for item in run.cells} == {
         (name, variant["transferqueue"]) for name, variant in variants.items()
     }
-    assert len(done.json["comparisons"]) == 8
+    assert len(done.json["comparisons"]) == 12
+    for item in run.cells:
+        waiting = {"retrieve_meta", "notify", "set_custom_meta"} | ({"transfer"} if item.transport == "zmq" else set())
+        assert item.inside_s.keys() == waiting & item.stages_s.keys(), item.key
     assert all(found["ratio"] > 0 and found["stage"] for found in done.json["comparisons"])
     assert tqperf("doctor", "--ray-address", ray_address, "--format", "json").json["nodes"][0]["free"]["CPU"] == 8
 
@@ -67,3 +71,9 @@ def test_bisect_names_the_slow_commit_and_its_stage_past_one_that_does_not_run(t
     assert_released_keys("bisect", done.json, measured=True)
     assert (done.json["commit"], done.json["subject"], done.json["stage"]) == (slow, "Tidy the values", "key_gen")
     assert [step["commit"] for step in done.json["steps"] if step["verdict"] == "skipped"] == [broken]
+    culprit = done.json["comparison"]["culprits"][0]
+    assert (culprit["function"], culprit["file"], culprit["changed"]) == (
+        "_generate_values",
+        f"transfer_queue/{MANAGER}",
+        True,
+    )

@@ -1,0 +1,69 @@
+from dataclasses import replace
+
+import pytest
+from support.made_runs import iterations, run_of
+
+from tqperf.report import html
+from tqperf.report.run import run_json, run_report
+from tqperf.results.rows import FunctionRow, Sample
+from tqperf.verdicts.assessment import assess
+from tqperf.verdicts.hotspots import IN_NO_STACK
+
+FILE, ONE_S = "transfer_queue/unit.py", 1e-4
+
+
+def samples(variant, line=10, **seconds):
+    """Of GET's `transfer`, which takes 100 ms unless it is slowed."""
+    place = {"variant": variant, "scale": "small", "payload": "dense", "op": "get", "stage": "transfer"}
+    return [
+        Sample(
+            **place,
+            process="storage unit",
+            stack=["serve", name],
+            function=name,
+            file=FILE,
+            line=line,
+            code="<b>work()</b>",
+            seconds=own,
+            count=0 if name == "ask" else round(own / ONE_S),
+        )
+        for name, own in (seconds | {"ask": ONE_S}).items()
+    ]
+
+
+def compared(slower, before, after):
+    rows = iterations("a", rounds=4, noise=0.01) + iterations("b", rounds=4, noise=0.01, stages={"transfer": slower})
+    digests = [("a", "encode", "1"), ("b", "encode", "2"), ("a", "send", "3"), ("b", "send", "3")]
+    functions = [FunctionRow(FILE, name, 1, digest, variant=variant) for variant, name, digest in digests]
+    assessment = assess(replace(run_of(rows), samples=before + after, functions=functions))
+    return assessment, next(each for each in run_json(assessment)["comparisons"] if each["op"] == "get")["culprits"]
+
+
+def test_samples_are_scaled_to_the_timed_stage():
+    found = assess(replace(run_of(iterations("a")), samples=samples("a", encode=0.15, send=0.05))).hotspots
+    assert {each.function: each.seconds for each in found} == pytest.approx({"encode": 0.075, "send": 0.025})
+
+
+def test_time_that_is_in_no_stack_goes_to_the_function_that_awaits():
+    found = assess(replace(run_of(iterations("a")), samples=samples("a", send=0.02))).hotspots
+    assert [(each.function, round(each.seconds, 4)) for each in found] == [("ask", 0.08), ("send", 0.02)]
+    assert found[0].code == IN_NO_STACK
+
+
+@pytest.mark.parametrize(("grown", "changed"), [("encode", True), ("send", False)])
+def test_the_function_that_grew_is_named_though_its_lines_moved(grown, changed):
+    plain = {"encode": 0.06, "send": 0.06}
+    assessment, (found,) = compared(2, samples("a", **plain), samples("b", line=33, **plain | {grown: 0.18}))
+    assert (found["function"], found["line"], found["changed"]) == (grown, 33, changed)
+    assert found["delta_s"] == pytest.approx(0.1, rel=0.03)
+    page = html.render(run_report(assessment), {}).decode()
+    assert f"Culprit: {grown} in the storage unit (unit.py:33)" in page and 'class="flame"' in page
+    assert "<b>" not in page
+
+
+def test_sides_that_take_as_long_name_none_whatever_was_sampled():
+    assert compared(1, samples("a", encode=0.1), samples("b", send=0.1))[1] == []
+
+
+def test_a_side_without_samples_names_none():
+    assert compared(2, [], samples("b", send=0.2))[1] == []
