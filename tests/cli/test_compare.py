@@ -39,6 +39,18 @@ def test_two_runs_give_ratio_interval_verdict_stage_differences_and_charts(tqper
     assert [Path(file).read_bytes()[1:4] for file in done.json["files"]] == [b"PNG", b"PNG"]
 
 
+def test_a_run_that_names_no_method_differs_from_one_that_forked_and_trimmed(tqperf, no_charts):
+    for run_id, said in {"1-old": {}, "2-new": {"method": "forked, in turns"}}.items():
+        run = run_of(iterations(**STEADY), variants={"tcp": {}}, trim_heap=bool(said))
+        manifest = dataclasses.replace(run.manifest, run_id=run_id, environment={"hardware": {"a": {"cpus": 2}}} | said)
+        stored(Store(), dataclasses.replace(run, manifest=manifest))
+    differences = tqperf("compare", "1-old", "2-new", "--format", "json").json["differences"]
+    assert {each["name"]: (each["a"], each["b"]) for each in differences} == {
+        "method": ("fresh interpreters, one variant at a time", "forked, in turns"),
+        "trim_heap": ("False", "True"),
+    }
+
+
 @pytest.mark.parametrize(
     ("sides", "status"),
     [(["run"], 1), (["run:a", "run:b"], 1), (["run:b", "run:a"], 0), (["run", "run"], 0), (["run:a", "run"], 0)],

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tqperf.report import words
 from tqperf.report.comparison import pair_title, signed_seconds, subject
-from tqperf.report.document import Block, Drawing, Section, Table
+from tqperf.report.document import Block, Drawing, Phrase, Section, Table, Tree
 from tqperf.report.flames import flame_svg
 from tqperf.results.rows import Cell
 from tqperf.results.run import Run
@@ -55,30 +55,26 @@ def hotspot_section(assessment: Assessment) -> Section:
             title = f"{words.variant_name(cell)}, {words.operation(cell.op)} at {words.scale_name(cell)}"
             flame = Drawing(flame_svg(title, fitted(assessment.run, cell)), caption=_SCALED)
             if words.moves_payload(cell.op):
-                blocks += [_hotspot_table(title, cell, own), flame]
+                blocks += [_hotspot_tree(title, cell, own), flame]
             else:
-                blocks += [Section(title, [_hotspot_table("", cell, own), flame], "detail")]
+                blocks += [Section(title, [_hotspot_tree(title, cell, own), flame], "detail")]
     return Section("Hotspots", blocks, "open" if assessment.run.manifest.suite.get("hotspots") else "detail")
 
 
-def _hotspot_table(title: str, cell: Cell, hotspots: Sequence[Hotspot]) -> Table:
-    rows = []
+def _hotspot_tree(title: str, cell: Cell, hotspots: Sequence[Hotspot]) -> Tree:
+    stages = []
     for stage, stage_s in sorted(cell.stages_s.items(), key=lambda item: -item[1]):
         own = [each for each in hotspots if each.stage == stage and each.seconds >= _LARGE_LINE * stage_s]
-        rows += [
-            {
-                "Stage": stage,
-                "Process": each.process,
-                "Function": each.function,
-                "Line": words.source_line(each.file, each.line),
-                "Code": each.code,
-                "Time": format_seconds(each.seconds),
-                "Of the stage": words.percent(each.seconds / stage_s),
-            }
-            for each in own[:_MOST_LINES]
-            if stage_s >= _LARGE_STAGE * cell.total_s
-        ]
-    return Table.of(title, rows, 5)
+        if own and stage_s >= _LARGE_STAGE * cell.total_s:
+            lines = [_hotspot_line(each, stage_s) for each in own[:_MOST_LINES]]
+            stages.append(Tree((Phrase(stage, "strong"), f" {format_seconds(stage_s)}"), lines))
+    return Tree((Phrase(title, "strong"), f" {format_seconds(cell.total_s)}"), stages)
+
+
+def _hotspot_line(hotspot: Hotspot, stage_s: float) -> Tree:
+    place = f"{hotspot.function} in the {hotspot.process} ({words.source_line(hotspot.file, hotspot.line)})"
+    code = [Tree(Phrase(hotspot.code, "muted"))] if hotspot.code else []
+    return Tree(f"{words.percent(hotspot.seconds / stage_s)} {place}", code)
 
 
 def _key(hotspot: Hotspot) -> tuple[str, ...]:
