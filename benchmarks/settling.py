@@ -29,7 +29,7 @@ from tqperf.verdicts.settling import rows_of, running_verdicts
 PLANTS = {"tiny": 0.10, "256x4x4096": 0.20}  # shares of a PUT, spent in its stage notify
 PLANT = """
 import time as clock
-end = clock.perf_counter() + {seconds}[len(global_indexes)]
+end = clock.perf_counter() + {seconds}.get(len(global_indexes), 0)
 while clock.perf_counter() < end:
     pass
 """

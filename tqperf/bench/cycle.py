@@ -7,17 +7,25 @@ from tqperf.bench.crew import Member
 from tqperf.bench.iterated import Iterated
 from tqperf.bench.lap import Lap
 from tqperf.bench.scenario import JobStep
+from tqperf.bench.scripts.play import play
+from tqperf.bench.scripts.script import ScriptedWork
 from tqperf.errors import MeasurementError
 from tqperf.probe.operation import Operation
 from tqperf.probe.usage import trim_heap
 
 
 class Cycle(Iterated):
-    """Each writer sends a whole payload to a partition of its own. Reader r reads that of writer r modulo writers."""
+    """Each writer sends a whole payload to a partition of its own. Reader r reads that of writer r modulo writers.
+
+    A suite's other scenarios are scripts, which the same clients play.
+    """
 
     client_class = "tqperf.bench.cycle_client:CycleClient"
 
     def steps(self, lap: Lap) -> Iterator[JobStep]:
+        if isinstance(lap.work, ScriptedWork):
+            yield JobStep("step", partial(play, lap, lap.work.script), f"step {lap.label}")
+            return
         yield JobStep("data prep", partial(_prepare, lap), f"prepare {lap.label}")
         for name, action in {"PUT": _put, "list": _list, "GET": _get, "clear": _clear}.items():
             yield JobStep(name, partial(action, lap), f"{name} {lap.label}")
@@ -83,7 +91,7 @@ def _assign(lap: Lap, method: str, members: Sequence[Member], writers: Sequence[
 def _checking_path(lap: Lap, what: str, operations: list[Operation]) -> list[Operation]:
     session = lap.session
     fully_probed = session.plan.suite.probes and not session.warnings
-    for operation in () if lap.work.kind == "nontensor" else operations:
+    for operation in operations if lap.work.has_tensors else ():
         if operation.device != session.variant.device:
             raise MeasurementError(
                 f"The data of the {what} was on the {operation.device}, not the {session.variant.device}."

@@ -4,15 +4,15 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from tqperf.bench.client import Client
 from tqperf.bench.devices import located
 from tqperf.bench.payloads.batch import Batch, VerificationError
 from tqperf.bench.payloads.layout import layout
+from tqperf.bench.scripts.client import ScriptClient
 from tqperf.probe.operation import Operation
 from tqperf.suites.workload import Workload
 
 
-class CycleClient(Client):
+class CycleClient(ScriptClient):
     _work: Workload | None = None
 
     def expect(self, work: Workload, seed: int, writer: int, iteration: str) -> None:

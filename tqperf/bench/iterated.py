@@ -88,7 +88,8 @@ class Iterated(Scenario[Measured]):
         able = {each.name for each in record.plan.variants if each.backend.uses_transferqueue} - record.failed
         only = {cell.key[:3] for cell in cells if cell.variant in able and suite.probes}
         rounds = 1 + max((row.round for row in run.iterations), default=0)
-        return Trial(rounds, sorted({work[0] for work in only}), only, sampled=True) if only else None
+        names, slow = sorted({work[0] for work in only}), {found.a.key[1:] for found in slower}
+        return Trial(rounds, names, only, sampled=True, slower=slow) if only else None
 
     def play(self, lineup: Lineup, trial: Trial, record: Record, perform: Perform) -> None:
         sessions, suite = list(lineup.sessions.values()), record.plan.suite
@@ -100,7 +101,8 @@ class Iterated(Scenario[Measured]):
         if trial.sampled:
             for work in wanted:
                 for name in [name for name in lineup.sessions if trial.wants(name, work.scale, work.payload)]:
-                    sample = partial(untimed.sample_stacks, lineup.sessions[name], work, record, self._operations)
+                    ops = [op for *place, op in trial.slower if place == [work.scale, work.payload]]
+                    sample = partial(untimed.sample_stacks, lineup.sessions[name], work, record, self._operations, ops)
                     with lineup.guarding(name, record):
                         perform(JobStep("sample stacks", sample, f"sample {name} {work.scale} {work.payload}"))
             return
@@ -160,9 +162,12 @@ class Iterated(Scenario[Measured]):
             except MeasurementError as error:
                 record.warnings.append(str(error))
 
-    def report(self, record: Record) -> Measured:
+    def publish(self, assessment: Assessment, record: Record) -> dict[str, bytes]:
         from tqperf.report.publish import publish
 
+        return publish(assessment, record.writer)
+
+    def report(self, record: Record) -> Measured:
         measured = any(not row.warmup for row in record.iterations)
         record.store_spans()
         record.writer.append(CEILINGS, record.ceilings.values())
@@ -171,7 +176,7 @@ class Iterated(Scenario[Measured]):
             if TIMING_MARK in log:
                 record.writer.write(f"tq-timing-{number}.log", redact_text(log).encode())
         record.store_logs()
-        files = publish(assess(record.run(measured)), record.writer)
+        files = self.publish(assess(record.run(measured)), record)
         return Measured(assess(record.close(measured)), files, self._timing_logs)
 
 

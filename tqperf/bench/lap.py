@@ -1,17 +1,18 @@
 """One iteration of one variant, and the rows that its operations become."""
 
 import dataclasses
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from tqperf.bench.scripts.script import ScriptedWork
 from tqperf.bench.session import Session
 from tqperf.probe import stages
 from tqperf.probe.inside import split
 from tqperf.probe.operation import Attribution, Operation, attribute
 from tqperf.results.rows import Iteration, SpanRow, WaitRow
+from tqperf.results.steps import by_kind, step_rows
 from tqperf.suites.workload import Workload, scale_label
 
 TIMING_MARK = "[TQ-TIMING] "
@@ -47,12 +48,14 @@ class Lap:
             **{name: getattr(work, name) for name in ("samples", "fields", "length", "writers", "readers")},
             **{name: value for name, value in vars(session.observed).items() if name != "variables"},
             "backend": session.variant.requested.backend,
-            "gdr": session.observed.gdr and work.kind != "nontensor",  # only tensors take that path
+            "gdr": session.observed.gdr and work.has_tensors,
             "device": next((each.device for each in operations if each.device), None),
         }
         place = {"variant": session.variant.name, "scale": work.scale, "payload": work.payload}
+        if isinstance(work, ScriptedWork):
+            return self._step_rows(operations, place, subject | {"bytes": work.bytes, "device": "cpu"})
         iterations, spans, waits = [], [], []
-        for kind, together in _by_kind(operations).items():
+        for kind, together in by_kind(operations).items():
             window_s = max(each.started_at + each.total_s for each in together) - min(
                 each.started_at for each in together
             )
@@ -89,21 +92,30 @@ class Lap:
                 waits += [WaitRow(*dataclasses.astuple(wait), **key) for wait in operation.waits]
         return iterations, spans, waits
 
+    def _step_rows(
+        self, operations: Sequence[Operation], place: Mapping[str, Any], subject: Mapping[str, Any]
+    ) -> tuple[list[Iteration], list[SpanRow], list[WaitRow]]:
+        """Spans are kept of the slowest call of each kind, which also gives its row's start."""
+        probed, key = self.session.plan.suite.probes, {**place, "round": self.round, "iteration": self.index}
+        rows = step_rows(operations, probed, **key, **subject, warmup=self.warmup, verified=True, turn=self.turn)
+        slowest = {each.kind: each for each in sorted(operations, key=lambda each: each.total_s) if probed}
+        slowest.pop(stages.STEP, None)
+        kept = [(key | {"op": kind, "client": 0}, each) for kind, each in slowest.items()]
+        starts = {kind: datetime.fromtimestamp(each.started_at, UTC) for kind, each in slowest.items()}
+        return (
+            [dataclasses.replace(row, started_at=starts.get(row.op, row.started_at)) for row in rows],
+            [SpanRow(*dataclasses.astuple(span), **own) for own, each in kept for span in each.spans],
+            [WaitRow(*dataclasses.astuple(wait), **own) for own, each in kept for wait in each.waits],
+        )
+
     def timing_log(self, operations: Sequence[Operation]) -> str:
         """The lines that a private build printed, in the old script's layout."""
-        if self.warmup:
+        if self.warmup or isinstance(self.work, ScriptedWork):
             return ""
         number = self.round * self.session.plan.suite.iterations + self.number
         lines = [f"=== scale={scale_label(self.work.scale, self.work.payload)} iter={number} ==="]
-        for kind, (first, *_) in _by_kind(operations).items():
+        for kind, (first, *_) in by_kind(operations).items():
             if stages.operation(kind).moves_payload:
                 lines.append(f"--- {kind.upper()} captured stdout ---")
                 lines += [line for line in first.output.splitlines() if TIMING_MARK in line]
         return "\n".join(lines) + "\n"
-
-
-def _by_kind(operations: Sequence[Operation]) -> dict[str, list[Operation]]:
-    kinds = defaultdict(list)
-    for operation in operations:
-        kinds[operation.kind].append(operation)
-    return kinds

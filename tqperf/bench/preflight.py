@@ -10,6 +10,8 @@ from tqperf.bench.backends.base import Demand
 from tqperf.bench.hardware import ACCELERATORS, Fit, Problem
 from tqperf.bench.payloads.layout import payload_bytes
 from tqperf.bench.plan import Group, Plan, VariantPlan, place
+from tqperf.bench.scripts.choose import scripted_workloads
+from tqperf.bench.scripts.script import ScriptedWork
 from tqperf.bench.settings import check_variant, default_config
 from tqperf.bench.teams import form_teams
 from tqperf.cluster.connection import connected
@@ -20,7 +22,7 @@ from tqperf.durations import STARTUP_DEADLINE_S
 from tqperf.errors import InputError, PreflightError
 from tqperf.suites.git_source import split_git_source
 from tqperf.suites.references import is_pinned, with_references
-from tqperf.suites.schema import Suite, Variant
+from tqperf.suites.schema import CYCLE, Suite, Variant
 from tqperf.suites.workload import Workload, workloads
 
 
@@ -71,7 +73,8 @@ def examine(suite: Suite, site: Site, demand: Demand | None = None) -> tuple[Pla
     _check_reference(suite.reference)
     suite, groups = with_references(suite), _groups(suite, site, demand)
     problems = [*_site_problems(suite, site)]
-    variants, warnings = [], []
+    works = (work for group in groups for work in group.workloads)
+    variants, warnings = [], [text for work in works if isinstance(work, ScriptedWork) for text in work.script.warnings]
     for name, variant in suite.variants.items():
         prepared = _prepare(name, variant, suite, groups)
         own = list(dict.fromkeys(_variant_problems(prepared, suite, site, groups)))
@@ -102,27 +105,32 @@ def _check_reference(reference: str | None) -> None:
 
 def _groups(suite: Suite, site: Site, demand: Demand | None) -> list[Group]:
     by_clients: dict[tuple[int, int], list[Workload]] = defaultdict(list)
-    for work in workloads(suite):
+    for work in [*workloads(suite), *scripted_workloads(suite)]:
         by_clients[work.writers, work.readers].append(work)
     return [
-        Group(
-            place(suite, site, writers, readers),
-            works,
-            demand
-            or Demand(
-                writers * max(payload_bytes(work, suite.seed) for work in works),
-                writers * max(work.samples * work.fields for work in works),
-                writers + readers,
-                writers * max(work.samples for work in works),
-            ),
-        )
+        Group(place(suite, site, writers, readers), works, demand or _demand(works, suite.seed))
         for (writers, readers), works in by_clients.items()
     ]
+
+
+def _demand(works: Sequence[Workload], seed: int) -> Demand:
+    sizes = [
+        (work.bytes, work.values, work.samples)
+        if isinstance(work, ScriptedWork)
+        else [work.writers * each for each in (payload_bytes(work, seed), work.samples * work.fields, work.samples)]
+        for work in works
+    ]
+    size, values, samples = map(max, zip(*sizes, strict=True))
+    return Demand(size, values, works[0].writers + works[0].readers, samples)
 
 
 def _prepare(name: str, variant: Variant, suite: Suite, groups: Sequence[Group]) -> VariantPlan:
     if (variant.transferqueue or variant.settings) and not BY_NAME[variant.backend].uses_transferqueue:
         raise InputError(f"Variant '{name}': the {variant.backend} backend does not use TransferQueue.")
+    if suite.scenario != [CYCLE] and (variant.device != "cpu" or not BY_NAME[variant.backend].uses_transferqueue):
+        raise InputError(
+            f"Variant '{name}' can only run scenario=cycle: the others need TransferQueue, and data on the CPU."
+        )
     source = fetch(variant.transferqueue)
     if BY_NAME[variant.backend].uses_transferqueue:
         check_variant(name, variant, source)

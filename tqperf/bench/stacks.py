@@ -20,13 +20,14 @@ _MODULES = {point.name: point.target.partition(":")[0] or "interface" for point 
 
 def sample_rows(
     operations: Sequence[Operation],
+    calls: Mapping[str, int],
     servers: Servers,
     seen: Mapping[str, Sequence[Sighting]],
     code: Code,
     **place: Any,
 ) -> list[Sample]:
-    """`seen` is by process, and `place` is the variant, scale and payload."""
-    calls, counts = Counter(each.kind for each in operations), Counter[tuple[str, str, str, Stack]]()
+    """`calls` is by kind, `seen` is by process, and `place` is the variant, scale and payload."""
+    counts = Counter[tuple[str, str, str, Stack]]()
     seconds: dict[tuple[str, str, str, Stack], float] = defaultdict(float)
     for process, sightings in seen.items():
         busy = sorted(each._replace(stack=stack) for each in sightings if (stack := _trimmed(each.stack)))

@@ -24,6 +24,7 @@ class Trial:
     keep: Collection[str] = ()  # these stay alive for the next trial
     reuse: bool = False  # take those that the last trial kept; otherwise all start afresh
     sampled: bool = False  # its stacks are sampled, and it is not timed
+    slower: Collection[tuple[str, str, str]] = ()  # scale, payload and operation, of which many samples are wanted
 
     def wants(self, variant: str, scale: str, payload: str) -> bool:
         return self.only is None or (variant, scale, payload) in self.only

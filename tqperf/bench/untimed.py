@@ -2,15 +2,18 @@
 
 import dataclasses
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import count
 
 from tqperf.bench.lap import Lap
 from tqperf.bench.record import Record
+from tqperf.bench.scripts.script import ScriptedWork
 from tqperf.bench.session import Session
 from tqperf.bench.stacks import sample_rows
 from tqperf.probe.code import Code
 from tqperf.probe.operation import Operation
+from tqperf.probe.stages import STEP
 from tqperf.results.rows import FUNCTIONS, SAMPLES, SHAPES, FunctionRow
 from tqperf.suites.workload import Workload
 
@@ -18,13 +21,15 @@ Play = Callable[[Lap], list[Operation]]
 
 _THINNER, _FEWER = 128, 16
 _SHAPE_ITERATIONS = 3
-_SAMPLING_S = 10
+_SAMPLING_S, _LONGEST_SAMPLING_S = 10, 30
+_IN_FLIGHT_S = 1.5  # for which a slower operation is sampled, if that is reached in time
 _FEWEST_SAMPLED = 3
 
 
 def largest(works: Sequence[Workload]) -> list[Workload]:
-    """One of each payload."""
-    ordered = sorted(works, key=lambda work: work.samples * work.fields * work.length)
+    """One of each payload of the cycle."""
+    plain = (work for work in works if not isinstance(work, ScriptedWork))
+    ordered = sorted(plain, key=lambda work: work.samples * work.fields * work.length)
     return list({work.payload: work for work in ordered}.values())
 
 
@@ -40,15 +45,17 @@ def measure_shapes(session: Session, work: Workload, record: Record, play: Play)
     session.call("Counting", session.crew.members, "count_at_master", False)
 
 
-def sample_stacks(session: Session, work: Workload, record: Record, play: Play) -> None:
+def sample_stacks(session: Session, work: Workload, record: Record, play: Play, slower: Sequence[str] = ()) -> None:
     name, failures, operations = session.variant.name, list[str](), list[Operation]()
     record.doing(f"sampling the stacks of {name} at {work.scale}")
     laps = (Lap(session, work, session.round, index, -1 - index) for index in count())
     play(next(laps))
     with session.insight.sampling(failures) as seen:
-        end = time.monotonic() + _SAMPLING_S
+        began = time.monotonic()
         for done, lap in enumerate(laps):
-            if not seen or (done >= _FEWEST_SAMPLED and time.monotonic() > end):
+            is_thin = any(sum(each.total_s for each in operations if each.kind == op) < _IN_FLIGHT_S for op in slower)
+            limit_s = _LONGEST_SAMPLING_S if is_thin else _SAMPLING_S
+            if not seen or (done >= _FEWEST_SAMPLED and time.monotonic() > began + limit_s):
                 break
             operations += play(lap)
     if failures:  # with some processes missing, the others would be given their time
@@ -57,6 +64,15 @@ def sample_stacks(session: Session, work: Workload, record: Record, play: Play) 
     writer, servers = session.writers[0].name, session.insight.servers()
     code: Code = session.insight.ask({writer: Code.loaded})[writer]
     place = {"variant": name, "scale": work.scale, "payload": work.payload}
-    record.keep(SAMPLES, sample_rows(servers.joined(operations), servers, seen, code, **place))
+    operations, calls = servers.joined(operations), Counter(each.kind for each in operations)
+    if isinstance(work, ScriptedWork):
+        operations, calls = [_in_step(each) for each in operations if each.kind != STEP], Counter({STEP: done})
+    record.keep(SAMPLES, sample_rows(operations, calls, servers, seen, code, **place))
     if not any(row.variant == name for row in record.kept[FUNCTIONS.name]):
         record.keep(FUNCTIONS, [FunctionRow(**vars(each), variant=name) for each in code.functions])
+
+
+def _in_step(call: Operation) -> Operation:
+    """Calls in flight together mostly wait for each other, so only the whole step's time can be given to lines."""
+    spans = [dataclasses.replace(span, stage=call.kind) for span in call.spans]
+    return dataclasses.replace(call, kind=STEP, spans=spans)

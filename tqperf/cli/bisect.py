@@ -1,12 +1,11 @@
 """`tqperf bisect`."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter
 
 from tqperf.cli.common import RayAddress, ReportFormat, Results, show
 from tqperf.errors import MeasurementError
-from tqperf.probe.stages import OPERATIONS
 
 
 def command(
@@ -14,7 +13,7 @@ def command(
     repo: str,
     good: str,
     bad: str,
-    op: Literal[*OPERATIONS] | None = None,  # type: ignore[valid-type]
+    op: str | None = None,
     max_rounds: int = 8,
     results: Results = None,
     ray_address: RayAddress = None,
@@ -33,7 +32,8 @@ def command(
     bad
         A later one that is slow.
     op
-        Look at this operation alone. By default the clearest slowdown is followed.
+        Look at this operation alone: put, list, get, clear, step or a kind of call. By
+        default the clearest slowdown is followed.
     max_rounds
         The most rounds that one commit gets while its verdict is inconclusive.
     """

@@ -28,7 +28,8 @@ def command(
     Parameters
     ----------
     a
-        `RUN`, `RUN:VARIANT`, or an old CSV file or log. A run is an id, a part of one, `latest` or `latest~1`.
+        `RUN`, `RUN:VARIANT`, a profile's folder, or an old CSV file or log. A run is an id, a part of one, `latest` or
+        `latest~1`.
     b
         As A. Without it, the later variants of A are compared with its first.
     baseline
@@ -46,6 +47,7 @@ def command(
         Exit 1 if anything is slower.
     """
     from tqperf.legacy.files import read_old_file
+    from tqperf.profiling.steps import contrast_profiles, is_profile
     from tqperf.report.comparison import contrast_json, contrast_report
     from tqperf.report.comparison_charts import save_charts
     from tqperf.verdicts.sides import contrast, load_side
@@ -60,8 +62,13 @@ def command(
         raise InputError("--tolerance is a share from 0 to below 1, such as 0.05 for 5%.")
     if output and output.suffix.lower() != ".png":
         raise InputError(f"--output names a PNG file, and {output} does not end in .png.")
-    sides = load_side(a, results, read_old_file), load_side(b, results, read_old_file) if b else None
-    found = contrast(*sides, scales or (), tolerance)
+    if any(is_profile(Path(side)) for side in (a, b) if side):
+        if not b or not is_profile(Path(a)) or not is_profile(Path(b)):
+            raise InputError("A profile can only be compared with another profile's folder.")
+        found = contrast_profiles(Path(a), Path(b), tolerance)
+    else:
+        sides = load_side(a, results, read_old_file), load_side(b, results, read_old_file) if b else None
+        found = contrast(*sides, scales or (), tolerance)
     if not found.comparisons:
         raise InputError(f"The two sides have nothing that can be compared. {' '.join(found.warnings)}")
     warnings = list(found.warnings)

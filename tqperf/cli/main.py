@@ -27,6 +27,7 @@ COMMANDS = {
     "doctor": ("doctor:command", "Say what this host or cluster can run, and how to mend the rest."),
     "serve": ("serve:command", "Serve the Prefect deployments and their schedules."),
     "ab": ("ab:command", "Measure two versions in turns, until it is known whether the new one is slower."),
+    "tune": ("tune:command", "Try values of a setting, and rank them by a scenario's time."),
     "compare": ("compare:command", "Say whether B is slower than A, and in which stage."),
     "check": ("history:check", "Find regressions in the stored history or in any series."),
     "accept": ("history:accept", "Take a new level as normal."),

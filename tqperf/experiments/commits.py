@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from tqperf.bench.cycle import Cycle
 from tqperf.bench.job import Job
 from tqperf.bench.progress import follower
+from tqperf.bench.scripts.choose import operations_of
 from tqperf.bench.strategy import Measure, Trial
 from tqperf.cluster.git import Repository
-from tqperf.errors import InputError
+from tqperf.errors import InputError, suggest
 from tqperf.experiments.search import FEWEST_ROUNDS, Bisection, DoesNotRunError, Search, side
 from tqperf.suites.references import versioned_variants
 from tqperf.suites.schema import Suite
@@ -42,6 +43,8 @@ def bisect(
     if most_rounds < FEWEST_ROUNDS:
         raise InputError(f"--max-rounds must be {FEWEST_ROUNDS} or more.")
     variants = versioned_variants(suite)
+    if op is not None and op not in (known := operations_of(suite)):
+        raise InputError(f"The suite has no operation '{op:.100}'. {suggest(op, known)}")
     repository = Repository(url.removeprefix("git+"))
     good, bad = repository.resolve(good), repository.resolve(bad)
     commits = repository.commits_between(good, bad)
@@ -89,7 +92,7 @@ def bisect(
     def with_culprits(change: Comparison, pair: list[str]) -> Comparison:
         sides = [side(change.a.variant, commit) for commit in pair]
         only = {(name, change.scale, change.payload) for name in sides}
-        job.measure(Trial(most_rounds, sides, only, sampled=True))
+        job.measure(Trial(most_rounds, sides, only, sampled=True, slower=[change.a.key[1:]]))
         a, b = (dataclasses.replace(cell, variant=name) for cell, name in zip((change.a, change.b), sides, strict=True))
         return dataclasses.replace(change, culprits=culprits(job.record.run(True), a, b))
 

@@ -8,7 +8,8 @@ from typing import Any
 from tqperf.probe.stages import EVENT_LOOP, UNATTRIBUTED
 
 SIMPLE, MOONCAKE, YUANRONG = ("SimpleStorage",), ("MooncakeStore",), ("Yuanrong",)
-KEY_VALUE = MOONCAKE + YUANRONG
+RAY_STORE = ("RayStore",)
+KEY_VALUE = MOONCAKE + YUANRONG + RAY_STORE
 
 
 @dataclass(frozen=True)
@@ -208,4 +209,10 @@ _YUANRONG = (
     ),
 )
 
-POINTS = _COMMON + _MANAGERS + _SIMPLE + _MOONCAKE + _YUANRONG
+_RAY_CLIENT = "storage.clients.ray_storage_client:RayStorageClient"
+_RAY_STORE = tuple(
+    Probe(f"{_RAY_CLIENT}.{op}", "transfer", _in(_KV, f"{op}_data"), backends=RAY_STORE, batch=True)
+    for op in ("put", "get", "clear")
+)
+
+POINTS = _COMMON + _MANAGERS + _SIMPLE + _MOONCAKE + _YUANRONG + _RAY_STORE

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 UNATTRIBUTED = "unattributed"
 EVENT_LOOP = "event_loop"
+STEP = "step"  # all the calls of a script; its stages are their kinds
 OUTBOUND, QUEUE, INBOUND, IN_TRANSIT, OTHER = "outbound", "server_queue", "inbound", "in_transit", "other"
 SERVER_PARTS = ("server_decode", "server_work", "server_encode")
 
@@ -79,17 +80,47 @@ PARTS = {
         Stage(OTHER, "The client, before and after", "#BBBBBB"),
     )
 }
+# The kinds of call in the shipped scripts. Their colours are not those of any stage, which a chart may show too.
+CALLS = {
+    name: Stage(name, name, colour)
+    for name, colour in {
+        "kv_batch_put.tags": "#B66DFF",
+        "async_kv_put.tags": "#EE7733",
+        "async_kv_batch_put": "#6699CC",
+        "kv_list": "#EE3377",
+        "kv_batch_get": "#009E73",
+        "kv_batch_put": "#004488",
+        "client.kv_retrieve_meta": "#997700",
+        "client.get_meta": "#997700",
+        "client.get_data": "#BBCC33",
+        "client.put": "#33BBEE",
+        "client.set_custom_meta": "#EE7733",
+        "client.kv_retrieve_keys": "#555555",
+        "client.check_consumption_status": "#555555",
+        "kv_clear": "#CC3311",
+        "client.clear_partition": "#CC3311",
+    }.items()
+}
 _SPARE_COLOURS = ("#77AADD", "#EE8866", "#99DDFF", "#44BB99", "#BBCC33", "#222255", "#666633", "#EE3377")
 
 
 def stage(name: str) -> Stage:
     """A stage that is not listed has the same colour in every chart of every run."""
     spare = _SPARE_COLOURS[zlib.crc32(ascii(name).encode()) % len(_SPARE_COLOURS)]
-    return STAGES.get(name) or PARTS.get(name) or Stage(name, name, spare)
+    return STAGES.get(name) or PARTS.get(name) or CALLS.get(name) or Stage(name, name, spare)
 
 
 def operation(name: str) -> OperationKind:
     return OPERATIONS.get(name) or OperationKind(name, name)
+
+
+def is_chief(name: str) -> bool:
+    """Whether reports lead with this operation."""
+    return name == STEP or operation(name).moves_payload
+
+
+def call_kind(function: str, tags_only: bool) -> str:
+    return function + ".tags" * tags_only
 
 
 def role_of(process: str) -> str:
@@ -99,11 +130,11 @@ def role_of(process: str) -> str:
 
 def in_order(names: Iterable[str]) -> list[str]:
     """The distinct stage names among `names`, in display order, which `unattributed` ends."""
-    return sorted(_as_listed(names, STAGES | PARTS), key=UNATTRIBUTED.__eq__)
+    return sorted(_as_listed(names, STAGES | PARTS | CALLS), key=UNATTRIBUTED.__eq__)
 
 
 def operations_in_order(names: Iterable[str]) -> list[str]:
-    return _as_listed(names, OPERATIONS)
+    return _as_listed(names, [*OPERATIONS, STEP, *CALLS])
 
 
 def _as_listed(names: Iterable[str], table: Collection[str]) -> list[str]:

@@ -65,6 +65,18 @@ class Call:
     keys: int | None
     fields: dict[str, dict[str, Any]]
     unsized: bool  # it moved more than `operation.bytes`
+    tag_bytes: int | None = None
+    partition: int | None = None  # a hash of its name
+
+    @property
+    def function(self) -> str:
+        """Its name, after `client.` if it is a method of the client."""
+        return "client." * ("Client." in self.operation.spans[0].name) + self.name
+
+    @property
+    def kind(self) -> str:
+        """What a script of the same calls names it."""
+        return stages.call_kind(self.function, self.operation.kind == "tag" and "kv_" in self.name)
 
     def stages_ns(self) -> dict[str, int]:
         found = {stage: round(seconds * _NS) for stage, seconds in attribute(self.operation.spans).stages_s.items()}
@@ -171,7 +183,9 @@ def _call(record: dict[str, Any], actor: str | None) -> Call:
         raise ValueError("a span comes before its parent")
     kind, host, pid = str(record["op"]), str(_text(record["host"])), _count(record["pid"])
     start_ns, failed = _count(record["start_ns"]), bool(record.get("failed"))
-    size, keys = (None if record.get(key) is None else _count(record[key]) for key in ("bytes", "keys"))
+    size, keys, tag_bytes, partition = (
+        None if record.get(key) is None else _count(record[key]) for key in ("bytes", "keys", "tag_bytes", "partition")
+    )
     fields = {str(_text(name)): dict(field) for name, field in record.get("fields", {}).items()}
     unsized = size is None or any(field.get("unsized") for field in fields.values())
     messages = [
@@ -191,6 +205,8 @@ def _call(record: dict[str, Any], actor: str | None) -> Call:
             kind, start_ns / _NS, spans, failed=failed, bytes=size, process=f"{host}:{pid}", **joinable
         ),
         keys=keys,
+        tag_bytes=tag_bytes,
+        partition=partition,
         fields=fields,
         unsized=unsized and stages.operation(kind).moves_payload and not failed,
     )

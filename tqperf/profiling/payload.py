@@ -100,7 +100,7 @@ def describe(op: str, arguments: Mapping[str, Any], result: Any) -> dict[str, An
         found["keys"] = keys
     if (tags := arguments.get("tags", arguments.get("tag"))) is not None:
         found["tag_bytes"] = _Sum(tags).bytes
-    if isinstance(partition := arguments.get("partition_id"), str):
+    if isinstance(partition := arguments.get("partition_id"), str) and arguments.get("metadata") is None:
         found["partition"] = zlib.crc32(partition.encode(errors="replace"))
     return found
 

@@ -14,16 +14,17 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from tqperf.probe.inside import summed
-from tqperf.probe.stages import OTHER, in_order, operations_in_order, stage
+from tqperf.probe.stages import OTHER, STEP, in_order, operations_in_order, stage
 from tqperf.report import words
-from tqperf.report.figures import INK, MUTED, SLOWER, chart, label, to_png, wrapped
+from tqperf.report.figures import INK, MUTED, SLOWER, chart, label, parts, to_png, wrapped
 from tqperf.results.rows import Cell
 from tqperf.units import format_seconds
 
 # Inches. Panels are placed by hand, which is several times quicker than a layout engine.
 WIDTH, MARGIN, _NAMES, _GAP = 12.0, 0.2, 1.75, 0.3
 _LINE, _BAR_ROW, _ABOVE_PANEL, _BELOW_PANEL = 0.19, 0.66, 0.55, 0.35
-_LEGEND_COLUMNS = 7
+_LEGEND_COLUMNS = 6
+_CALLS_A_LINE = 4
 _NARROWEST_LABELLED = 0.3
 _NO_STAGES: dict[str, Any] = {"facecolor": "white", "edgecolor": MUTED, "hatch": "///", "linewidth": 0.6}
 
@@ -31,24 +32,36 @@ _NO_STAGES: dict[str, Any] = {"facecolor": "white", "edgecolor": MUTED, "hatch":
 def breakdown_chart(scales: Sequence[Sequence[Cell]], name: str, title: str = "where the time goes") -> bytes:
     """`scales` holds the cells of each row. Variants share a panel's axis; panels do not share theirs."""
     cells = [cell for row in scales for cell in row]
-    ops = operations_in_order(cell.op for cell in cells)
-    rows = [_ABOVE_PANEL + _BAR_ROW * len(words.by_variant(row)) + _BELOW_PANEL for row in scales]
+    of_cycle = operations_in_order(cell.op for cell in cells if not cell.calls)
+    lines = [(row, *line) for row in scales for line in enumerate(_step_lines(row) if row[0].calls else [of_cycle])]
+    rows = [
+        _ABOVE_PANEL * (0.5 if n else 1) + _BAR_ROW * len(words.by_variant(row)) + _BELOW_PANEL for row, n, _ in lines
+    ]
     with sheet(f"{label(name, 60)}: {title}", words.what_ran_lines(cells), sum(rows), cells) as (figure, top):
-        for index, row in enumerate(scales):
-            _draw_row(figure, row, ops, top + sum(rows[:index]))
+        for index, (row, number, ops) in enumerate(lines):
+            start = top + sum(rows[:index])
+            if not number:
+                write(figure, MARGIN, start + 0.1, label(words.scale_title(row), 120), size=10.5, weight="bold")
+            _draw_row(figure, row, ops, start + _ABOVE_PANEL * (0.5 if number else 1))
         return to_png(figure)
+
+
+def _step_lines(cells: Sequence[Cell]) -> list[Sequence[str]]:
+    """The whole step has a line of its own."""
+    kinds = operations_in_order(cell.op for cell in cells if cell.op != STEP)
+    return [*[[STEP]] * any(cell.op == STEP for cell in cells), *parts(kinds, _CALLS_A_LINE)]
 
 
 def inside_chart(scales: Sequence[Sequence[Cell]], name: str) -> bytes:
     """The same bars, divided by the parts of all stages together."""
 
     def by_part(cell: Cell) -> Cell:
-        parts = summed({"": own} for own in cell.inside_s.values()).get("", {})
-        named = {part: seconds for part, seconds in parts.items() if part != OTHER}
+        together = summed({"": own} for own in cell.inside_s.values()).get("", {})
+        named = {part: seconds for part, seconds in together.items() if part != OTHER}
         return replace(cell, stages_s=named and named | {OTHER: cell.total_s - sum(named.values())})
 
     title = "time in the controller and the storage units, on the way, and in all else"
-    return breakdown_chart([[by_part(cell) for cell in row] for row in scales], name, title)
+    return breakdown_chart([[by_part(cell) for cell in row if cell.op != STEP] for row in scales], name, title)
 
 
 @contextmanager
@@ -76,8 +89,6 @@ def panel(figure: Figure, left: float, top: float, width: float, tall: float) ->
 
 def _draw_row(figure: Figure, cells: Sequence[Cell], ops: Sequence[str], top: float) -> None:
     variants = words.by_variant(cells)
-    write(figure, MARGIN, top + 0.1, label(words.scale_title(cells), 120), size=10.5, weight="bold")
-    top += _ABOVE_PANEL
     for index, own in enumerate(variants):
         middle = top + _BAR_ROW * (index + 0.5)
         colour = SLOWER if any(cell.fallback for cell in own) else INK
@@ -91,7 +102,7 @@ def _draw_row(figure: Figure, cells: Sequence[Cell], ops: Sequence[str], top: fl
     for op in ops:
         width = unit * weights[op]
         axes = panel(figure, left, top, width, _BAR_ROW * len(variants))
-        write(figure, left, top - 0.18, label(words.operation(op), 20), size=10, weight="bold")
+        write(figure, left, top - 0.18, label(words.operation(op), 32), size=10, weight="bold")
         draw_panel(axes, [next((cell for cell in own if cell.op == op), None) for own in variants], width)
         left += width + _GAP
 
@@ -136,15 +147,15 @@ def _draw_bar(axes: Axes, cell: Cell, row: int, inches_per_s: float) -> None:
 
 
 def _caption(cell: Cell) -> str:
-    parts = [format_seconds(cell.total_s)]
+    figures = [format_seconds(cell.total_s), words.count(cell.calls, "call") if cell.calls else ""]
     if words.moves_payload(cell.op):
         together = cell.aggregate_gbit_per_s
-        parts += [
+        figures += [
             f"{words.rate(together)} in all" if together else words.rate(cell.gbit_per_s) or "",
             words.count(cell.batches, "batch", "batches") if cell.batches else "",
             f"{cell.retried} retried" if cell.retried else "",
         ]
-    return " · ".join(filter(None, parts))
+    return " · ".join(filter(None, figures))
 
 
 def _reach(cell: Cell) -> float:

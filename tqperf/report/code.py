@@ -54,7 +54,7 @@ def hotspot_section(assessment: Assessment) -> Section:
         if own := [each for each in assessment.hotspots if _key(each) == cell.key]:
             title = f"{words.variant_name(cell)}, {words.operation(cell.op)} at {words.scale_name(cell)}"
             flame = Drawing(flame_svg(title, fitted(assessment.run, cell)), caption=_SCALED)
-            if words.moves_payload(cell.op):
+            if words.is_chief(cell.op):
                 blocks += [_hotspot_tree(title, cell, own), flame]
             else:
                 blocks += [Section(title, [_hotspot_tree(title, cell, own), flame], "detail")]

@@ -93,7 +93,7 @@ def comparison_tables(comparisons: Sequence[Comparison]) -> list[Table]:
 
 
 def stage_section(comparisons: Sequence[Comparison], shown: Literal["folded", "detail"]) -> Section:
-    staged = (found for found in comparisons if found.stage_deltas_s and words.moves_payload(found.op))
+    staged = (found for found in comparisons if found.stage_deltas_s and words.is_chief(found.op))
     return Section("Every stage on both sides", [_stage_table(found) for found in staged], shown)
 
 

@@ -51,10 +51,10 @@ def save_charts(comparisons: Sequence[Comparison], output: Path | None, results:
 
 def _rows(pair: Sequence[Comparison]) -> Rows:
     """Two panels a row. An operation without a payload is drawn only if it changed, or if there is nothing else."""
-    shown = [found for found in pair if words.moves_payload(found.op) or found.verdict in _VERDICT_COLOURS] or pair
+    shown = [found for found in pair if words.is_chief(found.op) or found.verdict in _VERDICT_COLOURS] or pair
     rows: dict[tuple[str, str, bool], list[Comparison]] = {}
     for found in shown:
-        rows.setdefault((found.payload, found.scale, words.moves_payload(found.op)), []).append(found)
+        rows.setdefault((found.payload, found.scale, words.is_chief(found.op)), []).append(found)
     return [part for row in rows.values() for part in parts(row, 2)]
 
 
@@ -87,7 +87,7 @@ def _stage_deltas(pair: Sequence[Comparison]) -> bytes:
             left, top = MARGIN + half * (index % 2), header + row_height * (index // 2) + 0.15
             write(figure, left, top, label(spell.subject(found), 60), size=10.5, weight="bold")
             _draw_verdict(figure, left, top + 0.2, "", found)
-            axes = panel(figure, left + 1.2, top + 0.45, half - 1.8, _STAGE_BAR * len(bars[index]))
+            axes = panel(figure, left + 1.5, top + 0.45, half - 2.1, _STAGE_BAR * len(bars[index]))
             _draw_deltas(axes, bars[index], found.a.total_s)
         return to_png(figure)
 
@@ -109,7 +109,7 @@ def _draw_deltas(axes: Axes, bars: Sequence[tuple[str, float]], total_s: float) 
     axes.bar_label(drawn, [spell.signed_seconds(delta) for delta in deltas], padding=3, size=8)
     axes.axvline(0, color=MUTED, linewidth=0.8)
     axes.set(xlim=(low - spare, high + spare), ylim=(len(bars) - 0.5, -0.5), xticks=[])
-    axes.set_yticks(range(len(bars)), [label(name, 18) for name, _ in bars], size=8.5)
+    axes.set_yticks(range(len(bars)), [label(name, 24) for name, _ in bars], size=8.5)
     axes.tick_params(length=0)
     axes.spines[["left", "bottom"]].set_visible(False)
 

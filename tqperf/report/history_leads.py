@@ -19,6 +19,8 @@ from tqperf.report import html
 from tqperf.report.document import Phrase
 from tqperf.results.location import Location
 from tqperf.suites.git_source import split_git_source
+from tqperf.suites.schema import CYCLE
+from tqperf.suites.workload import scenario_label
 from tqperf.verdicts.changes import Change
 
 UNKNOWN_REPOSITORY = "REPOSITORY"
@@ -60,9 +62,14 @@ def bisect_command(change: Change) -> str | None:
         return None
     # A manifest does not name its suite's file, so the command spells out how the suite differs from a shipped one.
     base_name, base = _shipped(run.name)
-    wanted = {key: value for key, value in run.suite.items() if key not in _SET_BY_BISECT} | {"payloads": [payload]}
-    if not wanted.get("sweep"):
-        wanted["scales"] = [scale.partition("/")[0]]
+    wanted = {key: value for key, value in run.suite.items() if key not in _SET_BY_BISECT}
+    if scripts := [each for each in wanted.get("scenario", ()) if scenario_label(each) == scale]:
+        wanted["scenario"] = scripts
+    else:
+        wanted |= {"payloads": [payload], "scenario": [CYCLE], "step": base["step"]}
+        wanted |= {} if wanted.get("sweep") else {"scales": [scale.partition("/")[0]]}
+        if CYCLE in base["scenario"] and any(wanted.get(key) != base[key] for key in ("scales", "payloads")):
+            del wanted["scenario"]  # naming either sets the others aside
     overrides = [f"{key}={_yaml(value)}" for key, value in wanted.items() if value != base.get(key)]
     own = _essentials(variant)
     if name in base["variants"] and own == _essentials(base["variants"][name]):
@@ -70,7 +77,9 @@ def bisect_command(change: Change) -> str | None:
     else:
         overrides += ["variants=null", f"variants={_yaml({name: own})}"]
     flags = ["--repo", _repository(variant.get("transferqueue")), "--good", good.commit, "--bad", bad.commit]
-    return shlex.join(["tqperf", "bisect", base_name, *overrides, *flags, *["--op", op] * (op in OPERATIONS)])
+    return shlex.join(
+        ["tqperf", "bisect", base_name, *overrides, *flags, *["--op", op] * (op in OPERATIONS or bool(scripts))]
+    )
 
 
 @cache

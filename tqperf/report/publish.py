@@ -28,6 +28,11 @@ def publish(assessment: Assessment, writer: RunWriter) -> dict[str, bytes]:
 
 def render_files(assessment: Assessment) -> dict[str, bytes]:
     """The charts and `report.html`, by name. A run without results has the page alone."""
+    charts = render_charts(assessment)
+    return charts | {html.PAGE: html.render(run_report(assessment), charts)}
+
+
+def render_charts(assessment: Assessment) -> dict[str, bytes]:
     run, name = assessment.run, assessment.run.manifest.name
     cells = {cell.key: cell for cell in run.cells}
     shares = [(share, cells[share.key]) for share in assessment.shares if share.goes_with not in (VALUES, CALLS)]
@@ -35,7 +40,7 @@ def render_files(assessment: Assessment) -> dict[str, bytes]:
     split = [rows for rows in pages if any(cell.inside_s for row in rows for cell in row)]
     moving = [cell for cell in run.cells if words.moves_payload(cell.op)]
     concurrent = moving if any(cell.client_s for cell in moving) else []
-    charts = {
+    return {
         **numbered("breakdown", (breakdown_chart(rows, name) for rows in pages)),
         **numbered("inside", (inside_chart(rows, name) for rows in split)),
         **comparison_charts(assessment.comparisons),
@@ -43,7 +48,6 @@ def render_files(assessment: Assessment) -> dict[str, bytes]:
         **numbered("clients", (clients_chart(part, name) for part in parts(concurrent, _BARS_A_CHART))),
         **numbered("ceilings", (ceilings_chart(part, name) for part in parts(shares, _BARS_A_CHART))),
     }
-    return charts | {html.PAGE: html.render(run_report(assessment), charts)}
 
 
 def _breakdown_pages(assessment: Assessment) -> list[Sequence[list[Cell]]]:

@@ -162,14 +162,14 @@ def _iteration_tree(cells: Sequence[Cell], iterations: Iterable[Iteration]) -> T
 
 
 def _operation_tree(timed: Cell | Iteration, *details: str | None) -> Tree:
-    leaves = []
+    leaves, width = [], max([18, *(len(name) + 1 for name in timed.stages_s)])
     for name in in_order(timed.stages_s):
         seconds, busy_s = timed.stages_s[name], timed.busy_s.get(name, 0.0)
         parallel = busy_s / seconds if seconds > 0 else 0.0
         note = Phrase(f" {parallel:.1f}× parallel" * (parallel >= _WORTH_CALLING_PARALLEL), "muted")
         inside = timed.inside_s.get(name, {}) if seconds >= _WORTH_TELLING * timed.total_s else {}
-        parts = [Tree(_bar(part, 14, own, timed.total_s)) for part, own in inside.items()]
-        leaves.append(Tree((*_bar(name, 18, seconds, timed.total_s), note), parts))
+        parts = [Tree(_bar(part, width - 4, own, timed.total_s)) for part, own in inside.items()]
+        leaves.append(Tree((*_bar(name, width, seconds, timed.total_s), note), parts))
     batches = words.count(timed.batches, "batch", "batches") if timed.batches else None
     figures = ", ".join(filter(None, (format_seconds(timed.total_s), *details, batches)))
     return Tree((Phrase(words.operation(timed.op), "strong"), f" {figures}"), leaves)

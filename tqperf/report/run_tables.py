@@ -10,6 +10,8 @@ from tqperf.verdicts.assessment import Assessment
 from tqperf.verdicts.growth import TOTAL
 from tqperf.verdicts.shares import CEILING_NAMES
 
+_OF_STEPS = "A step's time is that with any call in flight. A call's is its mean, waiting for the others included."
+
 
 def summary(cells: Sequence[Cell]) -> Table:
     """The cells of one scale."""
@@ -18,9 +20,12 @@ def summary(cells: Sequence[Cell]) -> Table:
             "Variant": words.variant_name(cell),
             "Op": words.operation(cell.op),
             "Time": format_seconds(cell.total_s),
-            "p99": words.seconds(cell.p99_s),
+            **{name: words.seconds(cell.latency_s.get(name)) for name in ("p50", "p90")},
+            "p99": words.seconds(cell.latency_s.get("p99", cell.p99_s)),
             "Spread": None if cell.variation is None else f"±{cell.variation:.0%}",
             "n": str(cell.n),
+            "Calls": words.known("{:,}".format, cell.calls),
+            "Calls/s": words.known("{:,.0f}".format, cell.calls_per_s),
             "Rate": words.rate(cell.gbit_per_s),
             "All clients": words.rate(cell.aggregate_gbit_per_s),
             "Batches": words.known(str, cell.batches),
@@ -29,7 +34,8 @@ def summary(cells: Sequence[Cell]) -> Table:
         }
         for cell in cells
     ]
-    return Table.of(words.scale_title(cells), rows, 2, [*words.what_ran_notes(cells), *_get_less_put(cells)])
+    notes = [*words.what_ran_notes(cells), *_get_less_put(cells), *[_OF_STEPS] * bool(cells[0].calls)]
+    return Table.of(words.scale_title(cells), rows, 2, notes)
 
 
 def resources(cells: Sequence[Cell]) -> Table:

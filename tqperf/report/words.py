@@ -8,7 +8,14 @@ from tqperf.results.rows import Cell, Subject
 from tqperf.units import format_bytes, format_seconds
 from tqperf.verdicts.assessment import Assessment, variants_in_order
 
-_TRANSPORTS = {"tcp": "TCP", "rdma": "RDMA", "zmq": "ZeroMQ", "shm": "shared memory", "ray": "Ray's object store"}
+_TRANSPORTS = {
+    "tcp": "TCP",
+    "rdma": "RDMA",
+    "zmq": "ZeroMQ",
+    "nixl": "NIXL",
+    "shm": "shared memory",
+    "ray": "Ray's object store",
+}
 
 
 def operation(op: str) -> str:
@@ -17,6 +24,10 @@ def operation(op: str) -> str:
 
 def moves_payload(op: str) -> bool:
     return stages.operation(op).moves_payload
+
+
+def is_chief(op: str) -> bool:
+    return stages.is_chief(op)
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -110,12 +121,15 @@ def variant_name(cell: Subject) -> str:
 
 
 def scale_name(cell: Subject) -> str:
-    return cell.scale if cell.payload == "dense" else f"{cell.scale} {cell.payload}"
+    return cell.scale if cell.payload == "dense" or cell.calls else f"{cell.scale} {cell.payload}"
 
 
 def scale_title(cells: Sequence[Subject]) -> str:
     """The scale and payload that `cells` share, with shape, size and clients."""
     first = cells[0]
+    if first.calls:
+        written = f": {count(first.samples, 'key')} and {format_bytes(first.bytes)} a step" if first.samples else ""
+        return first.scale + (written and f"{written}, {first.payload}, {count(first.writers, 'worker')}")
     shape = f"{first.samples} samples × {first.fields} fields × {first.length}"
     parts = [
         shape if None not in (first.samples, first.fields, first.length) else None,
@@ -150,12 +164,13 @@ def by_variant(cells: Iterable[Cell]) -> list[list[Cell]]:
 
 
 def headline(assessment: Assessment) -> list[str]:
-    """A sentence for each variant on where the time of the largest payload went."""
+    """A sentence for each variant on where the time went, of the largest payload and of each step."""
     if not assessment.run.cells:
         return ["Nothing was measured."]
-    lines = []
-    for own in by_variant(max(by_scale(assessment), key=lambda cells: cells[0].bytes)):
-        moves = [_in_brief(cell) for cell in own if moves_payload(cell.op)]
+    lines, scales = [], sorted(by_scale(assessment), key=lambda cells: -cells[0].bytes)
+    chosen = [cells for cells in scales if not cells[0].calls][:1] + [cells for cells in scales if cells[0].calls]
+    for own in (own for cells in chosen for own in by_variant(cells)):
+        moves = [_in_brief(cell) for cell in own if is_chief(cell.op)]
         lines += [f"{variant_name(own[0])} at {own[0].scale}: {'; '.join(moves)}."] * bool(moves)
     return lines
 
@@ -165,6 +180,7 @@ def largest_stage(cell: Cell) -> str | None:
 
 
 def _in_brief(cell: Cell) -> str:
-    text = f"{operation(cell.op)} takes {format_seconds(cell.total_s)} ({rate(cell.gbit_per_s)})"
+    size = count(cell.calls, "call") if cell.calls else rate(cell.gbit_per_s)
+    text = f"{operation(cell.op)} takes {format_seconds(cell.total_s)} ({size})"
     stage = largest_stage(cell)
     return f"{text}, {cell.stages_s[stage] / cell.total_s:.0%} of it in {stage}" if stage else text

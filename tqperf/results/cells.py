@@ -37,6 +37,7 @@ def _cell(rows: Sequence[Iteration]) -> Cell:
     stages_s = _ordered(mean_parts([row.stages_s for row in middle]))
     collecting = mean_parts([row.gc_by_process_s for row in rows])
     sizes = [row.rss_by_process_bytes for row in rows]
+    latencies = sorted(seconds for row in rows for seconds in row.latencies_s)
     return Cell(
         **{column.name: getattr(first, column.name) for column in dataclasses.fields(Subject)},
         n=len(rows),
@@ -58,11 +59,17 @@ def _cell(rows: Sequence[Iteration]) -> Cell:
         inside_s=apportioned(stages_s, (row.inside_s for row in middle)),
         cpu_by_process_s=mean_parts([row.cpu_by_process_s for row in middle]),
         rss_by_process_bytes={name: max(each.get(name, 0) for each in sizes) for name in sizes[0]},
-        p99_s=sorted(totals)[math.ceil(0.99 * len(totals)) - 1],
+        p99_s=_percentile(sorted(totals), 99),
         gc_s=sum(collecting.values()) if collecting else None,
         gc_by_process_s=collecting,
         behind_s=mean_parts([row.behind_s for row in rows]),
+        latency_s={f"p{rank}": _percentile(latencies, rank) for rank in (50, 90, 99) if latencies},
+        calls_per_s=_mean(row.calls_per_s for row in middle),
     )
+
+
+def _percentile(ordered: Sequence[float], rank: int) -> float:
+    return ordered[math.ceil(rank * len(ordered) / 100) - 1]
 
 
 def _grouped(rows: Iterable[Iteration], key: Callable[[Iteration], Key]) -> dict[Key, list[Iteration]]:

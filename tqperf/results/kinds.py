@@ -25,6 +25,7 @@ KINDS = {
     "breakdown": Kind(readings=_CELL_READINGS, is_measured=True, has_cells=True, has_spans=True),
     "ab": Kind(has_cells=True, has_spans=True, of_versions=True),
     "bisect": Kind(has_cells=True, has_spans=True, of_versions=True),
+    "tune": Kind(reopen="tqperf.experiments.tuning_report:reopen", has_cells=True, has_spans=True),
     "import": Kind(readings=_CELL_READINGS, has_cells=True),
     "replay": Kind(reopen="tqperf.replay.report:reopen"),
     "serving": Kind(reopen="tqperf.serving.report:reopen", readings="tqperf.serving.stored:serving_readings"),

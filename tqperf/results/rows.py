@@ -32,6 +32,9 @@ class Subject:
     nodes: dict[str, str] = field(default_factory=dict)  # process (writer, reader, controller…) to node address
     tq_version: str | None = None
     tq_commit: str | None = None
+    # Only in scenarios of many calls. `bytes`, `samples` and `fields` are then what the whole step writes.
+    calls: int | None = None  # of this kind in one step
+    moved_bytes: int | None = None  # by those calls
 
     @property
     def key(self) -> tuple[str, str, str, str]:
@@ -46,7 +49,7 @@ class Subject:
 
 @dataclass(frozen=True, kw_only=True)
 class Iteration(Subject):
-    """One call by one client."""
+    """One call by one client, or the mean call of one kind in a step, or that whole step."""
 
     round: int  # from 0
     iteration: int  # from 0 within a round, warm-up included
@@ -75,6 +78,8 @@ class Iteration(Subject):
     rss_by_process_bytes: dict[str, int] = field(default_factory=dict)  # after it
     gc_by_process_s: dict[str, float] = field(default_factory=dict)  # in the caller, and in the servers that it asked
     master_counts: dict[str, int] = field(default_factory=dict)  # only at the other shapes
+    latencies_s: list[float] = field(default_factory=list)  # of each of the `calls`
+    calls_per_s: float | None = None  # while any of them was in flight
 
     @property
     def counts(self) -> bool:
@@ -109,6 +114,8 @@ class Cell(Subject):
     gc_s: float | None = None
     gc_by_process_s: dict[str, float] = field(default_factory=dict)
     behind_s: dict[str, float] = field(default_factory=dict)
+    latency_s: dict[str, float] = field(default_factory=dict)  # p50, p90 and p99 of single calls
+    calls_per_s: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

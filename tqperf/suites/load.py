@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,8 +14,8 @@ from omegaconf.errors import InterpolationResolutionError, OmegaConfBaseExceptio
 
 from tqperf.errors import InputError, suggest
 from tqperf.redaction import HIDDEN, conceal, redact_override
-from tqperf.suites.schema import BACKENDS, DEVICES, SWEEP_AXES, Suite, SweepAxis, Variant
-from tqperf.suites.workload import workloads
+from tqperf.suites.schema import BACKENDS, CYCLE, DEVICES, SCENARIOS, SWEEP_AXES, Step, Suite, SweepAxis, Variant
+from tqperf.suites.workload import scenario_label, workloads
 from tqperf.validation import DEEPEST_YAML, check_yaml_size
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
@@ -30,7 +30,19 @@ _RANGES = {
     "writers": (1, _MOST_CLIENTS),
     "readers": (1, _MOST_CLIENTS),
 }
-_LISTS = ("scales", "payloads", "writer_nodes", "reader_nodes")
+_STEP_RANGES = {
+    "workers": (1, _MOST_CLIENTS),
+    "prompts": (1, 100_000),
+    "trajectories": (1, 1024),
+    "prompt_length": (1, 2**24),
+    "response_length": (1, 2**24),
+    "images": (0, 64),
+    "polls": (0, 10_000),
+    "poll_s": (0, 60),
+}
+_MOST_TRAJECTORIES = 200_000
+_LISTS = ("scales", "payloads", "writer_nodes", "reader_nodes", "scenario")
+_OF_THE_CYCLE = {"scales", "payloads", "sweep", "writers", "readers"}
 
 
 def load_suite(suite: str | Path = "quick", overrides: Sequence[str] = ()) -> Suite:
@@ -43,13 +55,20 @@ def load_suite(suite: str | Path = "quick", overrides: Sequence[str] = ()) -> Su
     for variant in _mapping(written.get("variants") or {}, "variants").values():
         _anchor(variant, "transferqueue", path.parent)
     _anchor(written, "reference", path.parent)
-    if {override.partition("=")[0] for override in overrides} & {"rounds", "iterations"}:
+    if isinstance(scenarios := written.get("scenario"), str | list):
+        names = _split(scenarios) if isinstance(scenarios, str) else scenarios
+        written["scenario"] = [name if name in SCENARIOS else _folder(name, path.parent) for name in names]
+    changed = {re.split(r"[=.[]", override)[0] for override in overrides}
+    if changed & _OF_THE_CYCLE and isinstance(scenarios, list | str) and CYCLE in written["scenario"]:
+        written["scenario"] = [CYCLE]  # whoever names a scale gets that scale
+    if changed & {"rounds", "iterations"}:
         written.pop("budget_s", None)  # whoever asks for a number gets that number
     settings = _normalised(_overridden(written, overrides))
     try:
         loaded = cast(Suite, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Suite), settings)))
     except OmegaConfBaseException as error:
         raise InputError(f"Bad value for '{error.full_key}': {_reason(error)}") from None
+    _check_scenarios(loaded, set() if "scenario" in changed else changed | written.keys())
     _check_values(loaded)
     for variant in loaded.variants.values():
         conceal(variant.env)
@@ -77,9 +96,16 @@ def read_yaml(path: Path) -> dict[Any, Any]:
 
 def _anchor(settings: Any, key: str, folder: Path) -> None:
     """A folder that a suite's file names counts from that file."""
-    source = settings.get(key) if isinstance(settings, dict) else None
-    if isinstance(source, str) and source and os.path.isdir(folder / source):
-        settings[key] = str((folder / source).resolve())
+    if isinstance(settings, dict) and key in settings:
+        settings[key] = _folder(settings[key], folder)
+
+
+def _folder(name: Any, base: Path) -> Any:
+    return str((base / name).resolve()) if isinstance(name, str) and name and os.path.isdir(base / name) else name
+
+
+def _split(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",")]
 
 
 def _reason(error: Exception) -> str:
@@ -121,11 +147,12 @@ def _normalised(settings: dict[Any, Any]) -> dict[Any, Any]:
     _check_keys(settings, Suite, "")
     for key in _LISTS:
         if isinstance(settings.get(key), str) and "${" not in settings[key]:
-            settings[key] = [item.strip() for item in settings[key].split(",")]
+            settings[key] = _split(settings[key])
         elif isinstance(settings.get(key), dict):
             raise InputError(f"'{key}' must be a list, as in {key}=[a,b].")
     if settings.get("sweep") is not None:
         _check_keys(settings["sweep"], SweepAxis, "sweep.")
+    _check_keys(settings.get("step", {}), Step, "step.")
     listed = _mapping(settings.get("variants") or {}, "variants")
     variants = settings["variants"] = {str(name): variant for name, variant in listed.items() if variant is not None}
     for name, variant in variants.items():
@@ -148,10 +175,37 @@ def _check_keys(settings: object, schema: type, prefix: str) -> None:
             raise InputError(f"Unknown key '{prefix}{key}'. {hint}")
 
 
+def _check_scenarios(suite: Suite, given: set[str]) -> None:
+    suite.scenario = list(dict.fromkeys(_scenario(str(name)) for name in suite.scenario))
+    if len(set(map(scenario_label, suite.scenario))) < len(suite.scenario):
+        raise InputError("The folders in 'scenario' need different names, since results are stored under them.")
+    if suite.scenario and CYCLE not in suite.scenario and (idle := given & _OF_THE_CYCLE):
+        raise InputError(
+            f"'{min(idle)}' belongs to the scenario cycle. The size of rl-step and stream is under 'step'."
+        )
+    _check_ranges(suite.step, _STEP_RANGES, "step.")
+    if suite.step.workers > suite.step.prompts:
+        raise InputError("'step.prompts' must be at least 'step.workers', so that every worker has one.")
+    if suite.step.prompts * suite.step.trajectories > _MOST_TRAJECTORIES:
+        raise InputError(f"A step may have up to {_MOST_TRAJECTORIES:,} trajectories in all.")
+
+
+def _scenario(name: str) -> str:
+    if (plain := name.lower().replace("_", "-")) in SCENARIOS:
+        return plain
+    if not name or not os.path.isdir(folder := os.path.expanduser(name)):
+        raise InputError(f"'{name:.300}' is neither a scenario nor a profile's folder. {suggest(name, SCENARIOS)}")
+    return os.path.abspath(folder)
+
+
+def _check_ranges(settings: object, ranges: Mapping[str, tuple[int, int]], prefix: str = "") -> None:
+    for key, (low, high) in ranges.items():
+        if not low <= getattr(settings, key) <= high:
+            raise InputError(f"'{prefix}{key}' must be from {low} to {high:,}, not {getattr(settings, key)}.")
+
+
 def _check_values(suite: Suite) -> None:
-    for key, (low, high) in _RANGES.items():
-        if not low <= getattr(suite, key) <= high:
-            raise InputError(f"'{key}' must be from {low} to {high:,}, not {getattr(suite, key)}.")
+    _check_ranges(suite, _RANGES)
     for key in ("deadline_s", "startup_deadline_s"):
         if not 0 < getattr(suite, key) < math.inf:
             raise InputError(f"'{key}' must be a positive number of seconds, not {getattr(suite, key)}.")
@@ -159,7 +213,7 @@ def _check_values(suite: Suite) -> None:
         raise InputError(f"'budget_s' must be from 0 to {_LONGEST_BUDGET_S:,} seconds, not {suite.budget_s}.")
     if not 0 <= suite.tolerance < 1:
         raise InputError(f"'tolerance' is a share from 0 to below 1, such as 0.05 for 5%, not {suite.tolerance}.")
-    for key in ("scales", "payloads", "variants"):
+    for key in ("scales", "payloads", "variants", "scenario"):
         if not getattr(suite, key):
             raise InputError(f"The suite has no {key}.")
     if not all(isinstance(item, str) for key in _LISTS for item in getattr(suite, key)):

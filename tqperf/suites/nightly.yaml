@@ -1,4 +1,5 @@
 # Enough rounds for verdicts, followed by a check of the history.
+scenario: [cycle, rl-step]
 scales: [tiny, small]
 iterations: 10
 rounds: 5

@@ -1,4 +1,6 @@
-# What `tqperf ab` measures: the cost of a call at `tiny`, and that of the bytes at 16 MiB.
+# What `tqperf ab` measures: the cost of a call at `tiny`, that of the bytes at 16 MiB, and a small training step.
+scenario: [cycle, rl-step]
+step: {workers: 1, prompts: 8, trajectories: 2, polls: 2, poll_s: 0.03}
 scales: [tiny, 256x4x4096]
 iterations: 10
 rounds: 3

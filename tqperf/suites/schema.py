@@ -7,9 +7,10 @@ from omegaconf import MISSING
 
 from tqperf.durations import STARTUP_DEADLINE_S
 
-BACKENDS = ("SimpleStorage", "MooncakeStore", "Yuanrong", "Ray")
+BACKENDS = ("SimpleStorage", "MooncakeStore", "Yuanrong", "RayStore", "Ray")
 DEVICES = ("cpu", "gpu", "npu")
-PAYLOAD_KINDS = ("dense", "jagged", "nontensor", "mixed", "rollout")
+PAYLOAD_KINDS = ("dense", "jagged", "nontensor", "mixed", "rollout", "multimodal")
+CYCLE, RL_STEP, STREAM = SCENARIOS = ("cycle", "rl-step", "stream")
 ITEM_BYTES = {
     "float64": 8,
     "float32": 4,
@@ -49,6 +50,20 @@ class SweepAxis:
 
 
 @dataclass
+class Step:
+    """The size of the scenarios rl-step and stream."""
+
+    workers: int = 2
+    prompts: int = 32
+    trajectories: int = 4  # for each prompt
+    prompt_length: int = 256  # in tokens, at most
+    response_length: int = 1024
+    images: int = 0  # in each trajectory
+    polls: int = 4  # calls of kv_list during the rollout
+    poll_s: float = 0.1  # before each
+
+
+@dataclass
 class Suite:
     name: str = "suite"
     scales: list[str] = field(default_factory=lambda: ["small"])
@@ -76,3 +91,5 @@ class Suite:
     fork: bool = True  # processes are forked from one that has imported torch
     trim_heap: bool = False  # every process gives back its free memory before each iteration
     hotspots: bool = False  # end with iterations that are not timed, in which every process's stacks are sampled
+    scenario: list[str] = field(default_factory=lambda: [CYCLE])  # shipped ones, and folders of profiles
+    step: Step = field(default_factory=Step)

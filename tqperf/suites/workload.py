@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 
 from tqperf.errors import InputError, suggest
-from tqperf.suites.schema import ITEM_BYTES, PAYLOAD_KINDS, Suite
+from tqperf.suites.schema import CYCLE, ITEM_BYTES, PAYLOAD_KINDS, SCENARIOS, Suite
 
 PRESETS = {
     "tiny": (64, 4, 1024),
@@ -33,13 +34,19 @@ class Workload:
         return self.payload.partition("-")[0]
 
     @property
+    def has_tensors(self) -> bool:
+        """As columns. Only those go to an accelerator."""
+        return self.kind not in ("nontensor", "multimodal")
+
+    @property
     def dtype(self) -> str:
         return self.payload.partition("-")[2] or "float32"
 
 
 def workloads(suite: Suite) -> list[Workload]:
+    """Those of the cycle."""
     found = []
-    for payload in map(_payload, suite.payloads):
+    for payload in map(_payload, suite.payloads if CYCLE in suite.scenario else ()):
         for scale in suite.scales:
             base = Workload(*_scale(scale), payload, suite.writers, suite.readers)
             points = [_swept(base, suite.sweep.over, value) for value in suite.sweep.values] if suite.sweep else [base]
@@ -94,6 +101,11 @@ def _checked(work: Workload) -> Workload:
 def _labelled(work: Workload) -> Workload:
     alone = work.writers == work.readers == 1
     return work if alone else replace(work, scale=f"{work.scale}/{work.writers}w{work.readers}r")
+
+
+def scenario_label(scenario: str) -> str:
+    """What stands in the place of a scale."""
+    return scenario if scenario in SCENARIOS else f"profile {PurePath(scenario).name}"
 
 
 def scale_label(scale: str, payload: str) -> str:

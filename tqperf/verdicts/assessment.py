@@ -111,4 +111,6 @@ def _superlinear(growth: Sequence[Growth]) -> list[str]:
 
 
 def _name(cell: Cell) -> str:
-    return f"{cell.variant} {cell.op} at {cell.scale}" + ("" if cell.payload == "dense" else f" ({cell.payload})")
+    return f"{cell.variant} {cell.op} at {cell.scale}" + (
+        "" if cell.payload == "dense" or cell.calls else f" ({cell.payload})"
+    )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tqperf.probe.stages import operation, role_of
+from tqperf.probe.stages import STEP, operation, role_of
 from tqperf.results.rows import Cell
 from tqperf.results.run import Run
 from tqperf.units import format_bytes, format_seconds
@@ -41,10 +41,10 @@ def findings(
     run: Run, causes: Sequence[Cause], shares: Sequence[Share], spikes: Mapping[tuple[str, ...], Spikes]
 ) -> list[Finding]:
     """The largest first."""
-    largest = max((cell.bytes for cell in run.cells), default=0)
+    largest = max((cell.bytes for cell in run.cells if not cell.calls), default=0)
     found = [_cost(each, shares) for each in causes if each.seconds[0] >= _LARGE_STAGE * each.cell.total_s]
     for cell in run.cells:
-        if cell.bytes == largest and operation(cell.op).moves_payload:
+        if cell.op == STEP or (cell.bytes == largest and operation(cell.op).moves_payload):
             found += _bottleneck(cell)
         found += [*_queue(cell), *_spikes(cell, spikes[cell.key], run), *_master(cell, run)]
     return sorted(found, key=lambda each: -each.seconds)
@@ -64,7 +64,7 @@ def _finding(kind: str, cell: Cell, seconds: float, text: str, **evidence: Any) 
 
 
 def _name(cell: Cell) -> str:
-    payload = f" {cell.payload}" * (cell.payload != "dense")
+    payload = f" {cell.payload}" * (cell.payload != "dense" and not cell.calls)
     return f"{cell.variant}'s {operation(cell.op).label} at {cell.scale}{payload}"
 
 

@@ -24,6 +24,7 @@ _LONGEST_RUN_S = _DAY_S  # a run that has no status after this long was killed
 _QUIET_S = 7 * _DAY_S
 _REMEMBERED = 30  # later runs, for which something that may have been dropped on purpose is still mentioned
 _WORKLOAD = ("scales", "payloads", "sweep", "writers", "readers")
+_SCRIPTS = ("scenario", "step")
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,7 @@ class Health:
             before, now = last.run.suite, self._good[suite][-1].manifest.suite
             is_asked = last.reading.cell[0] in (now.get("variants") or ())
             is_asked &= all(before.get(key) == now.get(key) for key in _WORKLOAD)
+            is_asked &= all(before[key] == now.get(key) for key in _SCRIPTS if key in before)
             if is_asked or (len(one.points) >= SHORTEST and SHORTEST <= missed <= _REMEMBERED):
                 by_last_run[last.run.run_id, missed].append(one.name)
         for (run_id, missed), names in by_last_run.items():

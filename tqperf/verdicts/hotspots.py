@@ -14,6 +14,7 @@ _SMALLEST_HOTSPOT = 0.005  # of its operation
 _FEWEST_SAMPLES = 3
 _SMALLEST_CULPRIT = 0.1  # of the slowdown
 _SURE_DEVIATIONS = 2.5
+_SURE_IF_CHANGED = 1.65  # few functions are changed, so chance has fewer tries among them
 _UNSTEADINESS = 0.1  # by how much a function's share differs between two starts, however many samples there are
 
 
@@ -92,11 +93,12 @@ def culprits(run: Run, a: Cell, b: Cell) -> list[Culprit]:
     for key, rows in after.items():
         a_s, b_s = _sum(before.get(key, ())), _sum(rows)
         error = math.hypot(_deviation(a_s, run, a), _deviation(b_s, run, b))
-        if b_s - a_s > max(_SURE_DEVIATIONS * error, _SMALLEST_CULPRIT * (b.total_s - a.total_s)):
-            top = max(_grouped(rows, "stage", "line").values(), key=_sum)[0]
-            old, new = (codes.get((cell.variant, top.function, top.file)) for cell in (a, b))
+        top = max(_grouped(rows, "stage", "line").values(), key=_sum)[0]
+        old, new = (codes.get((cell.variant, top.function, top.file)) for cell in (a, b))
+        changed = None if new is None else old != new
+        sure_s = (_SURE_IF_CHANGED if changed else _SURE_DEVIATIONS) * error
+        if b_s - a_s > max(sure_s, _SMALLEST_CULPRIT * (b.total_s - a.total_s)):
             place = {name: getattr(top, name) for name in ("process", "function", "file", "line", "code", "stage")}
-            changed = None if new is None else old != new
             found.append(Culprit(**place, delta_s=b_s - a_s, a_s=a_s, b_s=b_s, changed=changed))
     return sorted(found, key=lambda each: -each.delta_s)
 

@@ -69,6 +69,8 @@ class Batch:
             return
         values = column.unbind() if isinstance(column, torch.Tensor) else column.tolist()
         for sample, (value, offset) in enumerate(zip(values, field.offsets.tolist(), strict=False)):
+            if field.form == "dicts":
+                value = self._joined(field, sample, value)
             fault = _fault(field, value, int(field.lengths[sample]))
             if fault:
                 raise self._wrong(field, sample, fault)
@@ -76,6 +78,15 @@ class Batch:
                 yield offset, np.frombuffer(value.encode("ascii", errors="replace"), np.uint8)
             else:
                 yield from _windows(value, offset * field.item_bytes)
+
+    def _joined(self, field: Field, sample: int, value: Any) -> torch.Tensor:
+        """A dict's tensors as one."""
+        template = torch.empty(int(field.lengths[sample]), dtype=getattr(torch, field.dtype), device="meta")
+        expected = {name: (part.dtype, part.shape) for name, part in _as_dict(field, template).items()}
+        items = value.items() if isinstance(value, dict) else ()
+        if {name: isinstance(part, torch.Tensor) and (part.dtype, part.shape) for name, part in items} != expected:
+            raise self._wrong(field, sample, f"expected a dict with the tensors {', '.join(expected)} as written")
+        return torch.cat([value[name] for name in expected])
 
     def _wrong(self, field: Field, sample: int, fault: str) -> VerificationError:
         return VerificationError(f"Wrong data in key '{self.keys[sample]}', field '{field.name}': {fault}.")
@@ -86,14 +97,23 @@ def _shaped(field: Field, buffer: torch.Tensor) -> Any:
         data = buffer.numpy().data
         return NonTensorStack(*(str(data[start:end], "ascii") for start, end in pairwise(field.offsets.tolist())))
     values = buffer.view(getattr(torch, field.dtype))
+    if field.form == "dicts":
+        return NonTensorStack(*(_as_dict(field, own) for own in values.split(field.lengths.tolist())))
     if field.form == "jagged":
         return torch.nested.nested_tensor_from_jagged(values, torch.from_numpy(field.offsets))
     return values if field.form == "scalar" else values.view(len(field.lengths), -1)
 
 
+def _as_dict(field: Field, values: torch.Tensor) -> dict[str, torch.Tensor]:
+    """Copies, since pickling a view takes its whole buffer along."""
+    return {f"tensor_{number}": part.clone() for number, part in enumerate(values.tensor_split(field.parts))}
+
+
 def _packed(field: Field, column: Any) -> torch.Tensor | None:
     """The column as one tensor, if it lies in one piece and has the right dtype and shapes."""
-    if field.form == "text" or not isinstance(column, torch.Tensor) or column.dtype != getattr(torch, field.dtype):
+    if field.form in ("text", "dicts") or not isinstance(column, torch.Tensor):
+        return None
+    if column.dtype != getattr(torch, field.dtype):
         return None
     if not column.is_nested:
         right = column.dim() == 2 and bool((field.lengths == column.shape[1]).all())

@@ -1,6 +1,6 @@
 """The fields of each kind of payload. A new kind is one function here and its name in the suite schema."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Literal
@@ -8,10 +8,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tqperf.suites.schema import ITEM_BYTES
+from tqperf.suites.schema import ITEM_BYTES, Step
 from tqperf.suites.workload import Workload
 
 Lengths = NDArray[np.int64]
+Form = Literal["dense", "jagged", "scalar", "text", "dicts"]
 
 
 @dataclass(frozen=True)
@@ -35,15 +36,17 @@ _TOKEN_IDS = Bits(0x1_FFFF)  # a vocabulary of 131,072
 _MASK = Bits(1)
 _LOG_PROBABILITIES = Bits(0x03FF_FFFF, 0xBC00_0000)  # from -2 to -1/128
 _REWARDS = Bits(0x01FF_FFFF, 0x3E00_0000)  # from 1/8 to 2
+_IMAGE_VALUES = 3 * 224 * 224
 
 
 @dataclass(frozen=True, eq=False)
 class Field:
     name: str
-    form: Literal["dense", "jagged", "scalar", "text"]
+    form: Form
     dtype: str
     lengths: Lengths  # items in each sample
     bits: Bits
+    parts: int = 1  # the tensors in each dict
 
     @property
     def item_bytes(self) -> int:
@@ -67,24 +70,56 @@ def payload_bytes(work: Workload, seed: int) -> int:
     return sum(field.nbytes for field in layout(work, seed))
 
 
-def _numbers(name: str, form: Literal["dense", "jagged"], dtype: str, lengths: Lengths) -> Field:
-    return Field(name, form, dtype, lengths, _ANY_VALUE.get(dtype, Bits(256 ** ITEM_BYTES[dtype] - 1)))
+def trajectory_fields(step: Step, computed: Sequence[str], seed: int) -> list[Field]:
+    """What verl stores of all the trajectories of a step. `computed` names further floats for each response token."""
+    random, count = np.random.default_rng(seed), step.prompts * step.trajectories
+    response = _text_lengths(step.response_length, count, random)
+    whole = np.repeat(_text_lengths(step.prompt_length, step.prompts, random), step.trajectories) + response
+    images = np.full(count, step.images * _IMAGE_VALUES)
+    return [
+        *(Field(name, "jagged", "int64", whole, _TOKEN_IDS) for name in ("input_ids", "position_ids")),
+        Field("attention_mask", "jagged", "int64", whole, _MASK),
+        Field("response_mask", "jagged", "int64", response, _MASK),
+        Field("rm_scores", "jagged", "float32", response, _REWARDS),
+        text("data_source", np.full(count, 32)),
+        *([numbers("multi_modal_inputs", "dicts", "float32", images, step.images)] if step.images else []),
+        *(Field(name, "jagged", "float32", response, _LOG_PROBABILITIES) for name in computed),
+    ]
+
+
+def numbers(name: str, form: Form, dtype: str, lengths: Lengths, parts: int = 1) -> Field:
+    return Field(name, form, dtype, lengths, _ANY_VALUE.get(dtype, Bits(256 ** ITEM_BYTES[dtype] - 1)), parts)
+
+
+def text(name: str, lengths: Lengths) -> Field:
+    return Field(name, "text", "uint8", lengths, _LETTERS)
+
+
+def _text_lengths(limit: int, count: int, random: np.random.Generator) -> Lengths:
+    """Log-normal with a median of an eighth of the limit, at which about 2% are cut off."""
+    return random.lognormal(np.log(limit / 8), 1.0, count).round().clip(1, limit).astype(np.int64)
 
 
 def _dense(work: Workload, _: np.random.Generator) -> list[Field]:
     lengths = np.full(work.samples, work.length)
-    return [_numbers(f"field_{index}", "dense", work.dtype, lengths) for index in range(work.fields)]
+    return [numbers(f"field_{index}", "dense", work.dtype, lengths) for index in range(work.fields)]
 
 
 def _jagged(work: Workload, random: np.random.Generator) -> list[Field]:
     lengths = random.permutation(np.linspace(1, work.length, work.samples).round().astype(np.int64))
-    return [_numbers(f"jagged_{index}", "jagged", work.dtype, lengths) for index in range(work.fields)]
+    return [numbers(f"jagged_{index}", "jagged", work.dtype, lengths) for index in range(work.fields)]
 
 
 def _nontensor(work: Workload, _: np.random.Generator) -> list[Field]:
     """Each string has as many bytes as a dense sample."""
     lengths = np.full(work.samples, work.length * ITEM_BYTES[work.dtype])
-    return [Field(f"text_{index}", "text", "uint8", lengths, _LETTERS) for index in range(work.fields)]
+    return [text(f"text_{index}", lengths) for index in range(work.fields)]
+
+
+def _multimodal(work: Workload, _: np.random.Generator) -> list[Field]:
+    """Each dict has two tensors, together as long as a dense sample."""
+    lengths = np.full(work.samples, work.length)
+    return [numbers(f"inputs_{index}", "dicts", work.dtype, lengths, 2) for index in range(work.fields)]
 
 
 def _mixed(work: Workload, random: np.random.Generator) -> list[Field]:
@@ -93,8 +128,7 @@ def _mixed(work: Workload, random: np.random.Generator) -> list[Field]:
 
 
 def _rollout(work: Workload, random: np.random.Generator) -> list[Field]:
-    """Lengths are log-normal with a median of an eighth of the limit, at which about 2% are cut off."""
-    lengths = random.lognormal(np.log(work.length / 8), 1.0, work.samples).round().clip(1, work.length).astype(np.int64)
+    lengths = _text_lengths(work.length, work.samples, random)
     first = [
         Field("input_ids", "jagged", "int64", lengths, _TOKEN_IDS),
         Field("attention_mask", "jagged", "int64", lengths, _MASK),
@@ -114,4 +148,5 @@ _KINDS: dict[str, Callable[[Workload, np.random.Generator], list[Field]]] = {
     "nontensor": _nontensor,
     "mixed": _mixed,
     "rollout": _rollout,
+    "multimodal": _multimodal,
 }

@@ -1,0 +1,35 @@
+"""RayStore: TransferQueue keeps a Ray reference to each value, and Ray moves tensors between clients with NIXL."""
+
+from typing import Any
+
+from tqperf.bench.backends.base import Config, KeyValueBackend, Path, Process, Requirement, describe_process
+
+_NIXL = Requirement("load NIXL", "from nixl._api import nixl_agent", "Install tqperf's `raystore` extra.")
+_REFERENCES = "RayObjectRefStorage"
+
+
+class RayStore(KeyValueBackend):
+    name = "RayStore"
+
+    @classmethod
+    def requirements(cls, config: Config) -> list[Requirement]:
+        return [_NIXL]
+
+    @classmethod
+    def requested_path(cls, config: Config) -> Path:
+        return Path("nixl")
+
+    @classmethod
+    def ray_cpus(cls, config: Config) -> int:
+        return 2
+
+    def processes(self) -> dict[str, Process]:
+        """The actor with the references passes no messages of TransferQueue's, so it has no log."""
+        actor = {"reference store": {"name": _REFERENCES, "namespace": self.namespace}}
+        return super().processes() | self.ask_actors(lambda _: describe_process(), actor)
+
+    def count_existing(self, objects: list[str]) -> int:
+        import ray
+
+        references: Any = ray.get(self.storage_client.storage_actor.get_obj_ref.remote(objects))
+        return sum(reference is not None for reference in references)

@@ -1,0 +1,122 @@
+"""Ranks variants by the time of a whole scenario: sure losers leave early, and the rest meet again on fresh starts."""
+
+import dataclasses
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tqperf.bench.strategy import Measure, Trial
+from tqperf.probe.stages import STEP
+from tqperf.results.rows import Iteration
+from tqperf.stats.summary import middle_mean
+from tqperf.verdicts.compare import compare_matches
+from tqperf.verdicts.settling import rows_of, running_verdicts
+
+_FEWEST_HEATS, _FEWEST_FINALS = 2, 3
+_HEATS_SHARE = 0.4  # of the budget
+
+
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    variant: str
+    total_s: float
+    verdict: str  # best, or against the best: same, slower or inconclusive
+    ratio: float  # to the best, in the turns that both took
+    interval: tuple[float, float] | None
+    rounds: int
+    confirmed: bool  # its figures are of the final
+
+
+class Race:
+    """The leader of the heats was chosen for its luck too, so only the final counts for those who reach it."""
+
+    def __init__(
+        self, variants: Sequence[str], budget_s: float, tolerance: float, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.first_final: int | None = None  # round
+        self._alive, self._budget_s, self._tolerance, self._clock = list(variants), budget_s, tolerance, clock
+        self._round = 0
+
+    def run(self, measure: Measure) -> None:
+        began = self._clock()
+        heats = self._rounds(measure, _FEWEST_HEATS, began + _HEATS_SHARE * self._budget_s, dropping=True)
+        self._alive = list(dict.fromkeys([*self._alive, *_ranked(heats)[:2]]))
+        if len(self._alive) > 1:
+            self.first_final = self._round
+            self._rounds(measure, _FEWEST_FINALS, began + self._budget_s, dropping=False)
+
+    def _rounds(self, measure: Measure, fewest: int, end: float, dropping: bool) -> list[Iteration]:
+        rows: list[Iteration] = []
+        for done in range(1, 10_000):
+            began = self._clock()
+            result = measure(Trial(self._round, self._alive[:: -1 if self._round % 2 else 1]))
+            self._round += 1
+            rows = [row for row in rows + wholes(result.iterations) if row.variant not in result.errors]
+            self._alive = [name for name in _ranked(rows) if name in self._alive]
+            if len(self._alive) < 2:
+                break
+            found = rows_of([(self._alive[0], name) for name in self._alive[1:]], rows)
+            running = zip(self._alive[1:], running_verdicts(found, self._tolerance), strict=True)
+            verdicts = {name: verdict for name, (verdict, _) in running}
+            if done >= fewest:
+                if dropping:
+                    self._alive = [name for name in self._alive if verdicts.get(name) != "slower"]
+                if "inconclusive" not in verdicts.values() or 2 * self._clock() - began > end:
+                    break
+        return rows
+
+
+def wholes(rows: Sequence[Iteration]) -> list[Iteration]:
+    """One row for each iteration of all the suite's workloads together."""
+    laps: dict[tuple[str, int, int], list[Iteration]] = defaultdict(list)
+    for row in rows:
+        if row.counts and not row.client and (row.op == STEP or not row.calls):
+            laps[row.variant, row.round, row.iteration].append(row)
+    most = max(map(len, laps.values()), default=0)
+    return [
+        dataclasses.replace(own[0], total_s=sum(row.window_s or row.total_s for row in own), stages_s={}, inside_s={})
+        for own in laps.values()
+        if len(own) == most
+    ]
+
+
+def ranking(rows: Sequence[Iteration], first_final: int | None, tolerance: float) -> list[Place]:
+    """Of a run's iterations, the best first."""
+    every = wholes(rows)
+    final = [row for row in every if first_final is not None and row.round >= first_final]
+    finalists = _ranked(final)
+    if not (names := list(dict.fromkeys([*finalists, *_ranked(every)]))):
+        return []
+    best, own = names[0], [row for row in final or every if row.variant == names[0]]
+    best_s = middle_mean([row.total_s for row in own])
+    found = [match for name in names[1:] for match in rows_of([(best, name)], final if name in finalists else every)]
+    others = [
+        Place(
+            variant=each.b.variant,
+            total_s=best_s * each.ratio,
+            verdict=each.verdict,
+            ratio=each.ratio,
+            interval=each.interval,
+            rounds=each.rounds[1],
+            confirmed=each.b.variant in finalists,
+        )
+        for each in compare_matches(found, tolerance, looked=True)
+    ]
+    rounds = len({row.round for row in own})
+    first = Place(
+        variant=best, total_s=best_s, verdict="best", ratio=1, interval=None, rounds=rounds, confirmed=bool(final)
+    )
+    return [first, *sorted(others, key=lambda place: place.ratio)]
+
+
+def _ranked(rows: Sequence[Iteration]) -> list[str]:
+    """By their times relative to the others in the same iteration, since the host drifts."""
+    laps: dict[tuple[int, int], list[Iteration]] = defaultdict(list)
+    for row in rows:
+        laps[row.round, row.iteration].append(row)
+    relative = defaultdict(list)
+    for own in laps.values():
+        for row in own:
+            relative[row.variant].append(row.total_s / min(each.total_s for each in own))
+    return sorted(relative, key=lambda name: middle_mean(relative[name]))

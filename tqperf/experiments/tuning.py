@@ -1,0 +1,74 @@
+"""Tries values of a variant's keys."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tqperf.bench.cycle import Cycle
+from tqperf.bench.iterated import Measured
+from tqperf.bench.job import Job
+from tqperf.bench.plan import Plan
+from tqperf.bench.record import Record
+from tqperf.errors import InputError
+from tqperf.experiments.race import Race
+from tqperf.experiments.tuning_report import RACE, tuning_files
+from tqperf.redaction import redact_override
+from tqperf.suites.load import load_suite
+from tqperf.suites.schema import Variant
+from tqperf.verdicts.assessment import Assessment
+
+BUDGET_S = 540.0
+_MOST_VARIANTS = 32
+
+
+class Tuning(Cycle):
+    def __init__(self) -> None:
+        super().__init__("tune")
+        self._race: Race | None = None
+
+    @property
+    def first_final(self) -> int | None:
+        return self._race.first_final if self._race else None
+
+    def strategy(self, plan: Plan) -> Any:
+        self._race = Race([each.name for each in plan.variants], plan.suite.budget_s or 0, plan.suite.tolerance)
+        return self._race
+
+    def publish(self, assessment: Assessment, record: Record) -> dict[str, bytes]:
+        record.writer.write_json(RACE, {"first_final": self.first_final})
+        files = tuning_files(assessment, self.first_final)
+        for name, data in files.items():
+            record.writer.write(name, data)
+        return files
+
+
+def tune_job(
+    tried: Mapping[str, Sequence[str]],
+    suite: str | Path = "rl-step",
+    overrides: Sequence[str] = (),
+    results: str | None = None,
+    ray_address: str | None = None,
+) -> Job[Measured]:
+    """`tried` has each key with its values as they would be typed. A key that is no variant's is one of its `config`."""
+    base, tried = load_suite(suite, overrides), {key: list(dict.fromkeys(values)) for key, values in tried.items()}
+    if len(base.variants) > 1:
+        first, *_, last = base.variants
+        raise InputError(f"Tuning starts from one variant. Keep '{first}', say, with variants.{last}=null.")
+    if not 2 <= (count := math.prod(map(len, tried.values()))) <= _MOST_VARIANTS:
+        raise InputError(
+            f"Give from 2 to {_MOST_VARIANTS} combinations, not {count:,}, as in --try num_data_storage_units=1,2,4."
+        )
+    (name,), own, variants = base.variants, [each.name for each in dataclasses.fields(Variant)], {}
+    paths = [f"variants.{name}.{'config.' * (key.partition('.')[0] not in own)}{key}" for key in tried]
+    for number, values in enumerate(itertools.product(*tried.values()), 1):
+        changes = [f"{path}={value}" for path, value in zip(paths, values, strict=True)]
+        label = ",".join(change.rpartition(".")[2] + "=" + value for change, value in zip(paths, values, strict=True))
+        is_secret = any(redact_override(change) != change for change in changes)
+        variants[f"combination {number}" if is_secret else label] = load_suite(suite, [*overrides, *changes]).variants[
+            name
+        ]
+    plain = dataclasses.replace(base, reference=None, check=False, ceilings=False, budget_s=base.budget_s or BUDGET_S)
+    return Job(dataclasses.replace(plain, name=f"tune-{base.name}", variants=variants), Tuning(), results, ray_address)

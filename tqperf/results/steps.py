@@ -1,0 +1,82 @@
+"""The calls of one step as rows: one for the whole step, and one for each kind of call."""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from tqperf.probe.inside import apportioned, split
+from tqperf.probe.operation import Operation, Span, attribute
+from tqperf.probe.stages import STEP
+from tqperf.results.rows import Iteration
+from tqperf.stats.summary import mean_parts
+
+
+def step_rows(operations: Sequence[Operation], probed: bool = True, **common: Any) -> list[Iteration]:
+    """Operations of the kind `step` are no calls. They bring what the processes spent meanwhile."""
+    phases, calls = ([each for each in operations if (each.kind == STEP) is wanted] for wanted in (True, False))
+    kinds, shares = by_kind(calls), _in_flight(calls)
+
+    def row(op: str, own: Sequence[Operation], **figures: Any) -> Iteration:
+        return Iteration(
+            **common,
+            **figures,
+            op=op,
+            started_at=datetime.fromtimestamp(min(each.started_at for each in own), UTC),
+            calls=len(own),
+            moved_bytes=sum(each.bytes or 0 for each in own),
+            calls_per_s=len(own) / sum(_in_flight(own).values()),
+        )
+
+    whole = row(
+        STEP,
+        calls,
+        total_s=sum(shares.values()),
+        stages_s=shares,
+        busy_s={kind: sum(each.total_s for each in own) for kind, own in kinds.items()},
+        cpu_by_process_s=_summed(each.cpu_by_process_s for each in phases),
+        gc_by_process_s=_summed(each.gc_by_process_s for each in phases),
+        rss_by_process_bytes=dict(phases[-1].rss_by_process_bytes) if phases else {},
+    )
+    return [whole, *(row(kind, own, **_mean_call(own, probed)) for kind, own in kinds.items())]
+
+
+def by_kind(operations: Iterable[Operation]) -> dict[str, list[Operation]]:
+    kinds = defaultdict(list)
+    for operation in operations:
+        kinds[operation.kind].append(operation)
+    return kinds
+
+
+def _mean_call(calls: Sequence[Operation], probed: bool) -> dict[str, Any]:
+    latencies = [each.total_s for each in calls]
+    shares = [attribute(each.spans) for each in calls if probed]
+    splits, stages_s = list(map(split, calls)), mean_parts([each.stages_s for each in shares])
+    return {
+        "total_s": statistics.fmean(latencies),
+        "latencies_s": latencies,
+        "stages_s": stages_s,
+        "busy_s": mean_parts([each.busy_s for each in shares]),
+        "inside_s": apportioned(stages_s, (each.inside_s for each in splits)),
+        "behind_s": mean_parts([each.behind_s for each in splits]),
+        "retries": sum(each.retries for each in calls),
+    }
+
+
+def _in_flight(calls: Sequence[Operation]) -> dict[str, float]:
+    """The time with any of the calls in flight, by kind. Calls that overlap share it equally."""
+    origin = min(each.started_at for each in calls)
+    spans = [
+        Span(number, 0, "", each.kind, 0, each.started_at - origin, each.started_at - origin + each.total_s)
+        for number, each in enumerate(calls, 1)
+    ]
+    shares = attribute([Span(0, None, "", STEP, 0, 0, max(span.end_s for span in spans)), *spans]).stages_s
+    return {kind: seconds for kind, seconds in shares.items() if kind != STEP}
+
+
+def _summed(parts: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    total: Any = Counter()
+    for each in parts:
+        total.update(each)
+    return dict(total)
