@@ -52,7 +52,7 @@ def tune_job(
     results: str | None = None,
     ray_address: str | None = None,
 ) -> Job[Measured]:
-    """`tried` has each key with its values as they would be typed. A key that is no variant's is one of its `config`."""
+    """`tried` has each key with its values as they are typed. A key that is no variant's is one of its `config`."""
     base, tried = load_suite(suite, overrides), {key: list(dict.fromkeys(values)) for key, values in tried.items()}
     if len(base.variants) > 1:
         first, *_, last = base.variants

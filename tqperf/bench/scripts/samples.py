@@ -34,7 +34,7 @@ class Samples:
     def find(
         self, number: int | None, partition: str | None, keyed: bool | None, fits: Callable[[frozenset[str]], bool]
     ) -> list[Sample]:
-        """Up to `number` of one partition, all with keys or all without: the fullest, and of those the longest unused."""
+        """Up to `number` of one partition, all with keys or all without: the fullest, then the longest unused."""
         groups: dict[tuple[str, bool], list[Sample]] = defaultdict(list)
         for (own, has_keys, fields), shelf in sorted(self._shelves.items(), key=lambda item: -len(item[0][2])):
             if partition in (None, own) and keyed in (None, has_keys) and fits(fields):
