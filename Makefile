@@ -46,7 +46,7 @@ setup-cuda12 setup-cuda13: setup-%: setup
 	touch $@
 
 .venv/.dev: .venv/.base
-	$(INSTALL) --editable ".[dev,darshan,$(MOONCAKE),yuanrong]"
+	$(INSTALL) --editable ".[dev,darshan,$(MOONCAKE),raystore,yuanrong]"
 	touch $@
 
 .tools/releases/.done: Makefile | .venv/.base

@@ -12,7 +12,17 @@ from tqperf.results.store import Store
 
 pytestmark = pytest.mark.system
 
-PAYLOADS = ["dense", "dense-bfloat16", "dense-bool", "jagged", "jagged-int64", "nontensor", "mixed", "rollout"]
+PAYLOADS = [
+    "dense",
+    "dense-bfloat16",
+    "dense-bool",
+    "jagged",
+    "jagged-int64",
+    "nontensor",
+    "mixed",
+    "rollout",
+    "multimodal",
+]
 VARIANTS = {"simple": {"backend": "SimpleStorage"}, "tcp": {"backend": "MooncakeStore"}, "ray": {"backend": "Ray"}}
 
 
@@ -89,6 +99,17 @@ def test_yuanrong_runs_with_a_worker_of_its_own(tmp_path, ray_address):
     get = cell(run, "yr", "get")
     assert (get.transport, get.n) == ("shm", 2)
     assert "transfer" in get.stages_s and "Yuanrong worker" in get.nodes
+
+
+def test_ray_store_moves_tensors_with_nixl_and_two_variants_share_no_references(tmp_path, ray_address):
+    if find_spec("nixl") is None:
+        unavailable("NIXL is not installed (the `raystore` extra)")
+    variants = {name: {"backend": "RayStore"} for name in ("one", "two")}
+    run = measured(tmp_path, ray_address, variants, payloads=["mixed"]).run
+    assert (run.outcome.errors, run.outcome.warnings) == ([], [])
+    get = cell(run, "two", "get")
+    assert (get.transport, get.n) == ("nixl", 2)
+    assert "transfer" in get.stages_s and "reference store" in get.nodes
 
 
 def test_several_clients_start_together_and_without_probes_give_totals_alone(tmp_path, ray_address):

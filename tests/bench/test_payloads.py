@@ -30,6 +30,7 @@ def with_column(data, name, column):
 def test_a_payload_has_its_stated_bytes_and_passes_its_own_check_alone(payload):
     data = batch(payload).build()
     values = [value for column in data.values() for value in samples_of(column)]
+    values = [part for value in values for part in (value.values() if isinstance(value, dict) else [value])]
     real = sum(len(value.encode()) if isinstance(value, str) else value.nbytes for value in values)
     assert real == payload_bytes(Workload("s", 6, 5, 40, payload), 0)
     batch(payload).verify(data)

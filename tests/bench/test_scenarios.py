@@ -41,7 +41,9 @@ def test_a_step_and_a_stream_are_verified_and_split_into_kinds_and_stages(tqperf
 def test_a_tag_that_is_lost_fails_the_step(tmp_path, ray_address):
     lose = "if any(each.get('status') == 'finished' for each in custom_meta.values()): return"
     scratch = Scratch(tmp_path / "copy").replace(
-        CONTROLLER, "        self.custom_meta.update(custom_meta)", f"        {lose}\n        self.custom_meta.update(custom_meta)"
+        CONTROLLER,
+        "        self.custom_meta.update(custom_meta)",
+        f"        {lose}\n        self.custom_meta.update(custom_meta)",
     )
     variants = {"lossy": SIMPLE | {"transferqueue": str(scratch.folder)}}
     (error,) = measured(tmp_path, ray_address, variants, scenario=["cycle", "rl-step"], step=SMALL).run.outcome.errors
@@ -74,7 +76,7 @@ def test_tuning_prints_the_config_of_the_variant_that_is_not_slowed(tqperf, tmp_
     assert done.status == 0, done.err
     best, other = done.json["ranking"]
     assert (best["verdict"], best["confirmed"], other["verdict"], other["rounds"]) == ("best", True, "slower", 3)
-    assert best["variant"] == "combination 2"  # a variable's value may be a secret
+    assert best["variant"] == "TQ_DELAY=0,num_data_storage_units=1"
     assert done.json["config"]["backend"]["SimpleStorage"] == {"num_data_storage_units": 1}
     again = tqperf("report").out
-    assert "The best is combination 2" in again and yaml.safe_dump({"num_data_storage_units": 1}) in again
+    assert f"The best is {best['variant']}" in again and yaml.safe_dump({"num_data_storage_units": 1}) in again

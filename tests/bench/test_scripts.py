@@ -128,9 +128,9 @@ def test_any_profile_becomes_the_same_calls_whose_samples_are_there_in_time(proc
         script = recorded_script(Path(folder))
     lines = [each for own in processes for each in own]
     timed = [call for phase in script.phases[script.untimed :] for part in phase.values() for call in part]
-    assert Counter((call.bare, len(call.samples), sum(own.nbytes for own in call.written)) for call in timed) == Counter(
-        (each["call"], each["keys"], each["bytes"] if each["op"] == "put" else 0) for each in lines
-    )
+    assert Counter(
+        (call.bare, len(call.samples), sum(own.nbytes for own in call.written)) for call in timed
+    ) == Counter((each["call"], each["keys"], each["bytes"] if each["op"] == "put" else 0) for each in lines)
     stored = set()
     for phase in script.phases:
         for part in phase.values():
@@ -141,7 +141,9 @@ def test_any_profile_becomes_the_same_calls_whose_samples_are_there_in_time(proc
                 known.append(before | {(sample, own.name) for sample in call.samples for own in call.written})
         calls = [call for part in phase.values() for call in part]
         stored |= {(sample, own.name) for call in calls for sample in call.samples for own in call.written}
-        stored -= {(sample, name) for call in calls if call.bare == "kv_clear" for sample in call.samples for name in "abc"}
+        stored -= {
+            (sample, name) for call in calls if call.bare == "kv_clear" for sample in call.samples for name in "abc"
+        }
 
 
 def test_calls_that_overlapped_stay_together_and_the_jobs_own_time_is_left_out(tmp_path):

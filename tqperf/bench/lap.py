@@ -100,6 +100,7 @@ class Lap:
         rows = step_rows(operations, probed, **key, **subject, warmup=self.warmup, verified=True, turn=self.turn)
         slowest = {each.kind: each for each in sorted(operations, key=lambda each: each.total_s) if probed}
         slowest.pop(stages.STEP, None)
+        kept: list[tuple[dict[str, Any], Operation]]
         kept = [(key | {"op": kind, "client": 0}, each) for kind, each in slowest.items()]
         starts = {kind: datetime.fromtimestamp(each.started_at, UTC) for kind, each in slowest.items()}
         return (

@@ -46,7 +46,7 @@ def contrast_profiles(a: Path, b: Path, tolerance: float) -> Contrast:
         calls, own = finished_calls(folder)
         sides.append([row for number, step in enumerate(_steps(calls)) for row in _rows(step, name, number)])
         warnings += own
-    comparisons = compare_matches(matches(*sides, one_run=False), tolerance)
+    comparisons = compare_matches(matches(sides[0], sides[1], one_run=False), tolerance)
     warnings += left_out(summarise(sides[0]), summarise(sides[1]), names)
     if any(found.interval is None for found in comparisons):
         warnings.append("A verdict needs several steps on each side. A step ends where the job clears samples.")

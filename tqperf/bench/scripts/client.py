@@ -156,7 +156,8 @@ class ScriptClient(Client):
         elif call.meta_of is not None:
             samples = cue.meta.global_indexes
         reads = call.bare in ("kv_batch_get", "kv_batch_get_by_meta", "get_data")
-        columns = {name: _values(column) for name, column in (result if reads else cue.data or {}).items()}
+        moved = result if reads else {} if cue.data is None else cue.data
+        columns = {name: _values(column) for name, column in moved.items()}
         _check(call, result, len(samples), columns if reads else None)
         tags = _listed(result) if call.bare == "kv_list" else None
         if call.bare == "kv_retrieve_meta" or call.checks_tags:

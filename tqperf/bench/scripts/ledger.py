@@ -55,12 +55,12 @@ class Ledger:
         """A `whole` listing must also name every key that exists."""
         tags = {(own, self._name(sample)): tag for (own, sample), tag in told.items()}
         keyed = [each for each in self._fields if partition in (None, each[0]) and not each[1].startswith(KEYLESS)]
-        for place in dict.fromkeys([*tags, *(keyed if whole else ())]):
-            before, meanwhile = self._candidates((*place, _TAG), start, end)
-            tag = tags.get(place)
+        for own, key in dict.fromkeys([*tags, *(keyed if whole else ())]):
+            before, meanwhile = self._candidates((own, key, _TAG), start, end)
+            tag = tags.get((own, key))
             if not meanwhile and not any(_has(tag, expected) for expected in before):
                 raise MeasurementError(
-                    f"{function} gave the wrong tag for the key '{place[1]}': {_said(tag)}, not {_said(before[-1])}."
+                    f"{function} gave the wrong tag for the key '{key}': {_said(tag)}, not {_said(before[-1])}."
                 )
 
     def occupied(self) -> list[str]:
