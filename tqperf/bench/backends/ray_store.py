@@ -1,6 +1,7 @@
 """RayStore: TransferQueue keeps a Ray reference to each value, and Ray moves tensors between clients with NIXL."""
 
-from typing import Any
+import sys
+from typing import Any, cast
 
 from tqperf.bench.backends.base import Config, KeyValueBackend, Path, Process, Requirement, describe_process
 
@@ -22,6 +23,11 @@ class RayStore(KeyValueBackend):
     @classmethod
     def ray_cpus(cls, config: Config) -> int:
         return 2
+
+    def __init__(self, *arguments: Any) -> None:
+        # TransferQueue loads Yuanrong wherever it is installed, and NIXL then aborts: both bring the same protobuf file.
+        sys.modules.setdefault("yr", cast(Any, None))
+        super().__init__(*arguments)
 
     def processes(self) -> dict[str, Process]:
         """The actor with the references passes no messages of TransferQueue's, so it has no log."""

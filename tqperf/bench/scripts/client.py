@@ -10,11 +10,13 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 
 from tqperf.bench.actor import Health
 from tqperf.bench.client import Client
 from tqperf.bench.payloads.batch import Batch, VerificationError
+from tqperf.bench.payloads.layout import text
 from tqperf.bench.scripts.script import KEYLESS, Call, Done
 from tqperf.probe.operation import Operation
 from tqperf.probe.points import Probe
@@ -59,6 +61,11 @@ class ScriptClient(Client):
         """The keys that were left, before these partitions are cleared."""
         left = _listed(self.backend.tq.kv_list())
         for partition in partitions:
+            if keys := [
+                key for own, key in left if own == partition
+            ]:  # some backends cannot clear a key without fields
+                field = text(f"tidy{self.setup.field_suffix}", np.ones(len(keys), np.int64))
+                self.backend.tq.kv_batch_put(keys=keys, partition_id=partition, fields=Batch([field], "", "").build())
             self.backend.tq.get_client().clear_partition(partition)
         return left
 

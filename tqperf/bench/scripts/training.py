@@ -22,6 +22,7 @@ _COMPUTED = ("old_log_probs", "values", "advantages", "entropy")
 
 
 def rl_step(step: Step, seed: int) -> Script:
+    """The prompts' keys are cleared after the step, since a key-value backend cannot clear a key without fields."""
     fields = {each.name: each for each in trajectory_fields(step, _COMPUTED, seed)}
     prompts = [f"prompt_{number}" for number in range(step.prompts)]
     keys = [f"{prompt}_{number}" for prompt in prompts for number in range(step.trajectories)]
@@ -62,7 +63,7 @@ def rl_step(step: Step, seed: int) -> Script:
         {worker: rollout(worker) for worker in range(step.workers)} | {TRAINER: polls},
         {TRAINER: _in_a_row(*training)},
         {worker: update(worker) for worker in range(step.workers)},
-        {TRAINER: _in_a_row(_call("kv_batch_get", keys, wanted=["entropy"]), _call("kv_clear", prompts + keys))},
+        {TRAINER: _in_a_row(_call("kv_batch_get", keys, wanted=["entropy"]), _call("kv_clear", keys))},
     ]
     return Script(phases)
 
