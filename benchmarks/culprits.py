@@ -14,6 +14,7 @@ from tqperf.suites.load import load_suite
 from tqperf.suites.references import two_versions
 
 SHARE = 0.35
+TINY = ["scenario=cycle", "scales=[tiny]"]
 WAYS = {
     "busy": "import time as t\nend = t.perf_counter() + {0}\nwhile t.perf_counter() < end: pass",
     "sleeping": "import time as t; t.sleep({0})",
@@ -41,8 +42,8 @@ RUNS = [
 
 
 def main(numbers):
-    suite, named = load_suite("review", ["scales=[tiny]", "budget_s=120", "name=culprits"]), []
-    plain = measure(load_suite("review", ["scales=[tiny]", "rounds=1", "iterations=40", "name=calibration"])).run
+    suite, named = load_suite("review", [*TINY, "budget_s=120", "name=culprits"]), []
+    plain = measure(load_suite("review", [*TINY, "rounds=1", "iterations=40", "name=calibration"])).run
     totals = {cell.op: cell.total_s for cell in plain.cells}
     for plants in (RUNS[number] for number in numbers):
         with tempfile.TemporaryDirectory() as folder:

@@ -61,7 +61,7 @@ def totals(session, works, index, on):
 
 def main(counts, names):
     env = [f"variants.{name}.env.PYTHONPATH={Path(__file__).parent.resolve()}" for name in ("simple", "mooncake")]
-    plan = preflight.check(load_suite("nightly", env), None)
+    plan = preflight.check(load_suite("nightly", [*env, "scenario=cycle"]), None)
     with connected():
         for variant in (variant for variant in plan.variants if not names or variant.name in names):
             with Session(plan, variant, plan.groups[0], client_class="probe_cost:switchable_client") as session:

@@ -3,8 +3,8 @@
     PYTHONPATH=tests python benchmarks/settling.py planted RUNS [--old] [key=value…]
     PYTHONPATH=tests python benchmarks/settling.py same RUNS [--old] [--load] [key=value…]
 
-The overrides are those of the suite `review`. With --old, each run is followed by one of the old method: fresh
-interpreters, one variant after another, and as many rounds of ten iterations as fit in the time that the new one took.
+The overrides are those of the suite `review`, whose cycle alone is measured. With --old, each run is followed by one
+without pairing: fresh interpreters, one variant after another, and as many rounds as fit in the same time.
 """
 
 import argparse
@@ -126,6 +126,7 @@ def main():
     parser.add_argument("--old", type=int, nargs="?", const=math.inf, default=0, help="after the first so many runs")
     parser.add_argument("--load", action="store_true", help="beside a process that works and rests")
     options, tally = parser.parse_intermixed_args(), Counter()
+    options.overrides = ["scenario=cycle", *options.overrides]
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         base = str(Scratch(f"{folder}/base").folder)
         new = planted_copy(f"{folder}/new", options.overrides) if options.what == "planted" else base

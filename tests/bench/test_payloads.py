@@ -51,6 +51,10 @@ def test_any_flipped_bit_is_traced_to_its_key_and_field(payload, draw):
         texts = samples_of(data.get(field.name))
         texts[sample] = texts[sample][:byte] + "é" + texts[sample][byte + 1 :]
         data = with_column(data, field.name, NonTensorStack(*texts))
+    elif field.form == "dicts":
+        parts = [part.view(torch.uint8).numpy() for part in samples_of(data.get(field.name))[sample].values()]
+        part, place = [(part, place) for part in parts for place in range(len(part))][byte]
+        part[place] ^= 1 << draw.draw(st.integers(0, 7))
     else:
         buffers[index][field.offsets[sample] * field.item_bytes + byte] ^= 1 << draw.draw(st.integers(0, 7))
     with pytest.raises(VerificationError, match=f"key 'sample_{sample}', field '{field.name}': byte {byte} "):

@@ -34,7 +34,8 @@ def test_a_step_and_a_stream_are_verified_and_split_into_kinds_and_stages(tqperf
         put, got = (cell(run, variant, f"client.{name}", "stream").moved_bytes for name in ("put", "get_data"))
         assert got == 2 * put
     where = ["--results", tmp_path / "results", "--format", "json"]
-    assert "suite/simple/rl-step/multimodal/step" in {each["name"] for each in tqperf("check", *where).json["series"]}
+    followed = {each["series"] for each in tqperf("check", *where).json["series"]}
+    assert "suite/simple/rl-step/multimodal/step" in followed
     assert tqperf("export", "latest", "-o", tmp_path / "out.json", *where).status == 0
 
 

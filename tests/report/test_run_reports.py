@@ -61,7 +61,7 @@ def drawn(monkeypatch):
 
 def test_the_summary_has_time_rate_batches_and_largest_stage():
     text = terminal(iterations())
-    assert re.search(r"tcp +PUT +100 ms +±0% +4 +21.5 Gb/s +24 +transfer +70%", text)
+    assert re.search(r"tcp +PUT +100 ms +100 ms +±0% +4 +21.5 Gb/s +24 +transfer +70%", text)
     assert "merge" not in text and re.search(r"merge +33.0 ms +22%", terminal(iterations(), verbose=True))
     assert "GET less PUT is 50.0 ms" in text
 
@@ -75,7 +75,7 @@ def test_the_answer_names_its_variants_and_says_which_way_an_unsettled_result_le
 
 def test_a_narrow_terminal_splits_a_table_and_breaks_no_number():
     text = terminal(iterations(), width=45)
-    assert re.search(r"tcp +PUT +100 ms +±0% +4", text)
+    assert re.search(r"tcp +PUT +100 ms +100 ms +±0%", text)
     assert re.search(r"tcp +PUT .*transfer +70%", text)
     assert "21.5 Gb/s" in text
 

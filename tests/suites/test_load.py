@@ -1,5 +1,6 @@
 import pytest
 
+from tqperf.bench.scripts.choose import scripted_workloads
 from tqperf.errors import InputError
 from tqperf.suites.load import SHIPPED, load_suite
 from tqperf.suites.workload import workloads
@@ -9,7 +10,7 @@ from tqperf.suites.workload import workloads
 def test_shipped_suites_load(name):
     suite = load_suite(name)
     assert suite.name == name
-    assert workloads(suite)
+    assert workloads(suite) or scripted_workloads(suite)
 
 
 def test_overrides_change_add_and_remove():

@@ -25,7 +25,7 @@ class RayStore(KeyValueBackend):
         return 2
 
     def __init__(self, *arguments: Any) -> None:
-        # TransferQueue loads Yuanrong wherever it is installed, and NIXL then aborts: both bring the same protobuf file.
+        # TransferQueue loads Yuanrong if it is installed, and NIXL then aborts: both bring the same protobuf file.
         sys.modules.setdefault("yr", cast(Any, None))
         super().__init__(*arguments)
 
