@@ -10,6 +10,7 @@ import sys
 import tempfile
 from contextlib import ExitStack
 
+import profile_cost
 from profile_cost import Switch, SwitchableRollout, ray, timed_step, tq, training_job
 from scipy.stats import mstats
 
@@ -20,6 +21,8 @@ from tqperf.bench.session import Session
 from tqperf.cluster.connection import connected
 from tqperf.stats.summary import middle_mean
 from tqperf.suites.load import load_suite
+
+ray.cloudpickle.register_pickle_by_value(profile_cost)
 
 
 def record(driver, workers, folder):

@@ -146,6 +146,15 @@ def test_any_profile_becomes_the_same_calls_whose_samples_are_there_in_time(proc
         }
 
 
+@pytest.mark.parametrize("written", ["a", "b"])
+def test_shards_that_are_read_and_written_one_after_another_cover_every_sample(tmp_path, written):
+    shards = [line(*each) for at in (2, 6) for each in (("get_data", at, 1, 2, "a"), ("put", at + 2, 1, 2, written))]
+    made_profiles.write(tmp_path, [line("kv_batch_put", 0, 1, 4, "a"), *shards], 1)
+    calls = [call for phase in recorded_script(tmp_path).phases for part in phase.values() for call in part]
+    for name in ("get_data", "put"):
+        assert [sample for call in calls if call.bare == name for sample in call.samples] == calls[0].samples
+
+
 def test_calls_that_overlapped_stay_together_and_the_jobs_own_time_is_left_out(tmp_path):
     writes = [line("kv_batch_put", start, 2, 1, "a") for start in (0, 1, 2.5)]
     made_profiles.write(tmp_path, writes, 1)

@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -91,12 +92,7 @@ class _Casting:
         if name in _QUESTIONS:
             return dataclasses.replace(call, options=_QUESTIONS[name]), set()
         samples, needs = self._choose(number, recorded, partition)
-        self._samples.take(samples)
-        for sample in samples:
-            sample.users.append(number)
-            sample.writers |= dict.fromkeys(recorded.fields if kind == "put" else (), number)
-        if kind != "clear":
-            self._samples.keep(samples)
+        self._samples.use(samples, name, kind, number, recorded.fields)
         call = dataclasses.replace(call, partition=samples[0].partition if samples else partition)
         if name == "get_meta":  # under a task of its own, nothing is consumed yet
             sampling = {"dp_rank": 0, "batch_index": 0, "task_name": f"task_{number}", "partition_id": call.partition}
@@ -114,7 +110,8 @@ class _Casting:
         return call, needs - {number, _BEFORE}
 
     def _choose(self, number: int, recorded: format.Call, partition: str | None) -> tuple[list[Sample], set[int]]:
-        name, kind, wanted, find = _bare(recorded), recorded.operation.kind, set(recorded.fields), self._samples.find
+        name, kind, wanted = _bare(recorded), recorded.operation.kind, set(recorded.fields)
+        find = partial(self._samples.find, name)
         size, keyed = recorded.keys or 0, True if name.startswith("kv_") else None
         if name == "clear_partition":
             found = [each for has_keys in (True, False) for each in find(None, partition, has_keys, lambda _: True)]
