@@ -42,6 +42,12 @@ def test_a_clear_loser_leaves_early_and_equals_tie(seed):
     assert (places["slow"].verdict, places["slow"].ratio) == ("slower", pytest.approx(3, rel=0.1))
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_among_equals_the_leader_has_the_lowest_time_that_is_shown(seed):
+    first, *others = raced(dict.fromkeys("abcd", 1), seed)[0].values()
+    assert all(first.total_s <= place.total_s for place in others if place.confirmed)
+
+
 def test_a_lone_leader_meets_the_runner_up_again_and_a_failed_variant_is_left_out():
     places, starts = raced({"broken": 0.1, "second": 2, "first": 1}, 0, fails=["broken"])
     assert [(name, place.confirmed) for name, place in places.items()] == [("first", True), ("second", True)]

@@ -30,7 +30,7 @@ def command(
         `KEY=VALUE,VALUE…`, where KEY is one of the backend's config, or a variant's such as `backend`, `env.NAME` or
         `settings.controller.polling_mode`. Repeat it to try every combination.
     budget
-        The longest that measuring may take. Default: the suite's `budget_s`, or else 9m.
+        How long to measure; five rounds run in any case. Default: the suite's `budget_s`, or else 9m.
     verbose
         Also show every variant's calls and stages.
     """

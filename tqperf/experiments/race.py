@@ -85,7 +85,8 @@ def ranking(rows: Sequence[Iteration], first_final: int | None, tolerance: float
     """Of a run's iterations, the best first."""
     every = wholes(rows)
     final = [row for row in every if first_final is not None and row.round >= first_final]
-    finalists = _ranked(final)
+    # All had the same turns, so they are ranked by the times that the report shows.
+    finalists = sorted(_ranked(final), key=lambda name: middle_mean([r.total_s for r in final if r.variant == name]))
     if not (names := list(dict.fromkeys([*finalists, *_ranked(every)]))):
         return []
     best, own = names[0], [row for row in final or every if row.variant == names[0]]

@@ -53,7 +53,9 @@ def reopen(store: Store, run: Run, verbose: bool, draw: bool) -> tuple[Document,
 def _answer(places: Sequence[Place], tolerance: float, best: Mapping[str, Any]) -> list[Block]:
     first, *others = places
     how = f"in {first.rounds} fresh starts" if first.confirmed else "which no final has confirmed"
-    lines: list[Block] = [Phrase(f"The best is {first.variant}: {format_seconds(first.total_s)}, {how}.", "strong")]
+    is_open = bool(others) and all(place.verdict != "slower" for place in others)
+    lead = "None is surely slower than another. The leader" if is_open else "The best"
+    lines: list[Block] = [Phrase(f"{lead} is {first.variant}: {format_seconds(first.total_s)}, {how}.", "strong")]
     if ties := [place.variant for place in others if place.verdict == "same"]:
         lines.append(f"Within {tolerance:.0%} of it, and so as good: {some_of(ties)}.")
     if unsure := [place.variant for place in others if place.verdict == "inconclusive"]:
