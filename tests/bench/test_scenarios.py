@@ -20,8 +20,11 @@ SMALL = {"workers": 1, "prompts": 4, "trajectories": 2, "images": 1, "poll_s": 0
 
 def test_a_step_and_a_stream_are_verified_and_split_into_kinds_and_stages(tqperf, tmp_path, ray_address):
     polling = {"controller": {"polling_mode": True, "sampler": "RankAwareSampler"}}
-    variants = {"simple": SIMPLE, "tcp": {"backend": "MooncakeStore", "settings": polling}}
-    run = measured(tmp_path, ray_address, variants, scenario=["cycle", "rl-step", "stream"], step=SMALL).run
+    one_socket = {"env": {"TQ_SOCKET_POOL_SIZE": "1"}}
+    variants = {"simple": SIMPLE | one_socket, "tcp": {"backend": "MooncakeStore", "settings": polling}}
+    assessment = measured(tmp_path, ray_address, variants, scenario=["cycle", "rl-step", "stream"], step=SMALL)
+    run, starved = assessment.run, {(each.variant, each.op) for each in assessment.findings if each.kind == "sockets"}
+    assert ("simple", "async_kv_batch_put") in starved and "socket_wait" not in cell(run, "simple", "put").stages_s
     assert (run.outcome.errors, run.outcome.warnings) == ([], [])
     for row in run.iterations:
         assert sum(row.stages_s.values()) == pytest.approx(row.total_s)

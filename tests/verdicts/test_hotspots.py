@@ -61,6 +61,13 @@ def test_the_function_that_grew_is_named_though_its_lines_moved(grown, changed):
     assert "<b>" not in page
 
 
+@pytest.mark.parametrize(("grown", "named"), [("encode", ["encode"]), ("send", [])])
+def test_two_sampling_errors_are_enough_only_for_a_function_whose_code_changed(grown, named):
+    plain = {"encode": 0.05, "send": 0.05}
+    _, found = compared(1.2, samples("a", **plain), samples("b", **plain | {grown: 0.07}))
+    assert [each["function"] for each in found] == named
+
+
 def test_sides_that_take_as_long_name_none_whatever_was_sampled():
     assert compared(1, samples("a", encode=0.1), samples("b", send=0.1))[1] == []
 

@@ -11,6 +11,7 @@ from tqperf.probe.messages import note_messages
 from tqperf.probe.patches import Patches
 from tqperf.probe.points import POINTS, Probe
 from tqperf.probe.recorder import Recorder, carrying_submit
+from tqperf.probe.sockets import note_socket_waits
 from tqperf.probe.stages import UNATTRIBUTED
 
 
@@ -31,6 +32,7 @@ class Probes(Patches):
             if wanted and not self._patch(point) and self._expected(point):
                 recorder.missing.append(point)
         note_messages(self)
+        note_socket_waits(self)
 
     @property
     def warnings(self) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 UNATTRIBUTED = "unattributed"
-EVENT_LOOP = "event_loop"
+EVENT_LOOP, SOCKET_WAIT = "event_loop", "socket_wait"
 STEP = "step"  # all the calls of a script; its stages are their kinds
 OUTBOUND, QUEUE, INBOUND, IN_TRANSIT, OTHER = "outbound", "server_queue", "inbound", "in_transit", "other"
 SERVER_PARTS = ("server_decode", "server_work", "server_encode")
@@ -62,6 +62,7 @@ STAGES = {
         Stage("meta_processing", "Process metadata", "#CCDDAA"),
         Stage("notify", "Notify controller", "#AA4499"),
         Stage("set_custom_meta", "Set custom metadata", "#225555"),
+        Stage(SOCKET_WAIT, "Wait for a socket", "#775599"),
         Stage(EVENT_LOOP, "Wait for event loop", "#EEBB88"),
         Stage(UNATTRIBUTED, "Unattributed", "#BBBBBB"),
     )

@@ -171,7 +171,8 @@ def headline(assessment: Assessment) -> list[str]:
     chosen = [cells for cells in scales if not cells[0].calls][:1] + [cells for cells in scales if cells[0].calls]
     for own in (own for cells in chosen for own in by_variant(cells)):
         moves = [_in_brief(cell) for cell in own if is_chief(cell.op)]
-        lines += [f"{variant_name(own[0])} at {own[0].scale}: {'; '.join(moves)}."] * bool(moves)
+        payload = f" {own[0].payload}" * (own[0].payload != "dense" and not own[0].calls)
+        lines += [f"{variant_name(own[0])} at {own[0].scale}{payload}: {'; '.join(moves)}."] * bool(moves)
     return lines
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tqperf.probe.stages import STEP, operation, role_of
+from tqperf.probe.stages import SOCKET_WAIT, STEP, operation, role_of
 from tqperf.results.rows import Cell
 from tqperf.results.run import Run
 from tqperf.units import format_bytes, format_seconds
@@ -27,7 +27,7 @@ _GOES_WITH = {
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    kind: str  # cost, bottleneck, queue, spikes or master
+    kind: str  # cost, bottleneck, queue, sockets, spikes or master
     variant: str
     scale: str
     payload: str
@@ -46,7 +46,7 @@ def findings(
     for cell in run.cells:
         if cell.op == STEP or (cell.bytes == largest and operation(cell.op).moves_payload):
             found += _bottleneck(cell)
-        found += [*_queue(cell), *_spikes(cell, spikes[cell.key], run), *_master(cell, run)]
+        found += [*_queue(cell), *_sockets(cell), *_spikes(cell, spikes[cell.key], run), *_master(cell, run)]
     return sorted(found, key=lambda each: -each.seconds)
 
 
@@ -116,6 +116,16 @@ def _queue(cell: Cell) -> Iterator[Finding]:
             f"on average, most of all behind {behind_text(cell.behind_s)}, which serves one at a time."
         )
         yield _finding("queue", cell, waited_s, text, behind_s=cell.behind_s)
+
+
+def _sockets(cell: Cell) -> Iterator[Finding]:
+    if (waited_s := cell.stages_s.get(SOCKET_WAIT, 0)) > LONG_QUEUE * cell.total_s:
+        text = (
+            f"{_name(cell)} waits {format_seconds(waited_s)} of {format_seconds(cell.total_s)} for a free socket, "
+            "since a client has only a few for each server. To see whether more would help, run `tqperf tune --try "
+            "env.TQ_SOCKET_POOL_SIZE=4,16,64`."
+        )
+        yield _finding("sockets", cell, waited_s, text)
 
 
 def _spikes(cell: Cell, spikes: Spikes, run: Run) -> Iterator[Finding]:

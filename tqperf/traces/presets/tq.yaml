@@ -29,6 +29,7 @@ layers:
   meta_processing: {where: cat = 'tq.meta_processing', parent: operation, sub_metrics: *operations}
   notify: {where: cat = 'tq.notify', parent: operation, sub_metrics: *operations}
   set_custom_meta: {where: cat = 'tq.set_custom_meta', parent: operation, sub_metrics: *operations}
+  socket_wait: {where: cat = 'tq.socket_wait', parent: operation, sub_metrics: *operations}
   event_loop: {where: cat = 'tq.event_loop', parent: operation, sub_metrics: *operations}
   unattributed: {where: cat = 'tq.unattributed', parent: operation, sub_metrics: *operations}
   open_call:
