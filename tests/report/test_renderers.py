@@ -125,3 +125,9 @@ def test_on_a_phone_charts_and_tables_scroll_and_the_page_does_not(tmp_path):
             assert page.wait_for(f"document.images[0]?.width >= 1080 && innerWidth == {width}")
             assert page.evaluate(scrolling) == expected
             assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_only_the_page_stands_between_the_answer_and_the_prompt():
+    with_page = in_terminal(Document("t", ["answer"], files=["a.png", "report.html", "status.json"]))
+    assert with_page.split() == ["t", "a.png", "status.json", "answer", "report.html"]
+    assert in_terminal(Document("t", ["answer"], files=["a.csv"])).split() == ["t", "answer", "a.csv"]

@@ -26,14 +26,17 @@ def render(document: Document, console: Console, verbose: bool = False) -> None:
     """Lines are not wrapped, so that paths can be copied."""
     document = document if verbose else document.without("detail")
     width = console.width
+    # Where a page holds the rest, the other files would only push the answer off the screen.
+    last = [file for file in document.files if file.endswith(".html")] or document.files
     parts = [_text(document.title, "bold"), _GAP, *_blocks(document.evidence, width), _GAP]
-    parts += _blocks(document.answer, width)
+    parts += [Text(f"  {printable(file)}") for file in document.files if file not in last]
+    parts += [_GAP, *_blocks(document.answer, width)]
     for kind, style, messages in (("warning", "yellow", document.warnings), ("error", "red", document.errors)):
         parts += [Text.assemble((f"{kind}: ", style), printable(message)) for message in messages]
     if run := document.run:
         status = run.outcome.word
         parts.append(_text((f"Run {run.run_id}: ", Phrase(status, "good" if status == "ok" else "bad"))))
-    parts += [Text(f"  {printable(file)}") for file in document.files]
+    parts += [Text(f"  {printable(file)}") for file in last]
     for part, following in zip(parts, [*parts[1:], _GAP], strict=True):
         if not (part is _GAP and following is _GAP):
             console.print(part, soft_wrap=isinstance(part, Text))

@@ -2,7 +2,7 @@
 scales: [tiny, small]
 iterations: 5
 rounds: 2
-budget_s: 160
+budget_s: 180
 variants:
   simple: {backend: SimpleStorage}
   mooncake: {backend: MooncakeStore, config: {protocol: tcp}, optional: true}
