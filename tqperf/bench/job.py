@@ -115,7 +115,7 @@ class Job(Generic[Result]):
             follower().doing("Starting Ray")
             self._connect(None, self.plan.ray_cpus)
         self.record, self.result = Record(self.store, plan), None
-        self.scenario.begin(self.record, partial(self._open, plan.variants[0], plan.groups[0], 0))
+        self.scenario.begin(self.record, partial(self._open, plan.variants[0], plan.groups[0], 0, "round 1"))
 
     def measure(self, trial: Trial, perform: Perform = directly) -> TrialResult:
         """A variant's failure is recorded and returned, so that the others still run."""
@@ -128,7 +128,7 @@ class Job(Generic[Result]):
             for group in record.plan.groups:
                 wanted = [name for name in team if any(trial.wants(name, w.scale, w.payload) for w in group.workloads)]
                 if wanted:
-                    self._line_up([name for name in wanted if name not in lineup.errors], group, trial.round, perform)
+                    self._line_up([name for name in wanted if name not in lineup.errors], group, trial, perform)
                     self.scenario.play(lineup, trial, record, perform)
                     lineup.keep(trial.keep, group)
             record.store_spans()
@@ -147,18 +147,19 @@ class Job(Generic[Result]):
         self._held.enter_context(connected(address, cpus, self.suite.startup_deadline_s))
         self._is_connected = True
 
-    def _line_up(self, names: Sequence[str], group: Group, round_number: int, perform: Perform) -> None:
+    def _line_up(self, names: Sequence[str], group: Group, trial: Trial, perform: Perform) -> None:
         variants = {variant.name: variant for variant in self.record.plan.variants}
         self._lineup.keep(names, group)
+        when = "for sampling" if trial.sampled else f"round {trial.round + 1}"
         for name in names:
             with self._lineup.guarding(name, self.record):
                 if name not in self._lineup.sessions:
-                    start = partial(self._open, variants[name], group, round_number)
-                    perform(JobStep("start variant", start, f"start {name}, round {round_number + 1}"))
+                    start = partial(self._open, variants[name], group, trial.round, when)
+                    perform(JobStep("start variant", start, f"start {name}, {when}"))
                 self.record.add_start(self._lineup.sessions[name])
 
-    def _open(self, variant: VariantPlan, group: Group, round_number: int) -> Session:
-        plan, label = self.record.plan, f"{variant.name}, round {round_number + 1}"
+    def _open(self, variant: VariantPlan, group: Group, round_number: int, when: str) -> Session:
+        plan, label = self.record.plan, f"{variant.name}, {when}"
         self.record.doing(f"starting {label}")
 
         def log(process: str, text: str) -> None:

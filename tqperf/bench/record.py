@@ -57,7 +57,8 @@ class Record:
 
     def doing(self, activity: str) -> None:
         self.activity = activity
-        done, total = self.done, self.total or None
+        # A search takes as many rounds as it needs, so it can outgrow its total.
+        done, total = self.done, self.total if self.total >= max(self.done, 1) else None
         if budget_s := self.plan.suite.budget_s:  # counted in seconds, since the iterations are not known
             total = math.ceil(budget_s)
             done = min(int(time.monotonic() - self._began), total - 1)

@@ -38,7 +38,8 @@ def command(
     repo
         The URL or folder of a git repository of TransferQueue.
     budget
-        The longest that measuring may take, such as 90s or 10m. Default: the suite's `budget_s`, in review 5m.
+        How long to go on while verdicts are open, such as 10m. The suite's rounds run in any case, and the search for
+        culprits follows. Default: the suite's `budget_s`, in review 5m.
     tolerance
         The change that does not matter, as a share. Default: the suite's, in review 0.05.
     fail_on_regression

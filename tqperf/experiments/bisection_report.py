@@ -14,6 +14,7 @@ from tqperf.report.comparison import (
     verdict_text,
 )
 from tqperf.report.document import Block, Bullets, Document, Phrase, Table
+from tqperf.report.words import count
 from tqperf.units import format_seconds
 
 _UNCERTAIN = "This is the best guess: a step stayed inconclusive. Raise --max-rounds or iterations."
@@ -78,7 +79,7 @@ def bisection_report(result: Bisected) -> Document:
         [
             named(step.commit),
             step.verdict + "?" * (not step.certain),
-            step.reason or f"{step.ratio:.2f} times the good commit's time in {step.rounds} rounds",
+            step.reason or f"{step.ratio:.2f} times the good commit's time in {count(step.rounds, 'round')}",
         ]
         for step in found.steps
     ]
