@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import shutil
 from pathlib import Path
 
@@ -21,6 +22,14 @@ def test_the_summary_names_the_best_configuration_within_the_limits(tqperf, jobs
     finished = tqperf("serving", jobs, "--slo", "ttft.p99<=2s,tpot.mean<1s")
     assert "is job 9, 1P1D on 8 h100, concurrency 8, with 125.0 tokens/s per GPU and 100.0 per user" in finished.out
     assert (finished.status, "FAILED" in finished.out, "over limit" in finished.out) == (0, True, True)
+
+
+def test_workloads_without_a_ranking_share_one_line(tqperf, jobs):
+    for model in "abc":
+        (jobs / f"{model}.json").write_text(json.dumps(vllm(8) | {"model_id": model}))
+    out = tqperf("serving", jobs).out
+    assert (out.count("be ranked"), out.count("the best is")) == (1, 1)
+    assert "No point can be ranked in 3 workloads" in out
 
 
 def test_points_are_stored_once_and_each_run_renders_from_the_store_alone(tqperf, jobs, tmp_path):

@@ -63,12 +63,14 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
         Table("", ["Variant", "Process", "Node"], nodes, 3),
         Table("", ["Name", "Value"], facts, 2) if facts else "Not recorded.",
     ]
-    evidence = [
+    times = [
         Section("Breakdown", breakdown),
         Section("Every finding", [Bullets([each.text for each in assessment.findings])], "detail"),
         hotspot_section(assessment),
-        Section("Comparisons", comparisons),
-        culprit_section(run, assessment.comparisons),
+    ]
+    changes = [culprit_section(run, assessment.comparisons), Section("Comparisons", comparisons)]
+    evidence = [
+        *([*changes, *times] if kind_named(run.manifest.kind).of_versions else [*times, *changes]),
         Section("Load and limits", limits),
         Section("Environment", environment, "detail"),
         Section(

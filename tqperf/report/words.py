@@ -52,7 +52,7 @@ def fact(name: str, value: object) -> tuple[str, str | None]:
     """A row of a table of the environment."""
     if name.endswith("_bytes") and str(value).isdecimal():
         return name, f"{format_bytes(int(str(value)))} ({value})"
-    return name, None if value is None else str(value)
+    return name, None if value is None else str(round(value, 2) if isinstance(value, float) else value)
 
 
 def source_line(file: str, line: int) -> str:

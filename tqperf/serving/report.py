@@ -52,13 +52,19 @@ def serving_files(run: Run, ranking: Ranking) -> dict[str, bytes]:
 def serving_report(run: Run, ranking: Ranking) -> Document:
     points, warnings, stems = ranking.sweep.points, run.outcome.warnings, _chart_stems(ranking)
     fronts = sorted(enumerate(ranking.fronts), key=lambda entry: entry[1].best is None)
-    bests = [(Phrase(front.title, link=f"#front-{index}"), f": {_best(front, ranking)}") for index, front in fronts]
+    bests = [
+        (Phrase(front.title, link=f"#front-{index}"), f": {best}")
+        for index, front in fronts
+        if (best := _best(front, ranking))
+    ]
+    unranked = len(fronts) - len(bests)
     jobs = len({point.job for point in points} - {None})
     counts = words.count(len(points), "point") + f" of {words.count(jobs, 'job')}" * bool(jobs)
     within = f", ranked within {_limits(ranking)}" * bool(ranking.limits)
     answer: list[Block] = [
         Bullets([*bests[:_MOST_LINES], *_more(bests)]),
         Section("The other workloads", [Bullets(bests[_MOST_LINES:])], "detail"),
+        *[f"No point can be ranked in {words.count(unranked, 'workload')}; the warnings say why."] * bool(unranked),
         f"{counts}, {run.manifest.suite.get('new_points', 0):,} new to the store{within}.",
     ]
     many = len(points) > MOST_TERMINAL_POINTS
@@ -108,12 +114,13 @@ def _origin(point: Point) -> str:
     return f"job {point.job}" if point.job else f"{point.source.rpartition('/')[2]}:{point.line}"
 
 
-def _best(front: Front, ranking: Ranking) -> str:
+def _best(front: Front, ranking: Ranking) -> str | None:
+    """None where the points lack what a ranking needs."""
     within = f" within {_limits(ranking)}" if ranking.limits else ""
     best = front.best
     if best is None:
         passing = any(map(ranking.within_limits, front.points)) or not ranking.limits
-        return f"no point {'can be ranked' if passing else f'is{within}'}."
+        return None if passing else f"no point is{within}."
     return (
         f"the best{within} is {_origin(best)}, {best.configuration}, {best.load}"
         f"{' (partly failed)' * (best.status == 'partial')}, with {_rate(best.output_tps_per_gpu)} tokens/s per GPU "
