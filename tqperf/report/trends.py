@@ -11,7 +11,7 @@ from tqperf.report import words
 from tqperf.report.html import Markup, tag
 from tqperf.verdicts.changes import STATES, Change, Trend
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 90, 1130, 26, 156  # the plotting area, in pixels
+_LEFT, _RIGHT, _TOP, _BOTTOM = 60, 1110, 26, 156  # the plotting area, in pixels
 _ROOM = 1.3  # how far beyond the levels the axis follows outliers
 _LABEL_WIDTH = 125
 _DATES = 6
@@ -51,7 +51,8 @@ def trend_svg(trend: Trend, describe: Callable[[Change], str], link: Link) -> Ma
         for tick in _ticks(low, high)
         for part in (
             tag("path", class_="grid", d=f"M{_LEFT} {y(tick)}H{_RIGHT}"),
-            tag("text", words.spelled(tick, trend.series.unit), x=_LEFT - 8, y=y(tick) + 4, text_anchor="end"),
+            # At the newest end, which is all that a phone shows at first.
+            tag("text", words.spelled(tick, trend.series.unit), x=_RIGHT + 8, y=y(tick) + 4),
         )
     ]
     axis += [
