@@ -56,7 +56,7 @@ def inside(tmp_path_factory):
         head = ["--head", "--port=6379", "--include-dashboard=false", f"--temp-dir=/tmp/{names[HEAD]}"]
         stack.callback(subprocess.run, ["rm", "-rf", f"/tmp/{names[HEAD]}"])
         for address, role in ((HEAD, head), (WORKER, [f"--address={HEAD}:6379"])):
-            command = [*prefixes[address], RAY, "start", "--block", "--num-cpus=3", f"--node-ip-address={address}"]
+            command = [*prefixes[address], RAY, "start", "--block", "--num-cpus=4", f"--node-ip-address={address}"]
             env = ENV | {"HOME": str(home), "PYTHONUNBUFFERED": "1", "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9"}
             node = stack.enter_context(Child(f"Ray on {address}", [*command, *role], env))
             node.wait_until(lambda node=node: "Ray runtime started" in node.output(), 120)

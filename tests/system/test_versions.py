@@ -44,7 +44,8 @@ def test_two_releases_are_compared_in_one_command(tqperf, tmp_path, ray_address,
     done = tqperf("run", write_suite(tmp_path, variants), "--ray-address", ray_address, "--format", "json")
     assert done.status == 0, done.err
     run = Store().load()
-    assert run.outcome.warnings == []
+    (crowded,) = run.outcome.warnings
+    assert "one after another, because together they reserve 10 Ray CPUs, and 8 are free" in crowded
     assert {(item.variant, item.tq_version) for item in run.cells} == {
         (name, variant["transferqueue"]) for name, variant in variants.items()
     }
