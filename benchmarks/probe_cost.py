@@ -2,10 +2,13 @@
 
     python benchmarks/probe_cost.py [TINY_PAIRS SMALL_PAIRS [VARIANT…]]
 
-Pairs of iterations with the probes on and off are taken in turns in the same processes.
+Pairs of iterations with the probes on and off are taken in turns in the same processes. The order within a pair is
+random. Full garbage collections are off on both sides: they add half to some GETs, and would drown the rest.
 """
 
+import gc
 import math
+import random
 import statistics
 import sys
 from pathlib import Path
@@ -20,6 +23,8 @@ from tqperf.cluster.connection import connected
 from tqperf.probe import serving
 from tqperf.probe.stages import OPERATIONS
 from tqperf.suites.load import load_suite
+
+NO_FULL_COLLECTIONS = (*gc.get_threshold()[:2], 2**30)
 
 
 def switchable_client(setup):
@@ -40,11 +45,13 @@ def switchable_client(setup):
                 self._probes.remove()
                 self.instruments.pop().remove()
 
+    gc.set_threshold(*NO_FULL_COLLECTIONS)
     return Switchable(setup)
 
 
 def totals(session, works, index, on):
     def switch_server(server):
+        gc.set_threshold(*NO_FULL_COLLECTIONS)
         if getattr(server, "_tqperf_log", None):
             server._tqperf_log.remove()
         server._tqperf_log = serving.ServerLog() if on else None
@@ -62,13 +69,14 @@ def totals(session, works, index, on):
 def main(counts, names):
     env = [f"variants.{name}.env.PYTHONPATH={Path(__file__).parent.resolve()}" for name in ("simple", "mooncake")]
     plan = preflight.check(load_suite("nightly", [*env, "scenario=cycle"]), None)
+    toss = random.Random(0).sample
     with connected():
         for variant in (variant for variant in plan.variants if not names or variant.name in names):
             with Session(plan, variant, plan.groups[0], client_class="probe_cost:switchable_client") as session:
                 for work, count in zip(plan.groups[0].workloads, counts, strict=True):
                     works = [work] * (2 if work.scale == "tiny" else 1)
                     pairs = [
-                        {on: totals(session, works, 2 * pair + on, on) for on in (pair % 2 == 0, pair % 2 == 1)}
+                        {on: totals(session, works, 2 * pair + on, on) for on in toss([True, False], 2)}
                         for pair in range(count + 1)
                     ][1:]
                     for op in OPERATIONS if pairs else ():
