@@ -1,15 +1,17 @@
 """What `check` makes of nights on a drifting host, with a reference and without one.
 
-    python benchmarks/simulated_nights.py SERIES RUN…    # runs of a version against itself, in TQPERF_RESULTS
+    tqperf run nightly reference=installed
+    python benchmarks/simulated_nights.py SERIES latest [ROUNDS]    # a run in TQPERF_RESULTS
 
-A night of one cell is drawn from the recorded rounds: ROUNDS of them, and of each the first ten iterations. The host's
-speed wanders with a deviation of 15%, and takes about a week to forget itself.
+A night of one cell is drawn from that run's rounds: as many as it had, or ROUNDS. The host's speed wanders with a
+deviation of 15%, and takes about a week to forget itself.
 """
 
 import math
 import random
 import sys
 import tempfile
+from collections import defaultdict
 
 from recorded_rounds import recorded_rounds
 
@@ -19,16 +21,16 @@ from tqperf.verdicts.changes import check
 from tqperf.verdicts.history import History
 from tqperf.verdicts.series import Reading, Series, SeriesPoint
 
-NIGHTS, ROUNDS, ITERATIONS = 60, 17, 10
+NIGHTS = 60
 DRIFT, MEMORY = 0.15, 0.85
 
 
-def nights(cell, chance, code=1.0, host=1.0):
+def nights(cell, rounds, chance, code=1.0, host=1.0):
     """The variant's time and the reference's for each night, and the night of the step."""
     step, drift, times = chance.randint(20, 45), chance.gauss(0, DRIFT), []
     for night in range(NIGHTS):
         drift = MEMORY * drift + chance.gauss(0, DRIFT * math.sqrt(1 - MEMORY**2))
-        drawn = [chance.sample(chance.choice(cell), 2) for _ in range(ROUNDS)]
+        drawn = [chance.sample(chance.choice(cell), 2) for _ in range(rounds)]
         own, reference = (middle_mean([time for sides in drawn for time in sides[at]]) for at in (0, 1))
         speed = math.exp(drift) * host ** (night >= step)
         times.append((own * speed * code ** (night >= step), reference * speed))
@@ -45,31 +47,38 @@ def regressions(store, times, with_reference):
     return check(store, history).regressions
 
 
-def score(store, cells, count, with_reference):
+def score(store, cells, rounds, count, with_reference):
     found = blamed = alarms = 0
     for seed in range(count):
         chance, cell = random.Random(seed), cells[seed % len(cells)]
-        times, step = nights(cell, chance, code=1.05)
+        times, step = nights(cell, rounds, chance, code=1.05)
         found += any(abs(change.first.index - step) <= 3 for change in regressions(store, times, with_reference))
-        blamed += bool(regressions(store, nights(cell, chance, host=1.2)[0], with_reference))
-        times = nights(cell, chance)[0]
+        blamed += bool(regressions(store, nights(cell, rounds, chance, host=1.2)[0], with_reference))
+        times = nights(cell, rounds, chance)[0]
         alarms += any(regressions(store, times[:night], with_reference) for night in range(6, NIGHTS + 1))
     return f"5% in the code found {found}, 20% in the host blamed {blamed}, a false alarm on any night {alarms}"
 
 
-def main(count, names):
+def recorded_cells(name):
+    """By scale, the cells of every variant. Each is a list of rounds, and each of those the times of two sides."""
+    for scale, rounds in recorded_rounds([name]).items():
+        cells = defaultdict(list)
+        for sides in rounds:
+            for op in sorted({row.op for row in sides[0]}):
+                cells[sides[0][0].variant, op].append([[row.total_s for row in side if row.op == op] for side in sides])
+        yield scale, list(cells.values())
+
+
+def main(count, name, asked=None):
     with tempfile.TemporaryDirectory() as folder:
-        for scale, rounds in recorded_rounds(names).items():
-            cells = [
-                [[[row.total_s for row in side if row.op == op][:ITERATIONS] for side in sides] for sides in rounds]
-                for op in ("put", "list", "get", "clear")
-            ]
-            noise = [variation([a / b for a, b in nights(cell, random.Random(0))[0]]) for cell in cells]
-            print(f"{scale}, {len(rounds)} recorded rounds: the ratio varies by {min(noise):.1%} to {max(noise):.1%}")
+        for scale, cells in recorded_cells(name):
+            rounds = asked or len(cells[0])
+            noise = [variation([a / b for a, b in nights(cell, rounds, random.Random(0))[0]]) for cell in cells]
+            print(f"{scale}, {rounds} rounds a night: the ratio varies by {min(noise):.1%} to {max(noise):.1%}")
             for with_reference in (True, False):
-                result = score(Store(folder), cells, count, with_reference)
+                result = score(Store(folder), cells, rounds, count, with_reference)
                 print(f"  {'with' if with_reference else 'without'} a reference, of {count}: {result}", flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2:])
+    main(int(sys.argv[1]), sys.argv[2], *map(int, sys.argv[3:]))
