@@ -73,6 +73,17 @@ def test_the_answer_names_its_variants_and_says_which_way_an_unsettled_result_le
     assert re.search(r"GET at small is not settled, but leans 1.\d+× faster in new than in old: .* rounds=\d+ w", noisy)
 
 
+def test_the_answer_describes_a_reference_only_if_its_variant_has_no_results():
+    variants = {"tcp": {}, "tcp@reference": {"reference_of": "tcp"}}
+    own, twin = iterations(), iterations("tcp@reference", slower=2)
+    for row in own + twin:
+        row.stages_s["socket_wait"] = row.total_s / 2
+    both, alone = terminal(own + twin, variants=variants), terminal(twin, variants=variants)
+    assert "tcp at small: PUT takes" in both and "tcp's GET at small waits" in both
+    assert not re.search("tcp@reference at small|tcp@reference's", both)
+    assert "tcp@reference at small: PUT takes" in alone and "tcp@reference's GET at small waits" in alone
+
+
 def test_a_narrow_terminal_splits_a_table_and_breaks_no_number():
     text = terminal(iterations(), width=45)
     assert re.search(r"tcp +PUT +100 ms +100 ms +±0%", text)

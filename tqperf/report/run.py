@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tqperf.probe.stages import in_order, stage
@@ -10,7 +10,7 @@ from tqperf.redaction import redact
 from tqperf.report import run_tables, words
 from tqperf.report.code import culprit_section, hotspot_section
 from tqperf.report.comparison import comparison_json, comparison_tables, stage_section, verdict_lines
-from tqperf.report.document import Block, Bullets, Chart, Code, Document, Phrase, Section, Table, Tree
+from tqperf.report.document import Block, Bullets, Chart, Code, Document, Line, Phrase, Section, Table, Tree
 from tqperf.results.kinds import kind_named
 from tqperf.results.rows import Cell, Iteration
 from tqperf.results.run import Run
@@ -18,6 +18,7 @@ from tqperf.results.store import Store
 from tqperf.units import format_seconds
 from tqperf.verdicts.assessment import Assessment, assess
 from tqperf.verdicts.causes import BOTH, VALUES
+from tqperf.verdicts.settling import references
 
 _BAR_WIDTH = 20
 _WORTH_TELLING = 0.02
@@ -77,8 +78,7 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
             "The resolved suite", [Code(json.dumps(redact(run.manifest.suite), indent=2, ensure_ascii=False))], "detail"
         ),
     ]
-    answer = [*verdict_lines(assessment.comparisons), *words.headline(assessment), *_chief_findings(assessment)]
-    return Document.of_run(run, run.manifest.name, answer, evidence, assessment.warnings)
+    return Document.of_run(run, run.manifest.name, _answer(assessment), evidence, assessment.warnings)
 
 
 def outcome_json(run: Run) -> dict[str, Any]:
@@ -123,17 +123,23 @@ def reopen(store: Store, run: Run, verbose: bool, draw: bool) -> tuple[Document,
     return run_report(assessment, verbose), run_json(assessment), files
 
 
-def _chief_findings(assessment: Assessment) -> list[str]:
-    """Each variant's largest cost that can be avoided, and the largest finding of each other kind.
+def _answer(assessment: Assessment) -> list[Line]:
+    """Two versions would each have the same findings, and a reference would repeat its variant's."""
+    run, verdicts = assessment.run, verdict_lines(assessment.comparisons)
+    if kind_named(run.manifest.kind).of_versions:
+        return [*verdicts, *words.headline(assessment)]
+    twins = [twin for twin, own in references(run.manifest.suite).items() if own in run.variants]
+    return [*verdicts, *words.headline(assessment, twins), *_chief_findings(assessment, twins)]
 
-    Two versions would each have the same, and their verdicts are the answer.
-    """
+
+def _chief_findings(assessment: Assessment, without: Collection[str]) -> list[str]:
+    """Each variant's largest cost that can be avoided, and the largest finding of each other kind."""
     least_s = _WORTH_TELLING * max((cell.total_s for cell in assessment.run.cells), default=0)
     chosen: dict[tuple[str, str], str] = {}
     for each in sorted(assessment.findings, key=lambda each: each.evidence.get("goes_with") not in (VALUES, BOTH)):
-        if each.seconds >= least_s and each.kind != "master":
+        if each.seconds >= least_s and each.kind != "master" and each.variant not in without:
             chosen.setdefault((each.kind, each.variant if each.kind == "cost" else ""), each.text)
-    return [] if kind_named(assessment.run.manifest.kind).of_versions else list(chosen.values())
+    return list(chosen.values())
 
 
 def _stage_tree(cells: Sequence[Cell]) -> Tree:

@@ -1,6 +1,6 @@
 """How reports name cells. Every word comes from what was observed, never from what the suite asked for."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from tqperf.probe import stages
 from tqperf.report.document import Line, Phrase
@@ -163,13 +163,13 @@ def by_variant(cells: Iterable[Cell]) -> list[list[Cell]]:
     return list(groups.values())
 
 
-def headline(assessment: Assessment) -> list[str]:
+def headline(assessment: Assessment, without: Collection[str] = ()) -> list[str]:
     """A sentence for each variant on where the time went, of the largest payload and of each step."""
     if not assessment.run.cells:
         return ["Nothing was measured."]
     lines, scales = [], sorted(by_scale(assessment), key=lambda cells: -cells[0].bytes)
     chosen = [cells for cells in scales if not cells[0].calls][:1] + [cells for cells in scales if cells[0].calls]
-    for own in (own for cells in chosen for own in by_variant(cells)):
+    for own in (own for cells in chosen for own in by_variant(cells) if own[0].variant not in without):
         moves = [_in_brief(cell) for cell in own if is_chief(cell.op)]
         payload = f" {own[0].payload}" * (own[0].payload != "dense" and not own[0].calls)
         lines += [f"{variant_name(own[0])} at {own[0].scale}{payload}: {'; '.join(moves)}."] * bool(moves)
