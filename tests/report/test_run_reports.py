@@ -84,6 +84,14 @@ def test_the_answer_describes_a_reference_only_if_its_variant_has_no_results():
     assert "tcp@reference at small: PUT takes" in alone and "tcp@reference's GET at small waits" in alone
 
 
+def test_variants_keep_the_suites_order_whichever_had_the_first_turn():
+    rows = iterations("b", "tiny") + iterations("a", "tiny") + iterations("a", "small") + iterations("b", "small")
+    run = run_of(rows, variants={"a": {}, "b": {}})
+    puts = [(cell.variant, cell.scale) for cell in run.cells if cell.op == "put"]
+    assert puts == [("a", "tiny"), ("a", "small"), ("b", "tiny"), ("b", "small")]
+    assert run.variants == ["a", "b"]
+
+
 def test_a_narrow_terminal_splits_a_table_and_breaks_no_number():
     text = terminal(iterations(), width=45)
     assert re.search(r"tcp +PUT +100 ms +100 ms +±0%", text)

@@ -68,9 +68,12 @@ class Run:
 
     @cached_property
     def cells(self) -> list[Cell]:
-        return summarise(self.iterations)
+        """Variant by variant in the suite's order, whichever had the first turn."""
+        cells = summarise(self.iterations)
+        names = list(dict.fromkeys([*(self.manifest.suite.get("variants") or {}), *(cell.variant for cell in cells)]))
+        return sorted(cells, key=lambda cell: names.index(cell.variant))
 
     @property
     def variants(self) -> list[str]:
-        """The variants that have results, in the order in which they first ran."""
+        """The variants that have results, in the suite's order."""
         return list(dict.fromkeys(cell.variant for cell in self.cells))

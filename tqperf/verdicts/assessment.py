@@ -66,8 +66,7 @@ def assess(run: Run) -> Assessment:
 
 def variants_in_order(run: Run) -> list[str]:
     """The variants that have results, in the suite's order."""
-    declared = run.manifest.suite.get("variants") or {}
-    return [name for name in dict.fromkeys([*declared, *run.variants]) if name in run.variants]
+    return run.variants
 
 
 def _instability(
