@@ -78,8 +78,8 @@ def _style(name: str) -> dict[str, Any]:
 def clients_chart(cells: Sequence[Cell], name: str) -> bytes:
     """A row for each cell: the rate of all its clients together, and each one's time."""
     ops = operations_in_order(cell.op for cell in cells)
-    cells = sorted(cells, key=lambda cell: (ops.index(cell.op), cell.variant, cell.payload))
     variants = list(dict.fromkeys(cell.variant for cell in cells))
+    cells = sorted(cells, key=lambda cell: (ops.index(cell.op), variants.index(cell.variant), cell.payload))
     with chart(11, _height(cells, len(cells))) as figure:
         rates, times = titled(
             figure, f"{label(name, 60)}: clients that ran at once", words.what_ran_lines(cells)
