@@ -9,7 +9,6 @@ from tqperf.results.rows import Iteration
 from tqperf.results.run import Run
 from tqperf.suites.workload import scale_label
 from tqperf.units import GIB
-from tqperf.verdicts.assessment import variants_in_order
 
 Record = dict[str, float | str | None]
 
@@ -22,7 +21,7 @@ def legacy_csv(run: Run, timing_log: str, variant: str | None = None) -> str:
     `timing_log` is that variant's raw log, whose headings count the measured iterations of each scale from 1. Its
     lines fill the columns that the probes do not, and all of them where the probes were off.
     """
-    variant = variant or next(iter(variants_in_order(run)), None)
+    variant = variant or next(iter(run.variants), None)
     cycles: dict[tuple[str, int, int], dict[int, dict[str, Iteration]]] = defaultdict(lambda: defaultdict(dict))
     for row in run.iterations:
         if row.variant == variant and row.op in OPS and not row.warmup and row.verified is not False:

@@ -27,11 +27,10 @@ def write_old_outputs(assessment: "Assessment", timing_logs: Mapping[str, str], 
     from tqperf.redaction import redact_text
     from tqperf.report import words
     from tqperf.report.breakdown import breakdown_chart
-    from tqperf.verdicts.assessment import variants_in_order
 
     run = assessment.run
     files = {}
-    for index, variant in enumerate(variants_in_order(run)):
+    for index, variant in enumerate(run.variants):
         suffix = "_" + re.sub(r"\W", "_", variant) if index else ""
         log = timing_logs.get(variant, "")
         files[f"breakdown_results{suffix}.csv"] = legacy_csv(run, log, variant).encode()

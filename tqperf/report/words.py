@@ -6,7 +6,7 @@ from tqperf.probe import stages
 from tqperf.report.document import Line, Phrase
 from tqperf.results.rows import Cell, Subject
 from tqperf.units import format_bytes, format_seconds
-from tqperf.verdicts.assessment import Assessment, variants_in_order
+from tqperf.verdicts.assessment import Assessment
 
 _TRANSPORTS = {
     "tcp": "TCP",
@@ -143,7 +143,7 @@ def scale_title(cells: Sequence[Subject]) -> str:
 
 def by_scale(assessment: Assessment) -> list[list[Cell]]:
     """The cells of each payload and scale, ordered by the suite's variants and then by operation."""
-    variants = variants_in_order(assessment.run)
+    variants = assessment.run.variants
     payloads = list(dict.fromkeys(cell.payload for cell in assessment.run.cells))
     operations = stages.operations_in_order(cell.op for cell in assessment.run.cells)
     groups: dict[tuple[str, str], list[Cell]] = {}

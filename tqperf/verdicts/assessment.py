@@ -32,7 +32,7 @@ class Assessment:
 
 
 def assess(run: Run) -> Assessment:
-    sides = {name: [cell for cell in run.cells if cell.variant == name] for name in variants_in_order(run)}
+    sides = {name: [cell for cell in run.cells if cell.variant == name] for name in run.variants}
     suite = run.manifest.suite
     pairs = compared_pairs(suite, run.manifest.kind, list(sides))
     found = rows_of(pairs, run.iterations)
@@ -62,11 +62,6 @@ def assess(run: Run) -> Assessment:
         findings=findings(run, known, shares, spikes),
         hotspots=hotspots(run),
     )
-
-
-def variants_in_order(run: Run) -> list[str]:
-    """The variants that have results, in the suite's order."""
-    return run.variants
 
 
 def _instability(

@@ -13,7 +13,6 @@ from tqperf.results.kinds import WITH_CELLS
 from tqperf.results.rows import Iteration
 from tqperf.results.run import Run
 from tqperf.results.store import Store
-from tqperf.verdicts.assessment import variants_in_order
 from tqperf.verdicts.compare import (
     ONE_ROUND,
     TOLERANCE,
@@ -56,10 +55,10 @@ def load_side(text: str, results: str | None, read_old_file: Callable[[str], Run
         source, _, variant = text.rpartition(":") if _exists(text.rpartition(":")[0]) else text.partition(":")
     if _exists(source) or source.lower().endswith(_FILE_ENDINGS):
         run = read_old_file(source)
-        side = Side(source, run, variants_in_order(run), is_file=True)
+        side = Side(source, run, run.variants, is_file=True)
     else:
         run = Store(results).load(source, WITH_CELLS)
-        side = Side(run.run_id, run, variants_in_order(run))
+        side = Side(run.run_id, run, run.variants)
     if not side.variants:
         raise InputError(f"{side.name} has no measured PUT or GET to compare. {' '.join(run.outcome.errors)}".strip())
     if variant and variant not in side.variants:
