@@ -57,6 +57,8 @@ def test_a_delay_on_four_threads_is_counted_once(assessment):
 def test_a_renamed_function_moves_to_unattributed_with_a_warning(assessment):
     get = cell(assessment.run, "fork", "get")
     assert "merge" not in get.stages_s
+    assert (get.missing_stages, cell(assessment.run, "fork", "put").missing_stages) == (["merge"], [])
+    assert assessment.run.manifest.environment["under_test"]["fork"]
     assert get.stages_s["unattributed"] >= DELAY_S
     (warning,) = assessment.run.outcome.warnings
     assert "_merge_tensors_to_tensordict" in warning and "'merge'" in warning

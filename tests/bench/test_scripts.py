@@ -65,7 +65,7 @@ def test_a_steps_time_counts_each_moment_once_and_a_calls_time_is_its_mean():
     step, a, b = summarise(rows)
     assert (step.op, step.calls, step.total_s) == ("step", 4, pytest.approx(6))
     assert step.stages_s == pytest.approx({"a": 3 + 2 / 3, "b": 2 + 1 / 3})
-    assert (a.total_s, a.moved_bytes, a.calls_per_s, a.latency_s) == (3, 30, 0.5, {"p50": 2, "p90": 4, "p99": 4})
+    assert (a.total_s, a.moved_bytes, a.calls_per_s, a.latency_s) == (3, 30, 0.5, {"p50": 2})
     assert b.stages_s == {"transfer": 1.5}
 
 
@@ -176,7 +176,7 @@ def test_two_profiles_are_compared_step_by_step_and_call_by_call(tqperf, tmp_pat
     found = tqperf("compare", tmp_path / "before", tmp_path / "after", "--fail-on-regression", "--format", "json")
     verdicts = {each["op"]: (each["verdict"], each["stage"]) for each in found.json["comparisons"]}
     assert (verdicts["step"], verdicts["kv_batch_get"]) == (("slower", "kv_batch_get"), ("slower", "transfer"))
-    assert (found.status, verdicts["kv_clear"][0]) == (1, "same")
+    assert (found.status, verdicts["kv_clear"][0]) == (1, "inconclusive")
     assert "step: bytes in a step" in [each["name"] for each in found.json["differences"]]
     assert "another profile" in tqperf("compare", tmp_path / "before", "latest").err
 

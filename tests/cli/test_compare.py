@@ -23,10 +23,10 @@ def keep(run_id, rows, torch="2.12", **suite):
 
 def test_two_runs_give_ratio_interval_verdict_stage_differences_and_charts(tqperf):
     keep("1-old", iterations(**STEADY), variants={"tcp": {"config": {"units": 2}}})
-    slower = iterations(stages={"merge": 2}, tq_version="0.2", **STEADY)
+    slower = iterations(stages={"merge": 4}, tq_version="0.2", **STEADY)
     keep("2-new", slower, torch="2.13", variants={"tcp": {"config": {"units": 4}}})
     done = tqperf("compare", "latest~1", "latest", "--fail-on-regression", "--format", "json")
-    [get] = [found for found in done.json["comparisons"] if found["verdict"] != "same"]
+    [get] = [found for found in done.json["comparisons"] if found["verdict"] != "inconclusive"]
     assert (done.status, get["scale"], get["op"], get["verdict"], get["stage"]) == (
         1,
         "small",
@@ -34,7 +34,7 @@ def test_two_runs_give_ratio_interval_verdict_stage_differences_and_charts(tqper
         "slower",
         "merge",
     )
-    assert 1.15 < get["interval"][0] < get["ratio"] < get["interval"][1] < 1.3
+    assert 1.15 < get["interval"][0] < get["ratio"] < get["interval"][1] < 2.4
     assert {found["name"] for found in done.json["differences"]} == {"TransferQueue version", "torch", "config.units"}
     assert [Path(file).read_bytes()[1:4] for file in done.json["files"]] == [b"PNG", b"PNG"]
 
@@ -67,7 +67,7 @@ def test_the_old_plot_scripts_flags_work(tqperf, tmp_path):
     (tmp_path / "gdr.csv").write_text(text.replace(",0.5,", ",0.25,").replace("0.52", "0.26").replace("0.48", "0.24"))
     done = tqperf("compare", "--baseline", tmp_path / "base.csv", "--gdr", tmp_path / "gdr.csv", "--scales", "small")
     assert "PUT at small is 2.00× faster" in done.out
-    assert "one round" in done.err
+    assert "allow for a drift" in " ".join(done.out.split())
     assert (tmp_path / "gdr_breakdown_comparison.png").is_file()
 
 

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from support.scratch import MANAGER, Scratch
 
+from tqperf.cluster.facts import gather
 from tqperf.cluster.git import Repository
 from tqperf.cluster.sources import fetch, loaded_commit, unpack
 from tqperf.errors import InputError
@@ -55,3 +56,24 @@ def test_an_edited_folder_is_not_taken_for_its_commit(tmp_path):
 def test_a_folder_without_the_package_is_refused(tmp_path):
     with pytest.raises(InputError, match="holds no transfer_queue package"):
         fetch(str(tmp_path))
+
+
+def test_content_is_that_of_the_package_wherever_it_lies_and_whatever_its_commit(tmp_path):
+    scratch, installed = Scratch(tmp_path / "repo"), gather({})["contents"]["transferqueue"]
+    first = scratch.commit("Start")
+    (scratch.folder / "README.md").write_text("Words")
+    second = scratch.commit("Describe it")
+    same = [scratch.folder, *(f"git+{scratch.folder}@{commit}" for commit in (first, second))]
+    assert {fetch(str(source)).content for source in same} == {installed}
+    scratch.append("config.yaml", "# edited")
+    assert fetch(str(scratch.folder)).content != installed
+
+
+def test_a_library_that_is_edited_in_place_has_other_content(tmp_path, monkeypatch):
+    (package := tmp_path / "nixl").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    seen = set()
+    for text in ("LIMIT = 1", "LIMIT = 2"):
+        (package / "__init__.py").write_text(text)
+        seen.add(gather({})["contents"]["nixl"])
+    assert len(seen) == 2

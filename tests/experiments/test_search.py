@@ -73,3 +73,19 @@ def test_no_commit_is_blamed_without_a_slowdown():
 def test_an_end_that_does_not_run_is_an_error():
     with pytest.raises(MeasurementError, match="does not import"):
         search(bench(lambda number: 0, broken={"12"}))
+
+
+def test_a_wrong_turn_is_taken_back_when_the_confirmation_clears_its_commit():
+    def is_unlucky(number):
+        return number == 6 and host.started.count("v@6") == 1
+
+    host = bench(lambda number: 0.5 * (number >= 9 or is_unlucky(number)))
+    found = search(host)
+    assert (found.outcome, found.candidates, found.change.verdict) == ("found", ["9"], "slower")
+    assert host.started.count("v@6") > 2
+
+
+def test_no_commit_is_named_that_is_not_slower_than_the_one_before():
+    found = search(bench(lambda number: 0.02 * number, starts=0.002))
+    assert (found.outcome, found.candidates, found.change, found.certain) == ("inconclusive", [], None, False)
+    assert found.steps

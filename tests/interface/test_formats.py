@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored opens whole. Never write these fixtures again; tests/results has the other kinds of run.
+"""What earlier releases stored opens whole. Never write these fixtures again; tests/results has the other kinds of run.
 
 The sweep, the bisection's round and the profile are real measurements, with a repository's path and a host's name
 replaced. The nights are made up.
@@ -57,3 +57,12 @@ def test_every_operation_of_a_profile_is_analysed_and_exported(tqperf, tmp_path)
         seconds = sum(operation["stages_ns"].get(stage, 0) for operation in stored) / 1e9
         assert analysis["layers"][stage]["time_sum_s"] == pytest.approx(seconds)
     assert tqperf("export", profile, "-o", tmp_path / "out.json", "--format", "json").json["operations"] == 6
+
+
+def test_a_note_on_a_ratio_outlasts_the_split_of_its_series_at_a_change_of_method(tmp_path, tqperf):
+    """Release 0.2.0 wrote these made-up nights, and took them for one series."""
+    copy_fixture("store-format-1-references", tmp_path / "results")
+    checked = tqperf("check", "--format", "json")
+    changes = [(change["series"], change["state"], change["reason"]) for change in checked.json["changes"]]
+    assert changes == [("nightly/tcp/small/dense/get/vs-0.1.11#2", "accepted", "checksums were added")]
+    assert checked.status == 0

@@ -3,7 +3,10 @@
 import os
 import subprocess
 import sys
+import threading
 import time
+
+import pytest
 
 from tqperf.probe.code import Code, short_path
 from tqperf.probe.sampler import Sampler
@@ -67,3 +70,18 @@ def test_the_cpu_time_of_another_process_is_read_and_one_that_has_ended_is_left_
         other.kill()
     assert seen["cpu_by_process_s"].keys() == seen["rss_by_process_bytes"].keys() == {"busy", "own"}
     assert 0.2 <= seen["cpu_by_process_s"]["busy"] < 1
+
+
+@pytest.mark.parametrize(("threads", "each_s"), [(1, 0.4), (8, 0.05)])
+def test_a_thread_counts_only_while_it_lives(threads, each_s):
+    def dozing():
+        time.sleep(each_s)
+
+    sampler = Sampler()
+    for _ in range(threads):
+        thread = threading.Thread(target=dozing)
+        thread.start()
+        thread.join()
+        time.sleep(1.2 / threads)
+    seen_s = sum(each.seconds for each in sampler.finish().seen if each.stack[-1].function.endswith("dozing"))
+    assert 0.2 < seen_s < 0.9

@@ -34,7 +34,7 @@ def test_calls_in_flight_together_count_each_moment_once(concurrent):
     puts, polls = sorted(analysis.calls, key=lambda each: each.call)
     assert (puts.site, puts.count, puts.bytes, puts.keys, puts.actors) == ("/src/train.py:7", 40, 4000, 80, ["Rollout"])
     assert (puts.busy_s, puts.time_sum_s, puts.stages_s) == (4, 160, {"transfer": 120, "notify": 40})
-    assert (polls.p50_s, polls.p99_s, polls.keys) == (2, pytest.approx(2.98), None)
+    assert (polls.p50_s, polls.p99_s, polls.keys) == (1, None, None)
 
 
 @pytest.mark.parametrize("sliced", [False, True])

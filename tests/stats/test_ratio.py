@@ -111,9 +111,9 @@ def test_single_timings_give_no_interval_and_no_verdict():
     assert (estimate.ratio, estimate.interval(0.95), judge(estimate, 0.95, 0.05)) == (9, None, "inconclusive")
 
 
-def test_one_stall_does_not_hide_a_change_within_one_round():
+def test_one_stall_does_not_widen_the_interval_of_one_round():
     a = [1 + step / 200 for step in range(10)]
-    assert judge(estimate_ratio([[*a, 40.0]], [[1.3 * time for time in a]]), 0.95, 0.05) == "slower"
+    assert estimate_ratio([[*a, 40.0]], [[1.3 * time for time in a]]).interval(0.95) == pytest.approx((1.3, 1.3), 0.05)
 
 
 def test_the_rounds_that_are_asked_for_do_settle_it():

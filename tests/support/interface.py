@@ -1,6 +1,7 @@
 """What release 0.1.0 promised, as recorded from it in tests/interface/released. Add to those files; never take away."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -57,5 +58,7 @@ def assert_released_keys(name, document, measured=False):
         promised = {
             path: found.get(path, "absent") and kind for path, kind in promised.items() if not path.startswith(unknown)
         }
+    # A percentile is null where there are too few values for it.
+    promised |= {path: None for path in promised if re.search(r"\bp(90|99)(_s)?$", path) and not found.get(path)}
     broken = {path: kind for path, kind in promised.items() if path not in found or kind not in (None, found[path])}
     assert not broken, f"The JSON of `{name}` lost these keys, or their types: {broken}"

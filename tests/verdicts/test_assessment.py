@@ -33,9 +33,15 @@ def test_cells_of_different_sizes_are_never_compared():
 
 
 def test_a_side_without_probes_gives_a_verdict_but_no_stage():
-    found = assess(run_of(iterations("a") + iterations("b", slower=2, probes=False)))
+    found = assess(run_of(iterations("a", rounds=2) + iterations("b", slower=2, rounds=2, probes=False)))
     assert {(each.verdict, each.stage, len(each.stage_deltas_s)) for each in found.comparisons} == {("slower", None, 0)}
-    assert ONE_ROUND in found.warnings
+
+
+def test_one_round_gives_no_verdict_of_change_and_no_interval_for_a_stage():
+    found = assess(run_of(iterations("a", noise=0.01) + iterations("b", slower=2, noise=0.01)))
+    stages = [own for each in found.comparisons for own in each.stage_verdicts.values()]
+    assert {each.verdict for each in found.comparisons} == {"inconclusive"} and ONE_ROUND in found.warnings
+    assert {own.interval_s for own in stages} == {None} and not {own.verdict for own in stages} & {"slower", "faster"}
 
 
 def test_warnings_add_instability_and_retries_to_the_runs_own():

@@ -21,7 +21,8 @@ def slowed(rows, chosen, **values):
 
 
 @pytest.mark.parametrize(
-    ("thin", "few", "goes_with"), [(0.05, 0.01, "bytes"), (0.8, 0.06, "values"), (0.4, 0.03, "both"), (1, 0.9, "calls")]
+    ("thin", "few", "goes_with"),
+    [(0.05, 0.01, "bytes"), (0.8, 0.06, "values"), (0.4, 0.03, "both"), (275 / 538, 0.03, "both"), (1, 0.9, "calls")],
 )
 def test_a_cost_is_told_by_two_other_shapes_and_only_bytes_are_held_against_the_ceiling(thin, few, goes_with):
     shapes = iterations(stages={"transfer": thin}, samples=1024, bytes=2**21)
@@ -61,7 +62,7 @@ def test_spikes_with_a_collection_are_a_finding_and_not_the_hosts_fault():
     assert found.evidence == {"count": 2, "gc_process": "reader", "iterations": [3]}
     assert assessment.warnings == []
     get = next(cell for cell in assessment.run.cells if cell.op == "get")
-    assert (get.total_s, get.p99_s, get.gc_s) == pytest.approx((0.15, 0.45, 0.07))
+    assert (get.total_s, get.p99_s, get.gc_s) == pytest.approx((0.15, None, 0.07))
     assert "garbage collector held up the reader for 280 ms" in markdown.render(run_report(assessment))
 
 

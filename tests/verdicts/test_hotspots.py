@@ -74,3 +74,19 @@ def test_sides_that_take_as_long_name_none_whatever_was_sampled():
 
 def test_a_side_without_samples_names_none():
     assert compared(2, [], samples("b", send=0.2))[1] == []
+
+
+def test_culprits_share_what_their_stage_and_the_call_grew_by():
+    before, after = samples("a", encode=0.02, send=0.08), samples("b", encode=0.2, send=0.002)
+    _, (found,) = compared(1.5, before, after)
+    assert (found["function"], found["delta_s"]) == ("encode", pytest.approx(0.05, rel=0.05))
+    assert found["b_s"] - found["a_s"] == pytest.approx(found["delta_s"])
+
+
+def test_a_function_in_a_stage_that_did_not_grow_is_no_culprit():
+    def merging(variant, name):
+        return [replace(each, stage="merge") for each in samples(variant, **{name: 0.033})]
+
+    before = samples("a", encode=0.1) + merging("a", "stack")
+    _, found = compared(1.5, before, samples("b", encode=0.15) + merging("b", "pack"))
+    assert [each["function"] for each in found] == ["encode"]

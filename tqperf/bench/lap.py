@@ -78,6 +78,7 @@ class Lap:
                         **costs,
                         **(vars(operation.usage) if operation.usage else {}),
                         bytes=operation.bytes or 0,
+                        missing_stages=operation.missing_stages,
                         warmup=self.warmup,
                         started_at=datetime.fromtimestamp(operation.started_at, UTC),
                         total_s=operation.total_s,

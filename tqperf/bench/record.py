@@ -49,6 +49,8 @@ class Record:
     def begin(self, kind: str, name: str, settings: Mapping[str, Any], total: int) -> None:
         environment = self.plan.site.environment(self.plan.nodes)
         environment["method"] = method(self.plan.forks, any(len(team) > 1 for team in self.plan.teams))
+        installed = environment["contents"].pop("transferqueue", None)
+        environment["under_test"] = {each.name: each.source.content or installed for each in self.plan.variants}
         if twins := {each.name: each.source.digest for each in self.plan.variants if each.requested.reference_of}:
             environment["references"] = twins
         self.writer = self._store.begin(Manifest.new(kind, name, redact(settings), redact(environment)))

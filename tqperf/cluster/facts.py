@@ -2,6 +2,8 @@
 report on a node that lacks tqperf.
 """
 
+import contextlib
+import hashlib
 import os
 import platform
 import resource
@@ -9,26 +11,27 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import metadata, util
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 _MODULES = ("tqperf", "torch", "tensordict", "transfer_queue", "numpy", "psutil", "omegaconf", "packaging")
-_DISTRIBUTIONS = {
-    "tqperf": ["tqperf"],
-    "ray": ["ray"],
-    "torch": ["torch"],
-    "tensordict": ["tensordict"],
-    "numpy": ["numpy"],
-    "prefect": ["prefect"],
-    "mooncake": [f"mooncake-transfer-engine{flavour}" for flavour in ("", "-non-cuda", "-cuda13")],
-    "yuanrong": ["openyuanrong-datasystem"],
+# What TransferQueue and its backends import, each with the distributions that may hold it.
+_LIBRARIES = {
+    **{name: (name, [name]) for name in ("ray", "torch", "tensordict", "numpy", "msgspec", "omegaconf", "psutil")},
+    "pyzmq": ("zmq", ["pyzmq"]),
+    "cloudpickle": ("cloudpickle", ["cloudpickle"]),
+    "prometheus_client": ("prometheus_client", ["prometheus_client"]),
+    "mooncake": ("mooncake", [f"mooncake-transfer-engine{flavour}" for flavour in ("", "-non-cuda", "-cuda13")]),
+    "yuanrong": ("yr", ["openyuanrong-datasystem"]),
+    "nixl": ("nixl", ["nixl"]),
 }
+_LONGEST_READ = 1 << 20  # a larger file is native code, whose build id stands at its start
 VISIBLE_DEVICES = {"GPU": "CUDA_VISIBLE_DEVICES", "NPU": "ASCEND_RT_VISIBLE_DEVICES"}
 ROOT = Path("/")  # of the kernel's files on devices
-_VARIABLES = ("MC_", "TQ_", "WITH_NVIDIA_PEERMEM")
+_VARIABLES = ("MC_", "TQ_", "WITH_NVIDIA_PEERMEM", "MALLOC_", "GLIBC_TUNABLES", "PYTHONMALLOC", "LD_PRELOAD")
 _CAP_IPC_LOCK = 1 << 14
 
 
@@ -62,11 +65,18 @@ def gather(checks: Mapping[str, str], deadline_s: float | None = None) -> dict[s
         "adapters": sorted({port["adapter"] for port in adapters if "ACTIVE" in port["state"]}),
         "topology": {"adapter_ports": adapters, "nvidia_smi": _nvidia_smi(deadline_s, "topo", "-m") if gpus else None},
         "versions": _versions(),
+        "contents": _contents(),
         "installation": (sys.executable, getattr(util.find_spec("tqperf"), "origin", None)),
         "variables": {name: value for name, value in os.environ.items() if name.startswith(_VARIABLES)},
         "missing_modules": [name for name in _MODULES if util.find_spec(name) is None],
         "failed_checks": {name: fault for name, code in checks.items() if (fault := _try(code, deadline_s))},
     }
+
+
+def content_digest(files: Iterable[tuple[str, bytes]]) -> str:
+    """Tells one package from another, wherever it lies and whatever its version says. Names are from its folder on."""
+    each = sorted((name, hashlib.sha1(content).hexdigest()) for name, content in files if "__pycache__" not in name)
+    return hashlib.sha1(repr(each).encode()).hexdigest()[:12]
 
 
 def _read(path: str | Path) -> str:
@@ -148,12 +158,31 @@ def _adapters() -> list[dict[str, Any]]:
 
 
 def _versions() -> dict[str, str]:
-    found = {"python": platform.python_version(), "kernel": platform.release()}
-    for name, distributions in _DISTRIBUTIONS.items():
+    found = {"python": platform.python_version(), "libc": platform.libc_ver()[1], "kernel": platform.release()}
+    wanted = {"tqperf": ["tqperf"], "prefect": ["prefect"]} | {name: own for name, (_, own) in _LIBRARIES.items()}
+    for name, distributions in wanted.items():
         for distribution in distributions:
             for installed in metadata.distributions(name=distribution):
                 found.setdefault(name, installed.version)
     return found
+
+
+def _contents() -> dict[str, str]:
+    """A library that was built again or edited keeps its version."""
+    found = {}
+    for name, (module, _) in (_LIBRARIES | {"transferqueue": ("transfer_queue", [])}).items():
+        if (spec := util.find_spec(module)) and spec.submodule_search_locations:
+            found[name] = content_digest(_files(spec.submodule_search_locations[0], whole=name == "transferqueue"))
+    return found
+
+
+def _files(folder: str, whole: bool) -> Iterable[tuple[str, bytes]]:
+    """Unless `whole`, only what holds code."""
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            if whole or name.endswith(".py") or ".so" in name or "." not in name:
+                with contextlib.suppress(OSError), open(path := os.path.join(parent, name), "rb") as file:
+                    yield path[len(folder) + 1 :], file.read(-1 if whole else _LONGEST_READ)
 
 
 def _try(code: str, deadline_s: float | None) -> str | None:

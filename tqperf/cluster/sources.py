@@ -14,6 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from tqperf.cluster.facts import content_digest
 from tqperf.cluster.git import Repository, working_commit
 from tqperf.errors import InputError, PreflightError
 from tqperf.folders import home
@@ -37,6 +38,15 @@ class Source:
     def digest(self) -> str:
         """Tells one content from another. The installed package is told by its version and commit."""
         return hashlib.sha256(self.archive).hexdigest()[:20] if self.archive else INSTALLED
+
+    @property
+    def content(self) -> str | None:
+        """The package's digest, which its commit has no part in. A survey takes that of the installed one."""
+        if self.archive is None:
+            return None
+        with zipfile.ZipFile(io.BytesIO(self.archive)) as opened:
+            names = (name for name in opened.namelist() if name != _ORIGIN and not name.endswith("/"))
+            return content_digest((name.removeprefix(f"{PACKAGE}/"), opened.read(name)) for name in names)
 
     def default_config(self) -> str | None:
         """The text of the package's config.yaml, if it can be read from here."""

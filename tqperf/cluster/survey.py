@@ -51,6 +51,10 @@ class Site:
             "ray": "embedded" if self.embedded else "existing",
             "hardware": {address: {key: known[key] for key in hardware} for address, known in nodes.items()},
             "versions": used[0].facts["versions"],
+            "contents": {
+                name: "+".join(sorted({node.facts["contents"].get(name, "") for node in self.nodes}))
+                for name in used[0].facts["contents"]
+            },
             "load": {address: known["load"] for address, known in nodes.items()},
             "variables": used[0].facts["variables"],
             "topology": {address: known["topology"] for address, known in nodes.items()},

@@ -17,7 +17,11 @@ from tqperf.report.document import Block, Bullets, Document, Phrase, Table
 from tqperf.report.words import count
 from tqperf.units import format_seconds
 
-_UNCERTAIN = "This is the best guess: a step stayed inconclusive. Raise --max-rounds or iterations."
+_UNCERTAIN = "A step stayed inconclusive, so an earlier commit may be slow too. Raise --max-rounds or iterations."
+_UNCONFIRMED = (
+    "The bad commit is slower, but no commit was surely slower than the one before it. The slowdown may be spread "
+    "over several: lower the suite's tolerance, or raise --max-rounds or iterations."
+)
 _NOTHING_FOUND = {
     "no_slowdown": "The bad commit is not slower than the good one in any cell of this suite.",
     "inconclusive": "No cell was clearly slower in the bad commit, though noise could hide a small slowdown. "
@@ -59,7 +63,7 @@ def bisection_report(result: Bisected) -> Document:
         ends = [
             f"{end.a.variant} {subject(end)}: {verdict_text(end)}, ratio {interval_text(end)}" for end in found.ends
         ]
-        answer = [Phrase(_NOTHING_FOUND[found.outcome], "strong"), Bullets(ends)]
+        answer = [Phrase(_UNCONFIRMED if found.steps else _NOTHING_FOUND[found.outcome], "strong"), Bullets(ends)]
     else:
         if found.outcome == "found":
             answer = [Phrase(f"First slow commit: {named(found.candidates[0])}", "strong")]

@@ -22,6 +22,7 @@ FEWEST_ROUNDS = 2  # one round says nothing about the variation between starts
 _SLOW_SHARE = 1 / 3
 # For each look at a commit in between. A wrong turn shows at the end, where the answer is measured afresh.
 _STEP_CONFIDENCE = 0.98
+_MOST_SEARCHES = 3
 _BLATANT = 1.5  # a slowdown that the suite's own iterations show, without further turns
 
 
@@ -58,8 +59,7 @@ class Bisection:
 
     @property
     def certain(self) -> bool:
-        confirmed = self.change is not None and self.change.verdict == "slower"
-        return confirmed and all(step.certain for step in self.steps)
+        return self.change is not None and all(step.certain for step in self.steps)
 
 
 class Search:
@@ -89,18 +89,29 @@ class Search:
             return Bisection("no_slowdown" if settled else "inconclusive", ends)
         change = max(slower, key=lambda found: found.interval[0] if found.interval else 0)
         self._target, self._variants = change.a.key, [change.a.variant]
-        last_good, window = self._good, self._commits
         steps: list[CommitVerdict] = []
-        while untried := [commit for commit in window[:-1] if commit not in {step.commit for step in steps}]:
+        doubted: list[CommitVerdict] = []
+        for _ in range(_MOST_SEARCHES):
+            last_good, window = self._narrow(steps)
+            if (last_good, window[-1]) != (self._good, self._bad):
+                (change,) = self._compare(last_good, window[-1])
+            if change.verdict == "slower":
+                return Bisection("found" if len(window) == 1 else "range", ends, window, last_good, change, steps)
+            # One of these two was a wrong turn. Whatever followed from it is still true of its own commit.
+            doubted = [step for step in steps if step.commit in (last_good, window[-1])]
+            steps = [step for step in steps if step not in doubted]
+        return Bisection("inconclusive", ends, steps=steps + [dataclasses.replace(s, certain=False) for s in doubted])
+
+    def _narrow(self, steps: list[CommitVerdict]) -> tuple[str, list[str]]:
+        """Add steps until the last good commit is known. Returns it, and those after it up to the first slow one."""
+        while True:
+            verdicts = {step.commit: step.verdict for step in steps} | {self._good: "good", self._bad: "bad"}
+            line = [self._good, *self._commits]
+            end = next(at for at, commit in enumerate(line) if verdicts.get(commit) == "bad")
+            start = max(at for at, commit in enumerate(line[:end]) if verdicts.get(commit) == "good")
+            if not (untried := [commit for commit in line[start:end] if commit not in verdicts]):
+                return line[start], line[start + 1 : end + 1]
             steps.append(self._classify(untried[len(untried) // 2]))
-            at = window.index(steps[-1].commit)
-            if steps[-1].verdict == "good":
-                last_good, window = window[at], window[at + 1 :]
-            elif steps[-1].verdict == "bad":
-                window = window[: at + 1]
-        if (last_good, window[-1]) != (self._good, self._bad):
-            (change,) = self._compare(last_good, window[-1])
-        return Bisection("found" if len(window) == 1 else "range", ends, window, last_good, change, steps)
 
     def _compare(self, before: str, after: str) -> list[Comparison]:
         """On fresh starts, until a slowdown or its absence is sure."""

@@ -65,6 +65,7 @@ class Operation:
     batches: int = 0  # calls that moved or removed data
     retries: int = 0  # further such calls, which failed
     failed: bool = False
+    missing_stages: list[str] | None = None  # those that had no probe
     bytes: int | None = None
     device: str | None = None  # where the payload really was
     usage: Usage | None = None

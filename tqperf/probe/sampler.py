@@ -2,12 +2,14 @@
 
 import ctypes
 import json
+import math
 import os
 import shutil
 import signal
 import subprocess
 import sysconfig
 import tempfile
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,6 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tqperf.errors import MeasurementError
+from tqperf.probe.patches import Patches
 
 RATE = 150  # samples a second
 _MARKS, _MARK_S = 30, 0.01
@@ -52,6 +55,39 @@ class Sightings:
     failure: str | None = None
 
 
+class _Absences(Patches):
+    """py-spy does not note that a thread has gone, so its last stack seems to run on, until another takes its id."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._gaps: dict[int, list[list[float]]] = defaultdict(list)  # by thread id: from an end to the next start
+        # A thread's first and last acts. Those that are running already will do the last too.
+        begin, end = vars(threading.Thread)["_set_ident"], vars(threading.Thread)["_delete"]
+
+        def beginning(thread: threading.Thread) -> None:
+            begin(thread)
+            if gaps := self._gaps[threading.get_ident()]:
+                gaps[-1][1] = time.perf_counter()
+
+        def ending(thread: threading.Thread) -> None:
+            self._gaps[threading.get_ident()].append([time.perf_counter(), math.inf])
+            end(thread)
+
+        self.replace(threading.Thread, "_set_ident", beginning)
+        self.replace(threading.Thread, "_delete", ending)
+
+    def left_of(self, sighting: Sighting, thread: int) -> Iterator[Sighting]:
+        """The parts in which a thread had that id. A sample stands for the interval after it, even beyond the end."""
+        start, end = sighting.at, sighting.at + sighting.seconds
+        for gone, back in self._gaps[thread]:
+            if back > start and gone < end:
+                last = max(gone, min(end, sighting.at + 1 / RATE))
+                yield sighting._replace(at=start, seconds=last - start)
+                start = max(back, last)
+        if start < end:
+            yield sighting._replace(at=start, seconds=end - start)
+
+
 class Sampler:
     """Make it while the process is idle."""
 
@@ -77,6 +113,7 @@ class Sampler:
             said = errors.read_text(errors="replace").strip().partition("\n")[0].rstrip(".")
             is_denied = any(word in said.lower() for word in _DENIALS)
             raise MeasurementError(_ALLOW if is_denied else f"py-spy failed: {said}.")
+        self._absences = _Absences()
         _mark(self._moments)
 
     def finish(self) -> Sightings:
@@ -88,14 +125,17 @@ class Sampler:
             except (OSError, ValueError, subprocess.TimeoutExpired) as error:
                 self._spy.kill()
                 return Sightings([], f"py-spy left no samples: {error}.")
-        depths = ((sum(frame[:2] == ("_mark", __file__) for frame in each.stack), each.at) for each in seen)
+            finally:
+                self._absences.remove()
+        depths = ((sum(frame[:2] == ("_mark", __file__) for frame in each.stack), each.at) for _, each in seen)
         # No mark was seen before it was made, and with so many, one was seen almost at once.
         shift = max((self._moments[depth - 1] - at for depth, at in depths if depth), default=None)
         if shift is None:
             return Sightings([], "py-spy's samples do not show this process.")
-        middle = self._moments[_MARKS // 2] - shift
-        idle = {each.stack for each in seen if each.at <= middle < each.at + each.seconds}
-        return Sightings([each._replace(at=each.at + shift) for each in seen if each.stack not in idle])
+        shifted = ((thread, each._replace(at=each.at + shift)) for thread, each in seen)
+        timed = [part for thread, each in shifted for part in self._absences.left_of(each, thread)]
+        idle = {each.stack for each in timed if each.at <= self._moments[_MARKS // 2] < each.at + each.seconds}
+        return Sightings([each for each in timed if each.stack not in idle])
 
 
 def start_sampler(owner: Any) -> str | None:
@@ -121,11 +161,12 @@ def _mark(moments: list[float]) -> None:
         _mark(moments)
 
 
-def _sightings(events: list[dict[str, Any]]) -> Iterator[Sighting]:
+def _sightings(events: list[dict[str, Any]]) -> Iterator[tuple[int, Sighting]]:
+    """Each with its thread."""
     by_thread = defaultdict(list)
     for event in events:
         by_thread[event["tid"]].append(event)
-    for own in by_thread.values():
+    for thread, own in by_thread.items():
         stack: list[Frame] = []
         changes = []
         for microseconds, together in groupby(own, lambda event: event["ts"]):
@@ -135,4 +176,6 @@ def _sightings(events: list[dict[str, Any]]) -> Iterator[Sighting]:
                 else:
                     stack.pop()
             changes.append((microseconds / 1e6, tuple(stack)))
-        yield from (Sighting(at, end - at, frames) for (at, frames), (end, _) in pairwise(changes) if frames)
+        for (at, frames), (end, _) in pairwise(changes):
+            if frames:
+                yield thread, Sighting(at, end - at, frames)

@@ -5,7 +5,7 @@ They say how to show a name, and do not limit the names: one that is not listed 
 
 import re
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 UNATTRIBUTED = "unattributed"
@@ -132,6 +132,19 @@ def role_of(process: str) -> str:
 def in_order(names: Iterable[str]) -> list[str]:
     """The distinct stage names among `names`, in display order, which `unattributed` ends."""
     return sorted(_as_listed(names, STAGES | PARTS | CALLS), key=UNATTRIBUTED.__eq__)
+
+
+def folded(stages_s: Mapping[str, float], missing: Collection[str]) -> dict[str, float]:
+    """With the time of the `missing` stages in `unattributed`."""
+    kept = {name: seconds for name, seconds in stages_s.items() if name not in missing}
+    if len(kept) < len(stages_s):
+        kept[UNATTRIBUTED] = sum(seconds for name, seconds in stages_s.items() if name in (*missing, UNATTRIBUTED))
+    return kept
+
+
+def one_sided(a: Collection[str], b: Collection[str]) -> set[str]:
+    """Of two sets of stages on one data path, those that may have lost their probe. Sockets are often free."""
+    return ({*a} ^ {*b}) - {SOCKET_WAIT, UNATTRIBUTED} if a and b else set()
 
 
 def operations_in_order(names: Iterable[str]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from tqperf.probe.operation import Message, Span
 from tqperf.probe.points import Probe
-from tqperf.probe.stages import EVENT_LOOP, UNATTRIBUTED
+from tqperf.probe.stages import EVENT_LOOP, UNATTRIBUTED, in_order
 
 Row = tuple[int | None, str, str, int, float, float]  # a `Span` without its id
 
@@ -126,7 +126,11 @@ class OpenOperation:
         counts = {"batches": len(batches) - retries, "retries": retries, "failed": self.calls[0].raised}
         spans = [Span(index, *row) for index, row in enumerate(self.rows())]
         joinable = {"clock_s": self.calls[0].start, "messages": [Message(*row) for row in self.message_rows()]}
-        return {"kind": self.kind, "started_at": self.started_at, "spans": spans, **counts, **joinable}
+        # A probe without known callers takes no other stage with it, and nothing shows whether it was called.
+        unseen = {point.stage for point in self._missing if not point.under} - {span.stage for span in spans}
+        missing = in_order((self._lost_stages(list(self.calls)) | unseen) - {UNATTRIBUTED})
+        seen = {"kind": self.kind, "started_at": self.started_at, "spans": spans, "missing_stages": missing}
+        return seen | counts | joinable
 
     def _lost_stages(self, calls: Sequence[OpenSpan]) -> set[str]:
         """A stage is whole or absent. A missing probe would leave its own too small and its caller's too large."""

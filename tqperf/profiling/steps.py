@@ -12,13 +12,13 @@ from tqperf.results.steps import step_rows
 from tqperf.units import format_bytes
 from tqperf.verdicts.compare import Difference, compare_matches, left_out
 from tqperf.verdicts.sides import Contrast
-from tqperf.verdicts.turns import matches
+from tqperf.verdicts.turns import USUAL_DRIFT, matches
 
 MOST_CALLS = 200_000
 _LIKE_WORK = 0.05  # the share by which two jobs' calls or bytes may differ without a word
 _NOT_IN_TURNS = (
-    "Two profiles are two starts at different times, which can differ by more than these intervals. "
-    "To be sure of a cause, replay one on both sides: `tqperf ab BASE NEW scenario=FOLDER`."
+    "Two profiles are two starts at different times, so only a large change shows. "
+    "To find a small one, or its cause, replay one on both sides: `tqperf ab BASE NEW scenario=FOLDER`."
 )
 
 
@@ -46,7 +46,8 @@ def contrast_profiles(a: Path, b: Path, tolerance: float) -> Contrast:
         calls, own = finished_calls(folder)
         sides.append([row for number, step in enumerate(_steps(calls)) for row in _rows(step, name, number)])
         warnings += own
-    comparisons = compare_matches(matches(sides[0], sides[1], one_run=False), tolerance)
+    found = matches(sides[0], sides[1], one_run=False)
+    comparisons = compare_matches([dataclasses.replace(match, drift=USUAL_DRIFT) for match in found], tolerance)
     warnings += left_out(summarise(sides[0]), summarise(sides[1]), names)
     if any(found.interval is None for found in comparisons):
         warnings.append("A verdict needs several steps on each side. A step ends where the job clears samples.")

@@ -17,6 +17,7 @@ from tqperf.probe import stages
 from tqperf.probe.inside import Inside, Servers, split, summed
 from tqperf.probe.serving import Log
 from tqperf.profiling.format import Call, server_logs
+from tqperf.stats.summary import percentiles
 from tqperf.units import format_seconds
 
 _NS = 1e9
@@ -46,9 +47,9 @@ class CallTotals(InFlight):
     fields: list[str]
     actors: list[str]
     time_sum_s: float
-    p50_s: float
-    p90_s: float
-    p99_s: float
+    p50_s: float | None
+    p90_s: float | None
+    p99_s: float | None
     stages_s: dict[str, float]  # they add up to time_sum_s
     inside_s: Inside = field(default_factory=dict)  # the parts of a stage add up to it
     behind_s: dict[str, float] = field(default_factory=dict)
@@ -189,7 +190,7 @@ def _totals(
     times = np.diff(np.concatenate([each.edges for each in tallies]).reshape(-1, 2)).ravel() / _NS
     sums = sum((each.sums for each in tallies), Counter[str]())
     stages_ns = sum((each.stages_ns for each in tallies), Counter[str]())
-    p50, p90, p99 = map(float, np.percentile(times, (50, 90, 99)))
+    p50, p90, p99 = percentiles(times).values()
     stages_s = {stage: stages_ns[stage] / _NS for stage in stages.in_order(stages_ns)}
     splits = [split(*servers.joined([pickle.loads(whole)])) for each in tallies for whole in each.whole]
     return CallTotals(

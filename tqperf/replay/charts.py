@@ -7,9 +7,10 @@ import numpy as np
 
 from tqperf.probe import stages
 from tqperf.replay.rows import StepRow
-from tqperf.replay.summary import PERCENTILES, Cohort, Summary
+from tqperf.replay.summary import Cohort, Summary
 from tqperf.report import words
 from tqperf.report.figures import GRID, INK, MUTED, SERIES, SLOWER, chart, label, plain_log_axis, to_png, wrapped
+from tqperf.stats.summary import PERCENTILES
 from tqperf.units import format_seconds
 
 _LATENCY_COLOURS = {"p50": "#56B4E9", "p90": "#0072B2", "p99": "#332288"}
@@ -57,7 +58,8 @@ def _draw_latency(axes: Any, summary: Summary, edges: Any) -> None:
         return
     for name in reversed(PERCENTILES):
         values = np.array([part.latency_s[name] for part in summary.timeline], float) * 1000
-        axes.plot(edges[:-1] + summary.interval_s / 2, values, ".-", color=_LATENCY_COLOURS[name], label=name)
+        if not np.isnan(values).all():
+            axes.plot(edges[:-1] + summary.interval_s / 2, values, ".-", color=_LATENCY_COLOURS[name], label=name)
     if any(step.p99_latency_s for step in summary.observed):
         times, values = _stairs(summary.observed, [step.p99_latency_s or None for step in summary.observed])
         axes.plot(times, values * 1000, "--", color=SERIES[1], label="p99 in the trace")

@@ -14,10 +14,9 @@ from tqperf.probe.inside import Inside, apportioned
 from tqperf.probe.stages import in_order
 from tqperf.replay.rows import COMPLETED, FAILED, PARTS, SHED, InsideRow, StepRow
 from tqperf.replay.schedule import Description
-from tqperf.stats.summary import mean_parts
+from tqperf.stats.summary import mean_parts, percentiles
 from tqperf.units import format_seconds
 
-PERCENTILES = {"p50": 50, "p90": 90, "p99": 99}
 OPERATIONS = ("put", "get", "clear")
 LATE_S = 0.010
 _MOST_INTERVALS = 120
@@ -118,14 +117,6 @@ def summarise(
     return summary
 
 
-def percentiles(values: Values) -> Percentiles:
-    """By nearest rank, so each is a value that was measured."""
-    if not len(values):
-        return dict.fromkeys(PERCENTILES)
-    found = np.percentile(values, list(PERCENTILES.values()), method="inverted_cdf")
-    return dict(zip(PERCENTILES, found.tolist(), strict=True))
-
-
 def _column(table: Any, name: str) -> Values:
     return np.asarray(table[name].to_numpy(), np.float64)
 
@@ -186,8 +177,10 @@ def _doubts(summary: Summary, done: Any) -> Iterator[str]:
         )
     if summary.unsent:
         yield f"The replay ended before {summary.unsent:,} of its requests were sent."
-    if (lateness := summary.parts_s["lateness"]["p99"] or 0) > LATE_S:
-        yield f"The generator itself ran late, by {format_seconds(lateness)} at p99. Give its host more free cores."
+    known = [(seconds, name) for name, seconds in summary.parts_s["lateness"].items() if seconds is not None]
+    lateness, rank = max(known, default=(0, ""))
+    if lateness > LATE_S:
+        yield f"The generator itself ran late, by {format_seconds(lateness)} at {rank}. Give its host more free cores."
     if not (typical := summary.typical):
         return
     if typical.parts_s["queue"] > typical.latency_s / 2:

@@ -9,15 +9,16 @@ from tqperf.report import words
 from tqperf.report.document import Block, Document, Line, Phrase, Section, Table, Tone
 from tqperf.stats.ratio import ERROR_RATE, MOST_ROUNDS
 from tqperf.units import format_seconds
-from tqperf.verdicts.compare import Comparison, Difference, observed_differences
+from tqperf.verdicts.compare import HOST, Comparison, Difference, observed_differences
 
 if TYPE_CHECKING:
     from tqperf.verdicts.sides import Contrast
 
-_VERDICTS = ("slower", "faster", "same", "inconclusive")
+_VERDICTS = ("slower", "faster", "same", "inconclusive", HOST)
 _TONES: dict[str, Tone] = {"slower": "bad", "faster": "good"}
 _EXPLAINING_STAGES = 3
 _NAMED_CHANGES = 4
+_UNCHANGED = "The code under test, its libraries and the settings are the same, so what differs is the host's doing."
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
@@ -42,6 +43,7 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         "rounds_needed": comparison.rounds_needed,
         "budget_needed_s": comparison.budget_needed_s,
         "paired": comparison.paired,
+        "drift": comparison.drift,
         "stage_verdicts": {stage: dataclasses.asdict(own) for stage, own in comparison.stage_verdicts.items()},
         "culprits": [dataclasses.asdict(culprit) for culprit in comparison.culprits],
     }
@@ -71,7 +73,9 @@ def verdict_lines(comparisons: Sequence[Comparison]) -> list[Line]:
         verdicts = [comparison.verdict for comparison in pair]
         counts = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in _VERDICTS if verdict in verdicts)
         lines.append(Phrase(f"{pair_title(pair)}: {counts}.", "bad" if "slower" in verdicts else "strong"))
-        notable = [comparison for comparison in pair if comparison.verdict != "same"]
+        if HOST in verdicts:
+            lines.append(_UNCHANGED)
+        notable = [comparison for comparison in pair if comparison.verdict not in ("same", HOST)]
         notable.sort(key=lambda found: (_VERDICTS.index(found.verdict), -abs(found.b.total_s - found.a.total_s)))
         lines += [line for found in notable[:_NAMED_CHANGES] for line in (_sentence(found), *culprit_lines(found))]
         lines += _hidden_stages(pair)
@@ -155,7 +159,9 @@ def _sentence(comparison: Comparison) -> str:
         cause = stage_clause(comparison.stage, comparison.stage_deltas_s)
         return f"{subject(comparison)} is {verdict_text(comparison)} in {sides[0]} than in {sides[1]}: {times}{cause}."
     lean = f"{max(ratio, 1 / ratio):.2f}× {'slower' if ratio > 1 else 'faster'}"
-    if comparison.budget_needed_s:
+    if comparison.drift and not comparison.rounds_needed:
+        remedy = f"Separate runs drift by about {comparison.drift:.0%}; `tqperf ab` measures both sides in one."
+    elif comparison.budget_needed_s:
         remedy = f"About budget_s={math.ceil(comparison.budget_needed_s / 60) * 60} would settle it."
     elif comparison.budget_s:
         remedy = "It is too near the tolerance to settle at this noise; change that, or use quieter hosts."
@@ -194,7 +200,7 @@ def _row(comparison: Comparison) -> dict[str, Line | None]:
     ranked = sorted(deltas, key=lambda stage: (stage != comparison.stage, -abs(deltas[stage])))
     leading = [stage for stage in ranked[:_EXPLAINING_STAGES] if abs(deltas[stage]) > abs(deltas[ranked[0]]) / 4]
     needed = comparison.rounds_needed
-    too_many = "too many" if comparison.budget_s else f">{MOST_ROUNDS}"
+    too_many = "too many" if comparison.budget_s or comparison.drift else f">{MOST_ROUNDS}"
     unsettled = comparison.verdict == "inconclusive" and comparison.interval
     return {
         "Scale": words.scale_name(comparison.a),
@@ -224,7 +230,9 @@ def _stage_table(comparison: Comparison) -> Table:
         for stage, delta in comparison.stage_deltas_s.items()
         for own in [comparison.stage_verdicts.get(stage)]
     ]
-    return Table.of(f"{subject(comparison)}, {pair_title([comparison])}", rows)
+    missing = ", ".join(comparison.a.missing_stages or ())
+    notes = [f"A side had no probe for {missing}, so both show that time as unattributed."] if missing else []
+    return Table.of(f"{subject(comparison)}, {pair_title([comparison])}", rows, 1, notes)
 
 
 def _notes(pair: Sequence[Comparison]) -> list[str]:
@@ -232,12 +240,17 @@ def _notes(pair: Sequence[Comparison]) -> list[str]:
     notes = [f"A is {first.a.variant} and B is {first.b.variant}."]
     if all(comparison.paired for comparison in pair):
         fewest, most = (pick(comparison.rounds[0] for comparison in pair) for pick in (min, max))
-        notes[0] += f" They took turns in {f'{fewest} to ' * (fewest < most)}{words.count(most, 'round')}."
+        rounds = words.count(most, "round")
+        if fewest < most:
+            rounds = f"{fewest} to {rounds}, and their times here are of the turns that both had"
+        notes[0] += f" They took turns in {rounds}."
     if any(comparison.interval for comparison in pair):
         lowest, highest = (pick(comparison.confidence for comparison in pair) for pick in (min, max))
         allowing = ", to allow for their number" if highest > 1.0001 - ERROR_RATE else ""
         allowing += f"; {100 * lowest:.3g}% is enough for same" * (lowest < highest)
         covers = " They cover one start only." if any(comparison.one_round for comparison in pair) else ""
+        if drift := max(comparison.drift or 0 for comparison in pair):
+            covers += f" They allow for a drift of up to {drift:.0%} from run to run."
         notes[0] += f" Intervals have {100 * highest:.3g}% confidence{allowing}.{covers}"
     if not all(comparison.interval for comparison in pair):
         notes.append("A side with a single iteration gives no interval.")

@@ -9,9 +9,13 @@ from tqperf.report.comparison import differences_text, stage_clause
 from tqperf.report.history_leads import bisect_command
 from tqperf.stats.steps import FEWEST_POINTS
 from tqperf.verdicts.changes import STATES, Change, Check, Trend
+from tqperf.verdicts.environment import CONTENT
 from tqperf.verdicts.health import Problem
 from tqperf.verdicts.restarts import Restart
 from tqperf.verdicts.series import SeriesPoint
+
+_UNCHANGED = " The code under test, its libraries and the settings are the same, so it is the host."
+_ALIKE = " The reference changed alike, so it is not the code under test."
 
 
 def headline(check: Check) -> str:
@@ -27,10 +31,11 @@ def headline(check: Check) -> str:
     parts = [
         found,
         others and f"Other changes: {others}.",
+        states["host"] and "A change is the host's where the code is the same, or its reference changed alike.",
         f"Too short to confirm one, with fewer than {FEWEST_POINTS} points: {short} series." if short else "",
         day and f"The latest point is from {day}.",
     ]
-    return " ".join(filter(None, parts))
+    return " ".join(part for part in parts if isinstance(part, str) and part)
 
 
 def sentence(change: Change, state: bool = True) -> str:
@@ -45,7 +50,7 @@ def sentence(change: Change, state: bool = True) -> str:
         f"{change.series.name}: {f'{change.state}, ' * state}",
         f"{size(change)} ({levels(change)}) from {where(change.first)}{cause}.",
         f" {last} is {where(good)}." if is_sure else f" It lies between {where(good)} and {where(bad)}.",
-        " The reference changed alike, so it is not the code under test." * (change.state == "host"),
+        change.state == "host" and (_UNCHANGED if change.unchanged else _ALIKE),
         builds and f" Under test: {builds}.",
         also and f" Also changed: {also}.",
         change.acceptance and change.acceptance.reason and f" Reason: {change.acceptance.reason}",
@@ -67,7 +72,12 @@ def build_range(change: Change) -> str | None:
     if good.commit and bad.commit and good.commit != bad.commit:
         return f"{good.commit[:12]}..{bad.commit[:12]}"
     old, new = (" ".join(filter(None, (one.version, (one.commit or "")[:12]))) for one in (good, bad))
-    return f"{old or 'unknown'} → {new or 'unknown'}" if old != new else f"{old}, unchanged" if old else None
+    if old != new:
+        return f"{old or 'unknown'} → {new or 'unknown'}"
+    if any(found.name == CONTENT for found in change.differences):
+        return f"{old}, edited"
+    build = change.first_bad.build
+    return f"{old}, unchanged" if old and (not build or build.content or build.is_named) else old or None
 
 
 def size(change: Change | Restart) -> str:

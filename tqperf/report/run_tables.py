@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tqperf.report import words
 from tqperf.report.document import Table
 from tqperf.results.rows import Cell
+from tqperf.stats.summary import PERCENTILES
 from tqperf.units import format_bytes, format_seconds
 from tqperf.verdicts.assessment import Assessment
 from tqperf.verdicts.growth import TOTAL
@@ -20,8 +21,7 @@ def summary(cells: Sequence[Cell]) -> Table:
             "Variant": words.variant_name(cell),
             "Op": words.operation(cell.op),
             "Time": format_seconds(cell.total_s),
-            **{name: words.seconds(cell.latency_s.get(name)) for name in ("p50", "p90")},
-            "p99": words.seconds(cell.latency_s.get("p99", cell.p99_s)),
+            **{name: words.seconds(cell.latency_s.get(name)) for name in PERCENTILES},
             "Spread": None if cell.variation is None else f"±{cell.variation:.0%}",
             "n": str(cell.n),
             "Calls": words.known("{:,}".format, cell.calls),

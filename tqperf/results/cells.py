@@ -1,7 +1,6 @@
 """Iterations to cells."""
 
 import dataclasses
-import math
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -10,7 +9,7 @@ from typing import TypeVar
 from tqperf.probe.inside import apportioned
 from tqperf.probe.stages import in_order, operation
 from tqperf.results.rows import Cell, Iteration, Subject
-from tqperf.stats.summary import mean_parts, middle_half, middle_mean, variation
+from tqperf.stats.summary import mean_parts, middle_half, middle_mean, percentiles, variation
 from tqperf.units import gbit_per_s
 
 Key = TypeVar("Key")
@@ -37,7 +36,8 @@ def _cell(rows: Sequence[Iteration]) -> Cell:
     stages_s = _ordered(mean_parts([row.stages_s for row in middle]))
     collecting = mean_parts([row.gc_by_process_s for row in rows])
     sizes = [row.rss_by_process_bytes for row in rows]
-    latencies = sorted(seconds for row in rows for seconds in row.latencies_s)
+    latency_s = percentiles([seconds for row in rows for seconds in row.latencies_s or [row.total_s]])
+    rounds = _grouped(rows, lambda row: row.round).values()
     return Cell(
         **{column.name: getattr(first, column.name) for column in dataclasses.fields(Subject)},
         n=len(rows),
@@ -48,7 +48,8 @@ def _cell(rows: Sequence[Iteration]) -> Cell:
         client_s=[middle_mean([row.total_s for row in clients[index]]) for index in sorted(clients)] if several else [],
         stages_s=stages_s,
         busy_s=_ordered(mean_parts([row.busy_s for row in middle])),
-        totals_s=[[row.total_s for row in own] for own in _grouped(rows, lambda row: row.round).values()],
+        totals_s=[[row.total_s for row in own] for own in rounds],
+        first_turns=[own[0].turn for own in rounds if own[0].turn is not None],
         variation=variation(totals),
         batches=statistics.median_low(batches) if batches else None,
         retried=sum(bool(row.retries) for row in rows),
@@ -59,17 +60,13 @@ def _cell(rows: Sequence[Iteration]) -> Cell:
         inside_s=apportioned(stages_s, (row.inside_s for row in middle)),
         cpu_by_process_s=mean_parts([row.cpu_by_process_s for row in middle]),
         rss_by_process_bytes={name: max(each.get(name, 0) for each in sizes) for name in sizes[0]},
-        p99_s=_percentile(sorted(totals), 99),
+        p99_s=latency_s["p99"],
         gc_s=sum(collecting.values()) if collecting else None,
         gc_by_process_s=collecting,
         behind_s=mean_parts([row.behind_s for row in rows]),
-        latency_s={f"p{rank}": _percentile(latencies, rank) for rank in (50, 90, 99) if latencies},
+        latency_s={name: seconds for name, seconds in latency_s.items() if seconds is not None},
         calls_per_s=_mean(row.calls_per_s for row in middle),
     )
-
-
-def _percentile(ordered: Sequence[float], rank: int) -> float:
-    return ordered[math.ceil(rank * len(ordered) / 100) - 1]
 
 
 def _grouped(rows: Iterable[Iteration], key: Callable[[Iteration], Key]) -> dict[Key, list[Iteration]]:

@@ -35,6 +35,7 @@ class Subject:
     # Only in scenarios of many calls. `bytes`, `samples` and `fields` are then what the whole step writes.
     calls: int | None = None  # of this kind in one step
     moved_bytes: int | None = None  # by those calls
+    missing_stages: list[str] | None = None  # those that had no probe, and whose time is in `unattributed`
 
     @property
     def key(self) -> tuple[str, str, str, str]:
@@ -99,6 +100,7 @@ class Cell(Subject):
     stages_s: dict[str, float] = field(default_factory=dict)
     busy_s: dict[str, float] = field(default_factory=dict)
     totals_s: list[list[float]] = field(default_factory=list)  # every measured total, one list a round
+    first_turns: list[int] = field(default_factory=list)  # of each of those lists; sides that took turns share them
     variation: float | None = None  # sample deviation of the totals over their mean
     batches: int | None = None
     retried: int = 0  # iterations with hidden retries
@@ -110,11 +112,11 @@ class Cell(Subject):
     cpu_by_process_s: dict[str, float] = field(default_factory=dict)
     rss_by_process_bytes: dict[str, int] = field(default_factory=dict)  # the most
     # The rest is of all iterations, since pauses and queues are what makes the slowest.
-    p99_s: float | None = None
+    p99_s: float | None = None  # that of `latency_s`
     gc_s: float | None = None
     gc_by_process_s: dict[str, float] = field(default_factory=dict)
     behind_s: dict[str, float] = field(default_factory=dict)
-    latency_s: dict[str, float] = field(default_factory=dict)  # p50, p90 and p99 of single calls
+    latency_s: dict[str, float] = field(default_factory=dict)  # the percentiles of single calls, or of whole steps
     calls_per_s: float | None = None
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tqperf.probe.inside import apportioned, split
 from tqperf.probe.operation import Operation, Span, attribute
-from tqperf.probe.stages import STEP
+from tqperf.probe.stages import STEP, in_order
 from tqperf.results.rows import Iteration
 from tqperf.stats.summary import mean_parts
 
@@ -34,6 +34,7 @@ def step_rows(operations: Sequence[Operation], probed: bool = True, **common: An
         calls,
         total_s=sum(shares.values()),
         stages_s=shares,
+        missing_stages=[],
         busy_s={kind: sum(each.total_s for each in own) for kind, own in kinds.items()},
         cpu_by_process_s=_summed(each.cpu_by_process_s for each in phases),
         gc_by_process_s=_summed(each.gc_by_process_s for each in phases),
@@ -53,7 +54,9 @@ def _mean_call(calls: Sequence[Operation], probed: bool) -> dict[str, Any]:
     latencies = [each.total_s for each in calls]
     shares = [attribute(each.spans) for each in calls if probed]
     splits, stages_s = list(map(split, calls)), mean_parts([each.stages_s for each in shares])
+    missing = [each.missing_stages for each in calls if each.missing_stages is not None]
     return {
+        "missing_stages": in_order(name for own in missing for name in own) if missing else None,
         "total_s": statistics.fmean(latencies),
         "latencies_s": latencies,
         "stages_s": stages_s,

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tqperf.stats import sequential
-from tqperf.stats.summary import middle_mean
 
 Rounds = Sequence[Sequence[float]]
 
@@ -25,6 +24,7 @@ MOST_ROUNDS = 100
 _MOST_GROUPS = 200  # further rounds share a group, which bounds the jackknife's work
 _STRANDS = 20  # groups that each run through all rounds, and so differ by the iterations' noise alone
 _MOST_BORROWED = 4.0  # degrees of freedom; cells differ too much for more
+_DRIFT_FREEDOM = 30
 _USUAL_START_VARIANCE = 0.03**2  # only to weigh the cells in a pool
 
 
@@ -36,7 +36,8 @@ class Estimate:
     rounds: tuple[int, int]
     paired: bool = False
     noise: float = 0.0  # if paired: the variance that the iterations' noise alone would give
-    borrowed: bool = False  # the spread between starts comes partly from other cells
+    borrowed: bool = False  # the spread between starts comes partly from other cells, or from other runs
+    drift: float = 0.0  # the part of the variance that allows for the host's drift between two runs
 
     @property
     def spans_rounds(self) -> bool:
@@ -65,23 +66,37 @@ class Estimate:
         return self.ratio / reach, self.ratio * reach
 
 
-def estimate_ratio(a: Rounds, b: Rounds, paired: bool = False) -> Estimate:
-    """B's time over A's. Each side is its positive timings, one list a round; if `paired`, turn by turn alike."""
-    ratio = middle_mean([time for times in b for time in times]) / middle_mean([time for times in a for time in times])
-    rounds = len(a), len(b)
+def estimate_ratio(a: Rounds, b: Rounds, paired: bool = False, totals: tuple[Rounds, Rounds] | None = None) -> Estimate:
+    """B's time over A's. Each side is its positive timings, one list a round; if `paired`, turn by turn alike.
+
+    For a part of a time, `totals` are the whole times, which choose each side's middle half.
+    """
+    left, right = (_Timings(side, ranks) for side, ranks in zip((a, b), totals or (a, b), strict=True))
+    ratio, rounds = right.mean / left.mean, (len(a), len(b))
     if max(rounds) == 1 and min(len(a[0]), len(b[0])) < 2:
         return Estimate(ratio, None, 0, rounds, paired)
     if paired:
-        noise, freedom = _strand_variance(_leaving_out(b, strands=True) - _leaving_out(a, strands=True), a)
-        variance, freedom = _variance(_leaving_out(b) - _leaving_out(a)) if len(a) > 1 else (noise, freedom)
+        noise, freedom = _strand_variance(right.without_strands() - left.without_strands(), left.count)
+        variance = noise
+        if len(a) > 1:
+            variance, freedom = _variance(right.without_rounds() - left.without_rounds())
         return Estimate(ratio, math.sqrt(variance), freedom, rounds, paired, noise)
-    repeated = [_variance(_leaving_out(side)) for side in (a, b) if len(side) > 1]
+    repeated = [_variance(side.without_rounds()) for side in (left, right) if len(side.sizes) > 1]
     if len(repeated) == 1:
         # The side with one start is taken to vary between starts as the other does.
         [(variance, freedom)] = repeated
         return Estimate(ratio, math.sqrt(variance * (freedom + 2)), freedom, rounds)
-    spreads = repeated or [_strand_variance(_leaving_out(side, strands=True), side) for side in (a, b)]
+    spreads = repeated or [_strand_variance(side.without_strands(), side.count) for side in (left, right)]
     return Estimate(ratio, *_welch(spreads), rounds)
+
+
+def with_drift(estimate: Estimate, deviation: float) -> Estimate:
+    """For sides from separate runs, of which each is off by this deviation of the logarithm however long it lasts."""
+    if estimate.error is None:
+        return estimate
+    drift = 2 * deviation**2
+    error, freedom = _welch([(estimate.error**2, estimate.freedom), (drift, _DRIFT_FREEDOM)])
+    return dataclasses.replace(estimate, error=error, freedom=freedom, borrowed=True, drift=drift)
 
 
 def pooled(estimates: Sequence[Estimate], lenders: Sequence[Estimate] = ()) -> list[Estimate]:
@@ -128,11 +143,10 @@ def judge(estimate: Estimate, confidence: float, tolerance: float, running: bool
     if interval is None:
         return "inconclusive"
     (low, high), limit = interval, 1 + tolerance
-    # Two starts of the same code differ, and one round cannot show by how much, so it must clear the tolerance whole.
-    sure_beyond = 1.0 if estimate.spans_rounds else limit
-    if low > sure_beyond and estimate.ratio > limit:
+    # Two starts of the same code differ, and one round cannot show by how much.
+    if estimate.spans_rounds and low > 1 and estimate.ratio > limit:
         return "slower"
-    if high < 1 / sure_beyond and estimate.ratio < 1 / limit:
+    if estimate.spans_rounds and high < 1 and estimate.ratio < 1 / limit:
         return "faster"
     return "same" if low >= 1 / limit and high <= limit else "inconclusive"
 
@@ -153,10 +167,10 @@ def rounds_to_settle(estimate: Estimate, confidence: float, tolerance: float, mo
         return None
     change, limit = abs(math.log(estimate.ratio)), math.log1p(tolerance)
     room, confidence = (change, confidence) if change > limit else (limit - change, min(confidence, SAME_CONFIDENCE))
-    deviation = estimate.error / math.sqrt(sum(1 / count for count in estimate.rounds))
+    variance = max(estimate.error**2 - estimate.drift, 0) / sum(1 / count for count in estimate.rounds)
     for count in range(max(3, min(estimate.rounds) + 1), most + 1):
         freedom = count - 1 + _MOST_BORROWED * estimate.borrowed if estimate.paired else 2 * count - 2
-        if _quantile(freedom, confidence) * deviation * math.sqrt(2 / count) < room:
+        if _quantile(freedom, confidence) * math.sqrt(2 * variance / count + estimate.drift) < room:
             return count
     return None
 
@@ -167,17 +181,28 @@ def _quantile(freedom: float, confidence: float) -> float:
     return float(stdtrit(freedom, (1 + confidence) / 2))
 
 
-def _leaving_out(side: Rounds, strands: bool = False) -> NDArray[np.float64]:
-    """The logarithm of the middle half's mean without each round in turn, or without each strand."""
-    times = np.concatenate(side)
-    if strands:
-        groups = np.arange(len(times)) % _STRANDS
-    else:
-        groups = np.repeat(np.arange(len(side)) % _MOST_GROUPS, [len(own) for own in side])
-    order = np.argsort(times)
-    times, groups = times[order], groups[order]
-    rests = (times[groups != group] for group in range(groups.max() + 1))
-    return np.log([rest[len(rest) // 4 : len(rest) - len(rest) // 4].mean() for rest in rests])
+class _Timings:
+    """One side's. The jackknife takes the logarithm of the middle half's mean without each group in turn."""
+
+    def __init__(self, rounds: Rounds, ranks: Rounds) -> None:
+        self._order = np.argsort(np.concatenate(ranks), kind="stable")
+        self._times = np.concatenate(rounds)[self._order]
+        self.sizes = [len(own) for own in rounds]
+        self.count, self.mean = len(self._times), _middle_mean(self._times)
+
+    def without_rounds(self) -> NDArray[np.float64]:
+        return self._without(np.repeat(np.arange(len(self.sizes)) % _MOST_GROUPS, self.sizes))
+
+    def without_strands(self) -> NDArray[np.float64]:
+        return self._without(np.arange(self.count) % _STRANDS)
+
+    def _without(self, groups: NDArray[np.int_]) -> NDArray[np.float64]:
+        groups = groups[self._order]
+        return np.log([_middle_mean(self._times[groups != group]) for group in range(groups.max() + 1)])
+
+
+def _middle_mean(ranked: NDArray[np.float64]) -> float:
+    return float(ranked[len(ranked) // 4 : len(ranked) - len(ranked) // 4].mean())
 
 
 def _variance(left_out: NDArray[np.float64]) -> tuple[float, int]:
@@ -185,13 +210,13 @@ def _variance(left_out: NDArray[np.float64]) -> tuple[float, int]:
     return float(left_out.var()) * (len(left_out) - 1), len(left_out) - 1
 
 
-def _strand_variance(left_out: NDArray[np.float64], side: Rounds) -> tuple[float, int]:
+def _strand_variance(left_out: NDArray[np.float64], count: int) -> tuple[float, int]:
     """Only the timings in the middle half count as degrees of freedom (Yuen, 1974)."""
-    (variance, freedom), count = _variance(left_out), sum(map(len, side))
+    variance, freedom = _variance(left_out)
     return variance, min(freedom, count - 2 * (count // 4) - 1)
 
 
-def _welch(sides: Sequence[tuple[float, int]]) -> tuple[float, float]:
+def _welch(sides: Sequence[tuple[float, float]]) -> tuple[float, float]:
     variance = sum(own for own, _ in sides)
     weight = sum(own**2 / freedom for own, freedom in sides)
     return math.sqrt(variance), variance**2 / weight if weight else sum(freedom for _, freedom in sides)

@@ -5,6 +5,10 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+PERCENTILES = {"p50": 50, "p90": 90, "p99": 99}
 # All iterations of one point run back to back, so they share a drift that their own spread does not show.
 _DRIFT = 0.10
 _SURE_DEVIATIONS = 3.0
@@ -26,6 +30,20 @@ def mean_parts(parts: Sequence[Mapping[str, float]]) -> dict[str, float]:
     """The mean of each named part. An iteration that never entered a part spent no time there, so means add up."""
     names = dict.fromkeys(name for part in parts for name in part)
     return {name: statistics.fmean(part.get(name, 0.0) for part in parts) for name in names}
+
+
+def has_percentile(count: int, rank: int) -> bool:
+    """A tail needs a value beyond it, or it would only be the largest."""
+    return count > 0 if rank <= 50 else count * (100 - rank) >= 100
+
+
+def percentiles(values: ArrayLike) -> dict[str, float | None]:
+    """By nearest rank, so each is a value that was measured. None for those that the count cannot support."""
+    ordered = np.sort(values)
+    return {
+        name: float(ordered[math.ceil(rank * len(ordered) / 100) - 1]) if has_percentile(len(ordered), rank) else None
+        for name, rank in PERCENTILES.items()
+    }
 
 
 def variation(values: Sequence[float]) -> float | None:

@@ -8,13 +8,15 @@ from tqperf.results.rows import Cell, Iteration
 from tqperf.results.run import Run
 from tqperf.stats.summary import variation
 from tqperf.verdicts.causes import causes
-from tqperf.verdicts.compare import ONE_ROUND, TOLERANCE, Comparison, compare_matches, left_out
+from tqperf.verdicts.compare import ONE_ROUND, TOLERANCE, Comparison, blaming_the_host, compare_matches, left_out
+from tqperf.verdicts.environment import Build, is_unchanged
 from tqperf.verdicts.findings import Finding, findings
 from tqperf.verdicts.growth import TOTAL, Growth, sweep_growth
 from tqperf.verdicts.hotspots import Hotspot, culprits, hotspots
 from tqperf.verdicts.settling import compared_pairs, rows_of
 from tqperf.verdicts.shares import Share, ceiling_shares
 from tqperf.verdicts.spikes import Spikes, find_spikes
+from tqperf.verdicts.turns import is_one_path
 
 UNSTABLE = 0.25  # deviation of a cell's totals over their mean
 _NAMED_CELLS = 4
@@ -36,10 +38,8 @@ def assess(run: Run) -> Assessment:
     suite = run.manifest.suite
     pairs = compared_pairs(suite, run.manifest.kind, list(sides))
     found = rows_of(pairs, run.iterations)
-    comparisons = [
-        replace(each, culprits=culprits(run, each.a, each.b)) if each.verdict == "slower" else each
-        for each in compare_matches(found, suite.get("tolerance", TOLERANCE), suite.get("budget_s"))
-    ]
+    compared = compare_matches(found, suite.get("tolerance", TOLERANCE), suite.get("budget_s"))
+    comparisons = [_explained(run, each) for each in compared]
     growth, known = sweep_growth(run), causes(run)
     shares, measured = ceiling_shares(run, known), defaultdict[tuple[str, ...], list[Iteration]](list)
     for row in run.iterations:
@@ -62,6 +62,13 @@ def assess(run: Run) -> Assessment:
         findings=findings(run, known, shares, spikes),
         hotspots=hotspots(run),
     )
+
+
+def _explained(run: Run, found: Comparison) -> Comparison:
+    builds = (Build.of(run.manifest, cell.variant, cell) for cell in (found.a, found.b))
+    if is_unchanged(*builds) and is_one_path(found.a, found.b):
+        return blaming_the_host(found)
+    return replace(found, culprits=culprits(run, found.a, found.b)) if found.verdict == "slower" else found
 
 
 def _instability(

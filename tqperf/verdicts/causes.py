@@ -11,7 +11,7 @@ from tqperf.results.run import Run
 
 BYTES, VALUES, CALLS, BOTH = "bytes", "values", "calls", "both"
 _SMALLEST_CONTRAST = 8
-_MOSTLY_GONE, _MOSTLY_LEFT = 0.3, 0.5
+_MOSTLY_GONE, _MOSTLY_LEFT = 0.25, 0.75
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +52,8 @@ def _goes_with(seconds: Sequence[float], few_tells: bool) -> str | None:
         return BYTES
     if not few_tells:
         return None
-    if few >= _MOSTLY_LEFT * thin:
-        return CALLS if few >= _MOSTLY_LEFT * full else None
+    if min(thin, few) >= _MOSTLY_LEFT * full:
+        return CALLS
+    if few >= thin / 2:  # much of what is not the bytes' is a cost of each call
+        return None
     return VALUES if thin >= _MOSTLY_LEFT * full else BOTH

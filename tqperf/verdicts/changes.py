@@ -11,19 +11,20 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from tqperf.errors import InputError, MeasurementError, suggest
+from tqperf.probe.stages import folded, one_sided
 from tqperf.results.index import indexed
 from tqperf.results.store import Store
 from tqperf.stats.steps import MIN_CHANGE, LevelStep, Shape, find_steps
 from tqperf.stats.summary import mean_parts, middle_half
-from tqperf.verdicts.compare import Difference, leading_stage, stage_deltas
-from tqperf.verdicts.environment import environment_differences
+from tqperf.verdicts.compare import HOST, Difference, leading_stage, stage_deltas
+from tqperf.verdicts.environment import content_differences, environment_differences, is_unchanged, library_differences
 from tqperf.verdicts.health import HEALTHS, Health, Problem, unreadable
 from tqperf.verdicts.history import History, stored_history
 from tqperf.verdicts.notes import ACCEPT, ANNOUNCE, EXCLUDE, Note, standing_notes
 from tqperf.verdicts.restarts import Restart, find_restarts, restart_warnings
 from tqperf.verdicts.series import Series, SeriesPoint
 
-STATES = ("confirmed", "suspect", "accepted", "host", "ended", "recovered", "improved")  # the most pressing first
+STATES = ("confirmed", "suspect", "accepted", HOST, "ended", "recovered", "improved")  # the most pressing first
 OPEN = STATES[:2]
 _EXPLAINING_POINTS = 10  # on each side of a change, for its stages
 _NEAR = 5  # points on each side of a change in a time, at which its ratio to a reference is read
@@ -45,6 +46,7 @@ class Change:
     differences: list[Difference]  # in the environment, between `last_good` and `first_bad`
     acceptance: Note | None = None
     announced: bool = False
+    unchanged: bool = False  # the code under test, its libraries and the settings are the same at both levels
 
     @property
     def ratio(self) -> float:
@@ -131,7 +133,7 @@ def check(
     # A series is set against the one that it took over from, whether or not that is wanted too.
     names = {series.points[0].reading.name for series in chosen}
     trends = [
-        _trend(series, [note for note in notes if note.series_id == series.id], min_change, health.has_ended(series))
+        _trend(series, [note for note in notes if _is_about(note, series)], min_change, health.has_ended(series))
         for series in history.series
         if series.points[0].reading.name in names
     ]
@@ -168,6 +170,13 @@ def named(series: Sequence[Series], pattern: str) -> list[Series]:
     return [one for one in series if one.id in ids or (one.points and one.points[0].reading.time_name in names)]
 
 
+def _is_about(note: Note, series: Series) -> bool:
+    """Where a change of method has split a series, its notes go to the part that they lie in."""
+    if note.series_id != series.id and note.series_id not in series.other_ids:
+        return False
+    return not series.other_ids or series.points[0].order <= note.start <= series.points[-1].order
+
+
 def _against_references(trends: Sequence[Trend]) -> list[Trend]:
     ratios = defaultdict(list)
     for trend in trends:
@@ -181,8 +190,12 @@ def _against_references(trends: Sequence[Trend]) -> list[Trend]:
 
 
 def _attributed(change: Change, ratios: Sequence[Trend]) -> Change | None:
-    """A change in a plain time is the host's if the ratio to a reference stayed. None if the ratio reports it."""
-    for ratio in ratios if change.state not in ("accepted", "recovered") else ():
+    """A change in a plain time is the host's if the ratio to a reference stayed. None if the ratio reports it.
+
+    A new library slows the reference too, so the ratio cannot clear it.
+    """
+    good, bad = change.last_good.build, change.first_bad.build
+    for ratio in ratios if change.state not in ("accepted", "recovered") and not change.unchanged else ():
         points = ratio.series.points
         at = bisect_left(points, change.first.order, key=lambda point: point.order)
         if not at or at == len(points) or points[at].order != change.first.order:
@@ -195,7 +208,8 @@ def _attributed(change: Change, ratios: Sequence[Trend]) -> Change | None:
         states = {one.state for one in alike if abs(one.first.index - at) <= _NEAR}
         share = math.log(after / before) / math.log(change.ratio)
         if share < _CODES_SHARE:
-            return dataclasses.replace(change, state="host", stage=None)
+            is_shared = good and bad and library_differences(good, bad)
+            return change if is_shared else dataclasses.replace(change, state=HOST, stage=None)
         if states:
             return change if states == {"ended"} else None
         # The ratio is the judge for as long as it goes on.
@@ -219,6 +233,10 @@ def _trend(series: Series, notes: Sequence[Note], min_change: float, ended: bool
             changes[position] = dataclasses.replace(changes[position], announced=True)
         elif position is not None and note.kind == ACCEPT and changes[position].state != "recovered":
             changes[position] = dataclasses.replace(changes[position], state="accepted", acceptance=note)
+    changes = [
+        dataclasses.replace(one, state=HOST, stage=None) if one.unchanged and one.state in (*OPEN, "improved") else one
+        for one in changes
+    ]
     if ended:
         changes = [dataclasses.replace(one, state="ended") if one.state in OPEN else one for one in changes]
     return Trend(series, shape, changes, ended)
@@ -238,10 +256,17 @@ def _stray_step(series: Series, shape: Shape) -> LevelStep:
 def _change(series: Series, step: LevelStep, state: str) -> Change:
     points = series.points
     good, bad = points[step.earliest - 1], points[step.latest]
-    deltas = stage_deltas(
-        _typical_stages(points[step.old.start : step.old.stop][-_EXPLAINING_POINTS:]),
-        _typical_stages(points[step.index : step.end][:_EXPLAINING_POINTS]),
+    # One slow night can come just before a true change and pass for its start. So the next one must be unchanged too.
+    since = points[step.earliest : max(step.latest, step.index + 1) + 1]
+    other = next((one for one in since if not (good.build and one.build and is_unchanged(good.build, one.build))), None)
+    if other and other.index > bad.index:
+        bad = other
+    deltas = _stage_deltas(
+        points[step.old.start : step.old.stop][-_EXPLAINING_POINTS:], points[step.index : step.end][:_EXPLAINING_POINTS]
     )
+    differences = environment_differences(good.run, bad.run) if good.run and bad.run else []
+    if good.build and bad.build:
+        differences += content_differences(good.build, bad.build)
     return Change(
         series=series,
         first=points[step.index],
@@ -252,8 +277,18 @@ def _change(series: Series, step: LevelStep, state: str) -> Change:
         state=state,
         stage=leading_stage(deltas, step.after - step.before),
         stage_deltas_s=deltas,
-        differences=environment_differences(good.run, bad.run) if good.run and bad.run else [],
+        differences=differences,
+        unchanged=other is None,
     )
+
+
+def _stage_deltas(before: Sequence[SeriesPoint], after: Sequence[SeriesPoint]) -> dict[str, float]:
+    old, new = _typical_stages(before), _typical_stages(after)
+    recorded = [point.reading.missing_stages() for point in (*before, *after)]
+    missing = {name for own in recorded for name in own or ()}
+    if None in recorded:
+        missing |= one_sided(old, new)
+    return stage_deltas(folded(old, missing), folded(new, missing))
 
 
 def _typical_stages(points: Sequence[SeriesPoint]) -> dict[str, float]:

@@ -25,12 +25,13 @@ from tqperf.verdicts.stage_verdicts import StageVerdict, stage_verdicts
 from tqperf.verdicts.turns import Match
 
 TOLERANCE = 0.05
+HOST = "host"
 # A run that may stop early spends half of its error rate on all its looks, and half on its last verdicts.
 LOOKING_ERROR_RATE = ERROR_RATE / 2
 _MOST_BUDGETS = 20  # a comparison that needs more than this many times its budget is out of reach
 ONE_ROUND = (
-    "With one round a side, an interval covers only that start of the processes, and two starts of the same code "
-    "can differ by more. Measure with rounds=5 before you rely on a verdict."
+    "With one round a side, nothing is called slower or faster: an interval covers only that start of the "
+    "processes, and two starts of the same code can differ by more. Measure with rounds=3 or more."
 )
 _OBSERVED = {
     "backend": "backend",
@@ -60,7 +61,7 @@ class Comparison:
     ratio: float  # B's time over A's
     interval: tuple[float, float] | None
     confidence: float
-    verdict: str  # faster, slower, same or inconclusive
+    verdict: str  # faster, slower, same, inconclusive or host
     stage: str | None  # the largest change; None unless both sides have stages
     stage_deltas_s: dict[str, float]  # B less A; they add up to the difference of the totals
     rounds: tuple[int, int]
@@ -68,6 +69,8 @@ class Comparison:
     paired: bool = False  # the sides took turns; `a` and `b` then hold the turns that both had
     stage_verdicts: dict[str, StageVerdict] = field(default_factory=dict)
     budget_s: float | None = None  # of the run that measured both sides
+    one_round: bool = False  # the interval leaves out how starts differ
+    drift: float | None = None  # between two runs: the deviation of one run that the interval allows for
     culprits: list[Culprit] = field(default_factory=list)  # of a slowdown whose sides were sampled
 
     @property
@@ -85,10 +88,6 @@ class Comparison:
     @property
     def op(self) -> str:
         return self.a.op
-
-    @property
-    def one_round(self) -> bool:
-        return max(self.rounds) == 1
 
 
 @dataclass(frozen=True)
@@ -123,13 +122,21 @@ def compare_matches(
     """With intervals that allow for all of them. A budget or `looked` says that measuring could have stopped early."""
     estimates = pooled([match.estimate() for match in found], lenders)
     confidence = joint_confidence(estimates, LOOKING_ERROR_RATE if budget_s or looked else ERROR_RATE)
+    cells = [(summarise(match.a)[0], summarise(match.b)[0]) for match in found]
     return [
-        dataclasses.replace(
-            _comparison(summarise(match.a)[0], summarise(match.b)[0], estimate, confidence, tolerance, budget_s),
-            stage_verdicts=stages,
-        )
-        for match, estimate, stages in zip(found, estimates, stage_verdicts(found, tolerance), strict=True)
+        dataclasses.replace(_comparison(*pair, estimate, confidence, tolerance, budget_s), stage_verdicts=stages)
+        for pair, estimate, stages in zip(cells, estimates, stage_verdicts(found, cells, tolerance), strict=True)
     ]
+
+
+def blaming_the_host(found: Comparison) -> Comparison:
+    """For sides with the same code, libraries and settings. Whatever then differs is the host's, or the method's."""
+    stages = {
+        name: own if own.verdict == "same" else dataclasses.replace(own, verdict=HOST)
+        for name, own in found.stage_verdicts.items()
+    }
+    verdict = "same" if found.verdict == "same" else HOST
+    return dataclasses.replace(found, verdict=verdict, stage_verdicts=stages, rounds_needed=None)
 
 
 def left_out(a: Sequence[Cell], b: Sequence[Cell], names: tuple[str, str]) -> list[str]:
@@ -164,7 +171,7 @@ def observed_differences(comparisons: Sequence[Comparison]) -> list[Difference]:
 
 
 def stage_deltas(before: dict[str, float], after: dict[str, float]) -> dict[str, float]:
-    """After less before. Each side's stages add up to its total, so a stage that one side lacks took no time there."""
+    """After less before, of sides that had the same probes: a stage that one lacks took no time there."""
     if not before or not after:
         return {}
     return {name: after.get(name, 0.0) - before.get(name, 0.0) for name in in_order([*before, *after])}
@@ -196,6 +203,8 @@ def _comparison(
         rounds_needed=rounds_to_settle(estimate, confidence, tolerance, most) if verdict == "inconclusive" else None,
         paired=estimate.paired,
         budget_s=budget_s,
+        one_round=not estimate.spans_rounds,
+        drift=math.sqrt(estimate.drift / 2) or None,
     )
 
 

@@ -1,15 +1,84 @@
-"""What differs between the surroundings of two runs."""
+"""What differs between two measurements besides their times, and so what a difference in time can be blamed on."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from tqperf.redaction import redact, redact_variables
+from tqperf.results.rows import Subject
 from tqperf.results.run import Manifest
+from tqperf.suites.references import RELEASE
+from tqperf.suites.schema import INSTALLED, RL_STEP, STREAM
 from tqperf.units import GIB
 from tqperf.verdicts.compare import Difference
 
 # What changes a cell's time besides its variant. For an imported file that is its format.
 SUITE_SETTINGS = ("warmup", "iterations", "rounds", "probes", "seed", "format")
+CONTENT = "TransferQueue's content"
+_NO_LIBRARIES = ("kernel", "prefect", "tqperf")  # the host's, and the method's
+_OF_ONE_BACKEND = {"mooncake": "MooncakeStore", "yuanrong": "Yuanrong", "nixl": "RayStore"}
+_LOADS_OTHER_CODE = {"PYTHONPATH", "LD_PRELOAD", "LD_LIBRARY_PATH"}  # whose content is not recorded
+
+
+@dataclass(frozen=True)
+class Build:
+    """One variant of one run."""
+
+    run: Manifest
+    variant: str
+    version: str | None  # of TransferQueue, as its processes reported it
+    commit: str | None
+
+    @classmethod
+    def of(cls, run: Manifest, variant: str, seen: Subject) -> "Build":
+        return cls(run, variant, seen.tq_version, seen.tq_commit)
+
+    @property
+    def requested(self) -> Mapping[str, Any]:
+        return (self.run.suite.get("variants") or {}).get(self.variant) or {}
+
+    @property
+    def content(self) -> str | None:
+        digest: str | None = (self.run.environment.get("under_test") or {}).get(self.variant)
+        return digest
+
+    @property
+    def is_named(self) -> bool:
+        """Whether its version and commit tell its content."""
+        source = self.requested.get("transferqueue") or INSTALLED
+        if self.commit:
+            return not self.commit.endswith("-dirty")
+        return bool(self.version and (source == INSTALLED or RELEASE.fullmatch(source)))
+
+
+def is_unchanged(a: Build, b: Build) -> bool:
+    """Whether the code under test, its libraries and the settings are known to be the same."""
+    if not all(each.requested and each.run.environment.get("versions") for each in (a, b)):
+        return False
+    if any(_LOADS_OTHER_CODE & set(each.requested.get("env") or ()) for each in (a, b)):
+        return False
+    if a.content and b.content:
+        same_code = a.content == b.content
+    else:
+        same_code = a.is_named and b.is_named and (a.version, a.commit) == (b.version, b.commit)
+    alike = all(a.requested.get(key) == b.requested.get(key) for key in ("backend", "device"))
+    if not alike or not (same_code or a.requested.get("backend") == "Ray"):
+        return False
+    return not setting_differences(a.run, a.variant, b.run, b.variant) and not library_differences(a, b)
+
+
+def library_differences(a: Build, b: Build) -> list[Difference]:
+    """In the libraries that this backend loads, and the variables that they inherit. A reference shares those."""
+    unused = [name for name, backend in _OF_ONE_BACKEND.items() if a.requested.get("backend") not in (None, backend)]
+    libraries = _library_differences(a.run.environment, b.run.environment, [*_NO_LIBRARIES, *unused])
+    return libraries + _differences(*(_variables(each.run.environment) for each in (a, b)))
+
+
+def content_differences(a: Build, b: Build) -> list[Difference]:
+    """Where only the content tells two TransferQueues apart."""
+    if a.content and b.content and a.content != b.content and (a.version, a.commit) == (b.version, b.commit):
+        return [Difference(CONTENT, a.content, b.content)]
+    return []
 
 
 def machines(environment: Mapping[str, Any], nodes: Mapping[str, str]) -> list[dict[str, Any]]:
@@ -28,7 +97,9 @@ def environment_differences(a: Manifest, b: Manifest) -> list[Difference]:
     """Hardware, versions and variables. A run that recorded none of them differs from no other."""
     if not a.environment or not b.environment:
         return []
-    return _differences(surroundings(a.environment), surroundings(b.environment))
+    hosts = _differences(_hardware_and_method(a.environment), _hardware_and_method(b.environment))
+    variables = _differences(_variables(a.environment), _variables(b.environment))
+    return [*hosts, *_library_differences(a.environment, b.environment), *variables]
 
 
 def setting_differences(a: Manifest, a_variant: str, b: Manifest, b_variant: str) -> list[Difference]:
@@ -45,18 +116,39 @@ def _rounded(name: str, value: Any) -> tuple[str, Any]:
 
 def surroundings(environment: Mapping[str, Any]) -> dict[str, Any]:
     """Hardware, versions and variables under one name each."""
+    return _hardware_and_method(environment) | (environment.get("versions") or {}) | _variables(environment)
+
+
+def _hardware_and_method(environment: Mapping[str, Any]) -> dict[str, Any]:
     hardware = machines(environment, {})
     names = dict.fromkeys(name for machine in hardware for name in machine)
     kinds = {name: " or ".join(sorted({_spelled(machine.get(name)) for machine in hardware})) for name in names}
     kinds |= {"method": environment.get("method") or method(False, False)} if hardware else {}
-    return {**kinds, **(environment.get("versions") or {}), **redact_variables(environment.get("variables") or {})}
+    return kinds
+
+
+def _variables(environment: Mapping[str, Any]) -> dict[str, str]:
+    return redact_variables(environment.get("variables") or {})
+
+
+def _library_differences(a: Mapping[str, Any], b: Mapping[str, Any], without: Collection[str] = ()) -> list[Difference]:
+    """A library that only one run recorded is no known difference."""
+    found: dict[str, Difference] = {}
+    for part, label in (("contents", "{}'s content"), ("versions", "{}")):
+        left, right = (each.get(part) or {} for each in (a, b))
+        for name in left:
+            if name in right and name not in without and left[name] != right[name]:
+                found[name] = Difference(label.format(name), _spelled(left[name]), _spelled(right[name]))
+    return list(found.values())
 
 
 def _settings(manifest: Manifest, variant: str) -> dict[str, Any]:
     own, parts = redact(manifest.suite["variants"].get(variant) or {}), ("config", "settings", "env")
     nested = {f"{part}.{key}": value for part in parts for key, value in (own.get(part) or {}).items()}
-    trimming = {"trim_heap": bool(manifest.suite.get("trim_heap"))}
-    return {name: manifest.suite.get(name) for name in SUITE_SETTINGS} | trimming | nested
+    switches = {name: bool(manifest.suite.get(name)) for name in ("trim_heap", "fork", "paired")}
+    scripted = set(manifest.suite.get("scenario") or ()) & {RL_STEP, STREAM}
+    step = {f"step.{key}": value for key, value in (manifest.suite.get("step") or {}).items() if scripted}
+    return {name: manifest.suite.get(name) for name in SUITE_SETTINGS} | switches | step | nested
 
 
 def _differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[Difference]:

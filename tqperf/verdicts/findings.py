@@ -19,7 +19,7 @@ LONG_QUEUE = 0.1  # of a call's time
 _BUSY = 0.25  # CPU time over a call's time
 _GOES_WITH = {
     BYTES: "goes with the bytes",
-    VALUES: "goes with the number of values, not with the bytes",
+    VALUES: "goes with the number of values far more than with the bytes",
     BOTH: "goes with both the bytes and the number of values",
     CALLS: "is a cost of each call, whatever it moves",
 }
@@ -71,8 +71,9 @@ def _name(cell: Cell) -> str:
 def _cost(cause: Cause, shares: Sequence[Share]) -> Finding:
     cell, (full_s, thin_s, few_s) = cause.cell, cause.seconds
     text = (
-        f"In {_name(cell)}, {cause.stage} {_GOES_WITH[cause.goes_with]}: {format_seconds(full_s)} for "
-        f"{format_bytes(cell.bytes)}, {format_seconds(thin_s)} for {format_bytes(cause.thin.bytes)} in as many values"
+        f"In {_name(cell)}, {cause.stage} {_GOES_WITH[cause.goes_with]}. In the first round it took "
+        f"{format_seconds(full_s)} for {format_bytes(cell.bytes)}, {format_seconds(thin_s)} for "
+        f"{format_bytes(cause.thin.bytes)} in as many values"
     )
     if cause.goes_with == BYTES:
         own = (each for each in shares if (*each.key, each.stage) == (*cell.key, cause.stage))

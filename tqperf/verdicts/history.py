@@ -36,12 +36,11 @@ def _gather(runs: Iterable[tuple[Manifest, list[Reading]]]) -> list[Series]:
         if 0 < (reading.value or 0) < math.inf:
             points = by_name[reading.name][tuple(reading.conditions.items())]
             points.append(SeriesPoint(reading, len(points), order, manifest))
-    return [
-        Series(
-            points[0].reading.former_id or digest(name, dict(conditions)),
-            name if number == 1 else f"{name}#{number}",
-            points,
-        )
-        for name, namesakes in by_name.items()
-        for number, (conditions, points) in enumerate(namesakes.items(), 1)
-    ]
+    series: dict[str, Series] = {}
+    for name, namesakes in by_name.items():
+        for number, (conditions, points) in enumerate(namesakes.items(), 1):
+            own, first = digest(name, dict(conditions)), points[0].reading
+            former = first.former_id() if first.former_id else own
+            chosen = own if former in series else former
+            series[chosen] = Series(chosen, name if number == 1 else f"{name}#{number}", points, {own, former})
+    return list(series.values())

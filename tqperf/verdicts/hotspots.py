@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from tqperf.probe.stages import UNATTRIBUTED
 from tqperf.results.rows import Cell, Sample
 from tqperf.results.run import Run
 
@@ -52,7 +53,11 @@ def fitted(run: Run, cell: Cell) -> list[Sample]:
 
     Sampling slows a call, and threads overlap. Time that is surely in no stack goes to the function that awaits.
     """
-    samples = [sample for sample in run.samples if sample.key == cell.key]
+    samples = [
+        dataclasses.replace(sample, stage=UNATTRIBUTED) if sample.stage in (cell.missing_stages or ()) else sample
+        for sample in run.samples
+        if sample.key == cell.key
+    ]
     rows = []
     for stage, timed_s in cell.stages_s.items():
         seen = [sample for sample in samples if sample.stage == stage and sample.count]
@@ -84,22 +89,37 @@ _PLACE = [field.name for field in dataclasses.fields(Hotspot) if field.name != "
 
 
 def culprits(run: Run, a: Cell, b: Cell) -> list[Culprit]:
-    """The functions that surely take longer in B, largest first. Lines move, so functions are matched by name."""
+    """The functions that surely take longer in B, largest first. Lines move, so functions are matched by name.
+
+    Samples are rougher than timings, so the culprits share what their stages and the whole call grew by, and no more.
+    """
     if not {a.key, b.key} <= {sample.key for sample in run.samples}:
         return []
     before, after = (_grouped(fitted(run, cell), "process", "function", "file") for cell in (a, b))
     codes = {(each.variant, each.name, each.file): each.digest for each in run.functions}
+    room = {stage: seconds - a.stages_s.get(stage, 0.0) for stage, seconds in b.stages_s.items()}
+    slowdown_s = left_s = b.total_s - a.total_s
     found = []
-    for key, rows in after.items():
-        a_s, b_s = _sum(before.get(key, ())), _sum(rows)
-        error = math.hypot(_deviation(a_s, run, a), _deviation(b_s, run, b))
-        top = max(_grouped(rows, "stage", "line").values(), key=_sum)[0]
+    for key in sorted(after, key=lambda key: _sum(before.get(key, ())) - _sum(after[key])):
+        old_rows, rows = before.get(key, []), after[key]
+        a_s, b_s = _sum(old_rows), _sum(rows)
+        growth = {
+            stage: min(_sum(own) - _sum(row for row in old_rows if row.stage == stage), room[stage])
+            for stage in room
+            if (own := [row for row in rows if row.stage == stage])
+        }
+        stage = max(growth, key=growth.__getitem__)
+        delta_s = min(growth[stage], b_s - a_s, left_s)
+        top = max(_grouped((row for row in rows if row.stage == stage), "line").values(), key=_sum)[0]
         old, new = (codes.get((cell.variant, top.function, top.file)) for cell in (a, b))
         changed = None if new is None else old != new
-        sure_s = (_SURE_IF_CHANGED if changed else _SURE_DEVIATIONS) * error
-        if b_s - a_s > max(sure_s, _SMALLEST_CULPRIT * (b.total_s - a.total_s)):
+        error = math.hypot(_deviation(a_s, run, a), _deviation(b_s, run, b))
+        is_sure = b_s - a_s > (_SURE_IF_CHANGED if changed else _SURE_DEVIATIONS) * error
+        if is_sure and delta_s > max(_SMALLEST_CULPRIT * slowdown_s, 0):
             place = {name: getattr(top, name) for name in ("process", "function", "file", "line", "code", "stage")}
-            found.append(Culprit(**place, delta_s=b_s - a_s, a_s=a_s, b_s=b_s, changed=changed))
+            found.append(Culprit(**place, delta_s=delta_s, a_s=a_s, b_s=a_s + delta_s, changed=changed))
+            room[stage] -= delta_s
+            left_s -= delta_s
     return sorted(found, key=lambda each: -each.delta_s)
 
 

@@ -12,7 +12,7 @@ from tqperf.errors import DamagedRunError, NewerFormatError, StoreError
 from tqperf.results.kinds import kind_named
 from tqperf.results.run import UNFINISHED, Manifest, Outcome
 from tqperf.results.store import READERS, Store
-from tqperf.verdicts.environment import surroundings
+from tqperf.verdicts.environment import environment_differences
 from tqperf.verdicts.series import Reading, rebuilt_readings
 
 Ending = Literal["ok", "failed", "interrupted", "unfinished"]
@@ -58,7 +58,7 @@ def _read(store: Store, run_id: str) -> ReadRun | None:
             return None
         run.first_id, manifest = written.run_id, dataclasses.replace(written, run_id=run_id)
         try:
-            surroundings(manifest.environment)
+            environment_differences(manifest, manifest)
             run.manifest = manifest
             _add_results(run, store, manifest)
         except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from itertools import pairwise
@@ -13,13 +13,18 @@ from typing import Any
 import pyarrow as pa
 
 from tqperf.errors import DamagedRunError
+from tqperf.probe.stages import STEP, folded, one_sided
 from tqperf.redaction import redact_variables
 from tqperf.results.cells import summarise
-from tqperf.results.rows import CELLS, ITERATIONS
+from tqperf.results.rows import CELLS, ITERATIONS, Iteration
 from tqperf.results.run import Manifest
 from tqperf.results.store import Store
-from tqperf.verdicts.environment import SUITE_SETTINGS, machines
+from tqperf.stats.summary import middle_mean
+from tqperf.suites.schema import RL_STEP, STREAM
+from tqperf.verdicts.compare import stage_deltas
+from tqperf.verdicts.environment import SUITE_SETTINGS, Build, machines
 from tqperf.verdicts.settling import references
+from tqperf.verdicts.turns import matches
 
 Stages = Callable[[], dict[str, float]]
 
@@ -31,7 +36,7 @@ _NAME = ("variant", "scale", "payload", "op")
 _PAYLOAD = ("bytes", "samples", "fields", "length", "writers", "readers")
 _PATH = ("backend", "transport", "gdr", "device")
 _NEEDED = (*_NAME, *_PAYLOAD, *_PATH, "nodes", "n", "total_s")  # every release has written these
-_COLUMNS = (*_NEEDED, "client_s", "tq_version", "tq_commit", "stages_s")
+_COLUMNS = (*_NEEDED, "client_s", "tq_version", "tq_commit", "stages_s", "missing_stages")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -50,12 +55,15 @@ class Reading:
     # For a run that holds measurements of many days: when this one was made, in seconds since 1970, and by what.
     measured_at: float | None = None
     origin: str | None = None  # such as "job 1003"
-    # The id that notes know the series by, if this run stored the values of variables that are hidden today.
-    former_id: str | None = None
+    # The id that notes of earlier releases know the series by. It leaves out the method, and rests on the values of
+    # variables that are hidden today.
+    former_id: Callable[[], str] | None = None
     cell: tuple[str, ...] = ()  # variant, scale, payload and operation
     time_name: str | None = None  # for a ratio to a reference: the name of the series of the plain time
     whole: bool = True  # it rests on every iteration that was asked for
-    stages: Stages = dict  # called only for the points beside a change, since converting all of them is slow
+    # These are called only for the points beside a change, since converting all of them is slow.
+    stages: Stages = dict
+    missing_stages: Callable[[], list[str] | None] = list  # None if the run did not record them
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +72,11 @@ class SeriesPoint:
     index: int  # position in the series, from 0
     order: float  # what notes remember it by: the run's start in seconds since 1970, or `index` in a file
     run: Manifest | None = None
+
+    @property
+    def build(self) -> Build | None:
+        reading = self.reading
+        return Build(self.run, reading.cell[0], reading.version, reading.commit) if self.run and reading.cell else None
 
     @property
     def day(self) -> str | None:
@@ -75,6 +88,7 @@ class Series:
     id: str  # a digest of name and conditions
     name: str  # unique within a history
     points: list[SeriesPoint]
+    other_ids: Collection[str] = ()  # by which notes may know it
 
     @property
     def unit(self) -> str:
@@ -96,14 +110,16 @@ def canonical(value: Any) -> str:
 
 def cell_readings(store: Store, manifest: Manifest) -> list[Reading]:
     # Release 0.1.0 stored the cells twice if it was interrupted while it reported.
-    tables = store.arrow_parts(manifest.run_id, CELLS, _COLUMNS)
-    return list({one.name: one for table in tables for one in _readings(manifest, _checked(manifest, table))}.values())
+    columns = (*_COLUMNS, "totals_s", "first_turns") if references(manifest.suite) else _COLUMNS
+    tables = store.arrow_parts(manifest.run_id, CELLS, columns)
+    found = (one for table in tables for one in _readings(store, manifest, _checked(manifest, table)))
+    return list({one.name: one for one in found}.values())
 
 
 def rebuilt_readings(store: Store, manifest: Manifest) -> list[Reading]:
     """What `cell_readings` gives, from the iterations."""
     cells = summarise(store.rows(manifest.run_id, ITERATIONS))
-    return list(_readings(manifest, CELLS.to_arrow(cells))) if cells else []
+    return list(_readings(store, manifest, CELLS.to_arrow(cells))) if cells else []
 
 
 def _checked(manifest: Manifest, table: Any) -> Any:
@@ -122,31 +138,60 @@ def _schema(columns: tuple[str, ...]) -> Any:
     return pa.schema(map(CELLS.schema.field, columns))
 
 
-def _readings(manifest: Manifest, table: Any) -> Iterator[Reading]:
+def _readings(store: Store, manifest: Manifest, table: Any) -> Iterator[Reading]:
     """A reference has no series of its own. It gives its variant a second one, of their ratio."""
-    times, twins = {one.cell: one for one in _times(manifest, table)}, references(manifest.suite)
-    yield from (one for cell, one in times.items() if cell[0] not in twins)
-    for cell, twin in times.items():
-        own = times.get((twins[cell[0]], *cell[1:])) if cell[0] in twins else None
-        if own and twin.value:
-            yield _ratio(own, twin, (manifest.environment.get("references") or {}).get(cell[0], ""))
+    times, twins = list(_times(manifest, table)), references(manifest.suite)
+    yield from (one for one in times if one.cell[0] not in twins)
+    rows = {one.cell: row for row, one in enumerate(times)}
+    iterations = cache(lambda: store.rows(manifest.run_id, ITERATIONS))
+    for row, twin in enumerate(times):
+        own = rows.get((twins[twin.cell[0]], *twin.cell[1:])) if twin.cell[0] in twins else None
+        if own is not None and twin.value:
+            ratio = times[own].value / twin.value
+            if _value(table, "n", row) != _value(table, "n", own):
+                ratio = _paired_ratio(table, row, own) or _ratio_of(iterations(), twin, times[own]) or ratio
+            yield _ratio(times[own], twin, ratio, (manifest.environment.get("references") or {}).get(twin.cell[0], ""))
 
 
-def _ratio(own: Reading, twin: Reading, content: str) -> Reading:
+def _paired_ratio(table: Any, a: int, b: int) -> float | None:
+    """As the run's own comparison has it, over the rounds that both sides had. The host has drifted in the others."""
+    left, right = (
+        dict(zip(_value(table, "first_turns", row) or (), _value(table, "totals_s", row) or (), strict=False))
+        for row in (a, b)
+    )
+    if not (common := left.keys() & right.keys()):
+        return None
+    a_s, b_s = (middle_mean([seconds for turn in common for seconds in side[turn]]) for side in (left, right))
+    return b_s / a_s
+
+
+def _ratio_of(rows: Sequence[Iteration], a: Reading, b: Reading) -> float | None:
+    """The same, for cells that do not name their turns."""
+    found = matches((row for row in rows if row.key == a.cell), (row for row in rows if row.key == b.cell))
+    return found[0].estimate().ratio if found else None
+
+
+def _ratio(own: Reading, twin: Reading, value: float, content: str) -> Reading:
+    def missing() -> list[str] | None:
+        mine, theirs = own.missing_stages(), twin.missing_stages()
+        return sorted(one_sided(own.stages(), twin.stages())) if mine is None or theirs is None else mine + theirs
+
     def excess() -> dict[str, float]:
-        theirs = twin.stages()
-        return {stage: seconds - theirs.get(stage, 0.0) for stage, seconds in own.stages().items()}
+        return stage_deltas(*(folded(side.stages(), missing() or ()) for side in (twin, own)))
 
+    name = f"{own.name}/vs-{(twin.commit or '')[:10] or twin.version}"
+    conditions = {**own.conditions, REFERENCE: content}
     return dataclasses.replace(
         own,
-        name=f"{own.name}/vs-{(twin.commit or '')[:10] or twin.version}",
-        value=own.value / twin.value,
+        name=name,
+        value=value,
         unit="×",
-        conditions={**own.conditions, REFERENCE: content},
-        former_id=None,
+        conditions=conditions,
+        former_id=lambda: digest(name, {key: value for key, value in conditions.items() if key != "method"}),
         time_name=own.name,
         whole=own.whole and twin.whole,
         stages=excess,
+        missing_stages=missing,
     )
 
 
@@ -156,7 +201,7 @@ def _times(manifest: Manifest, table: Any) -> Iterator[Reading]:
     asked = manifest.suite.get("iterations", 1) * manifest.suite.get("rounds", 1)
     groups = (_NAME, _PAYLOAD, _PATH, ("n", "client_s", "total_s", "tq_version", "tq_commit"))
     columns = [zip(*(_values(table, column) for column in group), strict=True) for group in groups]
-    stages = table["stages_s"] if "stages_s" in table.schema.names else None
+    methods = [_method(manifest, scripted) for scripted in (False, True)]
     for row, (name, payload, path, result, nodes) in enumerate(zip(*columns, _nodes(table), strict=True)):
         calls, client_s, total_s, version, commit = result
         title, (hidden, stored) = "/".join((suite, *name)), settings(name[0])
@@ -164,25 +209,37 @@ def _times(manifest: Manifest, table: Any) -> Iterator[Reading]:
         yield Reading(
             name=title,
             value=total_s,
-            conditions=_conditions(hidden, *others),
-            former_id=None if stored == hidden else digest(title, _conditions(stored, *others)),
+            conditions=_conditions(hidden, *others, methods[name[1] in (RL_STEP, STREAM)]),
+            former_id=partial(digest, title, _conditions(stored, *others)),
             version=version,
             commit=commit,
             cell=name,
             whole=calls >= asked * max(len(client_s or ()), 1),
-            stages=dict if stages is None else partial(_stages, stages, row),
+            stages=partial(_stages, table, row),
+            missing_stages=list if name[3] == STEP else partial(_value, table, "missing_stages", row),
         )
 
 
 @lru_cache(maxsize=4096)
-def _conditions(settings: str, payload: object, path: object, placement: int, hardware: str) -> Mapping[str, str]:
-    return {
+def _conditions(
+    settings: str, payload: object, path: object, placement: int, hardware: str, method: str | None = None
+) -> Mapping[str, str]:
+    return ({"method": method} if method else {}) | {
         "suite settings": settings,
         "payload": canonical(payload),
         "transport": canonical(path),
         "placement": str(placement),
         "hardware": hardware,
     }
+
+
+def _method(manifest: Manifest, scripted: bool) -> str | None:
+    """What moves times and stages whatever is under test. Probes change with a release, but not with its patches."""
+    if manifest.kind == "import":
+        return None
+    keys = ("fork", "paired", "step") if scripted else ("fork", "paired")
+    release = manifest.tqperf_version.split(".")[:2]
+    return canonical([release, manifest.environment.get("method"), *(manifest.suite.get(key) for key in keys)])
 
 
 def _settings(manifest: Manifest, variant: str) -> tuple[str, str]:
@@ -212,5 +269,9 @@ def _nodes(table: Any) -> list[tuple[tuple[str, str], ...]]:
     return [tuple(pairs[start:end]) for start, end in pairwise(column.offsets.to_pylist())]
 
 
-def _stages(column: Any, row: int) -> dict[str, float]:
-    return dict(column[row].as_py() or ())
+def _value(table: Any, column: str, row: int) -> Any:
+    return table[column][row].as_py() if column in table.schema.names else None
+
+
+def _stages(table: Any, row: int) -> dict[str, float]:
+    return dict(_value(table, "stages_s", row) or ())

@@ -4,27 +4,38 @@ import dataclasses
 import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from tqperf.errors import InputError, suggest
+from tqperf.errors import InputError, StoreError, suggest
 from tqperf.probe.stages import UNATTRIBUTED, in_order
 from tqperf.results.cells import summarise
-from tqperf.results.kinds import WITH_CELLS
+from tqperf.results.kinds import WITH_CELLS, kind_named
 from tqperf.results.rows import Iteration
 from tqperf.results.run import Run
 from tqperf.results.store import Store
+from tqperf.stats.steps import FEWEST_POINTS
+from tqperf.verdicts.changes import check
 from tqperf.verdicts.compare import (
+    HOST,
     ONE_ROUND,
     TOLERANCE,
     Comparison,
     Difference,
+    blaming_the_host,
     compare_matches,
     left_out,
     observed_differences,
 )
-from tqperf.verdicts.environment import environment_differences, setting_differences
+from tqperf.verdicts.environment import (
+    Build,
+    content_differences,
+    environment_differences,
+    is_unchanged,
+    setting_differences,
+)
 from tqperf.verdicts.settling import compared_pairs
-from tqperf.verdicts.turns import matches
+from tqperf.verdicts.turns import USUAL_DRIFT, is_one_path, matches
 
 _FILE_ENDINGS = (".csv", ".tsv", ".txt", ".log")
 
@@ -35,6 +46,7 @@ class Side:
     run: Run
     variants: list[str]
     is_file: bool = False
+    store: Store | None = None
 
     @property
     def is_old(self) -> bool:
@@ -57,8 +69,8 @@ def load_side(text: str, results: str | None, read_old_file: Callable[[str], Run
         run = read_old_file(source)
         side = Side(source, run, run.variants, is_file=True)
     else:
-        run = Store(results).load(source, WITH_CELLS)
-        side = Side(run.run_id, run, run.variants)
+        run = (store := Store(results)).load(source, WITH_CELLS)
+        side = Side(run.run_id, run, run.variants, store=store)
     if not side.variants:
         raise InputError(f"{side.name} has no measured PUT or GET to compare. {' '.join(run.outcome.errors)}".strip())
     if variant and variant not in side.variants:
@@ -73,20 +85,45 @@ def contrast(a: Side, b: Side | None, scales: Collection[str] = (), tolerance: f
     _check_comparable(a, b, scales)
     warnings = [warning for side in (a, b) for warning in _caveats(side)]
     found, differences = [], environment_differences(a.run.manifest, b.run.manifest)
+    one_run, unchanged, drifts = a.name == b.name, [], cache(lambda: _drifts(a))
     for variant_a, variant_b in variants:
         names = _names(a, variant_a, b, variant_b)
         rows_a, rows_b = _rows(a, variant_a, names[0], scales), _rows(b, variant_b, names[1], scales)
         left = _comparable(rows_a, rows_b if b.is_old else [], warnings)
         right = _comparable(rows_b, rows_a if a.is_old else [], warnings)
-        found += matches(left, right, one_run=a.name == b.name)
+        for match in matches(left, right, one_run=one_run):
+            builds = Build.of(a.run.manifest, variant_a, match.a[0]), Build.of(b.run.manifest, variant_b, match.b[0])
+            unchanged.append(is_unchanged(*builds) and is_one_path(match.a[0], match.b[0]))
+            differences += content_differences(*builds)
+            if not one_run and not unchanged[-1]:
+                match = dataclasses.replace(match, drift=drifts().get((variant_a, *match.a[0].key[1:]), USUAL_DRIFT))
+            found.append(match)
         warnings += left_out(summarise(left), summarise(right), names)
         differences += setting_differences(a.run.manifest, variant_a, b.run.manifest, variant_b)
     if len(a.variants) > 1 and len(b.variants) > 1:
         warnings += [f"Only one side has the variant {name}." for name in sorted({*a.variants} ^ {*b.variants})]
-    comparisons = compare_matches(found, tolerance, a.run.manifest.suite.get("budget_s") if a.name == b.name else None)
-    warnings += [ONE_ROUND for comparison in comparisons if comparison.one_round]
+    comparisons = compare_matches(found, tolerance, a.run.manifest.suite.get("budget_s") if one_run else None)
+    comparisons = [blaming_the_host(each) if same else each for each, same in zip(comparisons, unchanged, strict=True)]
+    warnings += [ONE_ROUND for each in comparisons if each.one_round and each.verdict != HOST]
     differences = [*observed_differences(comparisons), *differences]
     return Contrast(comparisons, list(dict.fromkeys(differences)), list(dict.fromkeys(warnings)))
+
+
+def _drifts(side: Side) -> dict[tuple[str, ...], float]:
+    """By cell, the deviation from run to run in the series that this run is a point of, where that is long enough."""
+    if not side.store or not kind_named(side.run.manifest.kind).is_measured:
+        return {}
+    try:
+        trends = check(side.store).trends
+    except StoreError:  # the two runs can be compared whatever is wrong with the others
+        return {}
+    return {
+        point.reading.cell: trend.shape.noise
+        for trend in trends
+        if trend.shape.noise and len(trend.series.points) >= FEWEST_POINTS
+        for point in trend.series.points
+        if point.run and point.run.run_id == side.run.run_id and not point.reading.time_name
+    }
 
 
 def _exists(text: str) -> bool:
