@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pyarrow.parquet as pq
 import pytest
-from support.pfw import call, write
+from support.interface import TESTS
+from support.pfw import call, definition, write
 
 NAME = "=cmd|'[bold]$x$\x1b[2J"
 MARKDOWN = ("--format", "markdown")
@@ -81,3 +82,19 @@ def test_the_wide_layout_has_one_row_a_key(tqperf, trace, tmp_path):
 def test_bad_usage_is_one_message(tqperf, trace, arguments):
     done = tqperf("analyze", *(argument.format(trace) for argument in arguments), "--format", "json")
     assert (done.status, done.json["status"]) == (2, "failed")
+
+
+def test_an_option_that_is_given_its_default_still_wins_over_the_file(tqperf, tmp_path):
+    trace = write(tmp_path / "t.pfw", [definition("CM", "time_metric", "NS"), call("read", 0, 2, ret=1)])
+    kept = ["--checkpoint-dir", tmp_path / "kept", "--format", "json"]
+    given = ([], ["--time-resolution", "1e6"], ["analyzer.time_resolution=1e6"])
+    assert [tqperf("analyze", trace, *each, *kept).json["job_time_s"] for each in given] == [0.002, 2, 2]
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["--time-resolution=1e6", "--aggregate-window=5", "--repair", "--no-ignore", "--suffix=a=_b", "--layout=wide"],
+)
+def test_an_option_without_effect_on_a_profile_is_refused(tqperf, option):
+    done = tqperf("analyze", TESTS / "fixtures" / "profile-format-2", option)
+    assert done.status == 2 and f"{option.partition('=')[0]} has no effect" in done.err

@@ -47,7 +47,9 @@ def test_a_set_resolution_overrides_the_stated_unit_and_says_so_once(tmp_path):
     assert analysis.warnings == ["1.pfw and 1 more: --time-resolution 1e+09 overrides the unit US stated there"]
 
 
-@pytest.mark.parametrize(("unit", "advice"), [("US", "correct the CM record"), ("MS", "give --time-resolution 1000")])
+@pytest.mark.parametrize(
+    ("unit", "advice"), [("US", "give --time-resolution 1e+06"), ("MS", "give --time-resolution 1000")]
+)
 def test_a_stated_unit_that_the_times_belie_is_a_warning(tmp_path, unit, advice):
     trace = write(tmp_path / "t.pfw", [definition("CM", "time_metric", "NS"), *in_unit(unit, reads(), stated=False)])
     assert analyze(trace).warnings[0].endswith(f"dates in {unit}; if they are, {advice}")

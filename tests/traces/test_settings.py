@@ -49,7 +49,6 @@ def test_dfanalyzers_spellings_set_the_same_options():
         ("cluster=lsf", "infra/batch/tqperf.lsf"),
         ("cluster.n_workers=4", "--ray-address"),
         ("analyzer.time_approximate=true", "no meaning here"),
-        ("analyzer.time_granularty=2", "Did you mean 'analyzer.time_granularity'"),
     ],
 )
 def test_a_key_without_meaning_warns_and_changes_nothing(word, warning):
@@ -66,6 +65,7 @@ def test_a_key_without_meaning_warns_and_changes_nothing(word, warning):
         "analyzer.time_granularity=1,5",
         "view_types=[fil]",
         "output=xml",
+        "analyzer.time_granularty=2",
     ],
 )
 def test_a_bad_value_is_refused(word):

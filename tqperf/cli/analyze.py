@@ -1,10 +1,17 @@
 """`tqperf analyze`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
 
 from tqperf.cli.common import Repeated, ReportFormat, Switch, show
 from tqperf.errors import InputError
+
+
+def _shown(default: float) -> Parameter:
+    """For an option that does something else when it is given its default."""
+    return Parameter(show_default=lambda _: str(default))
 
 
 def command(
@@ -13,10 +20,10 @@ def command(
     preset: str | None = None,
     view: Repeated = (),
     logical_views: Switch = False,
-    time_granularity: float = 1.0,
+    time_granularity: Annotated[float | None, _shown(1.0)] = None,
     time_sliced: Switch = False,
-    time_resolution: float = 1e6,
-    aggregate_window: float = 5.0,
+    time_resolution: Annotated[float | None, _shown(1e6)] = None,
+    aggregate_window: Annotated[float | None, _shown(5.0)] = None,
     epochs: Switch = False,
     quantiles: Switch = False,
     repair: Switch = False,
@@ -51,9 +58,9 @@ def command(
     time_sliced
         Cut calls at bucket edges. Otherwise a call counts wholly in the bucket where it starts.
     time_resolution
-        Ticks in a second, for DFTracer and DataCrumbs files. A file's own unit wins over the default, not over others.
+        Ticks in a second, for DFTracer and DataCrumbs files. If given, it wins over a file's own unit.
     aggregate_window
-        Seconds that a DFTracer aggregate record covers. A file's own interval wins over the default, not over others.
+        Seconds that a DFTracer aggregate record covers. If given, it wins over a file's own interval.
     epochs
         Number the epochs, add the `epoch` view and make the epoch layer the boundary.
     quantiles
@@ -89,12 +96,12 @@ def command(
     options = Options(
         reader=reader,
         preset=preset,
-        views=_split(view) or Options().views,
+        views=_split(view) or Options.views,
         logical_views=logical_views,
-        time_granularity=time_granularity,
-        time_resolution=time_resolution,
+        time_granularity=Options.time_granularity if time_granularity is None else time_granularity,
+        time_resolution=Options.time_resolution if time_resolution is None else time_resolution,
         time_sliced=time_sliced,
-        aggregate_window=aggregate_window,
+        aggregate_window=Options.aggregate_window if aggregate_window is None else aggregate_window,
         quantiles=quantiles,
         epochs=epochs,
         repair=repair,

@@ -20,13 +20,6 @@ from tqperf.tables import InputTable, open_lines
 from tqperf.units import MIB, format_bytes
 
 GENERATED_TRACE = Path(__file__).with_name("generated_burst.csv")
-_FOR_ARRIVALS = {"max_gap_s": "--max-gap", "spread_ties": "--spread-ties", "time_unit": "--time-unit"}
-_FOR_STEPS = {
-    "step_s": "--step-length",
-    "missing_steps": "--missing-steps",
-    "poisson": "--poisson",
-    "request_tokens": "--request-tokens",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,11 +94,14 @@ def _peek(lines: Iterator[str]) -> tuple[bool, Iterator[str]]:
 
 
 def _from_arrivals(trace: Trace, shaping: Shaping) -> Schedule:
-    window, extent = select_window(trace, shaping)
     source, name, clock = trace.source, trace.layout.name, trace.clock
-    warnings = [*trace.warnings, *clock.doubts(source, extent), *_ignored(shaping, _FOR_STEPS, "step tables")]
-    if shaping.time_unit and not clock.unit:
-        warnings.append("--time-unit has no effect here: the trace's times are dates.")
+    shaping.refuse(["step_s", "missing_steps", "poisson", "request_tokens"], "it applies to step tables")
+    if not clock.unit:
+        shaping.refuse(["time_unit"], "the trace's times are dates")
+    if name != "burstgpt":
+        shaping.refuse(["keep_failed"], "only BurstGPT marks failed requests")
+    window, extent = select_window(trace, shaping)
+    warnings = [*trace.warnings, *clock.doubts(source, extent)]
     failed = (window.output_tokens == 0) & (name == "burstgpt" and not shaping.keep_failed)
     if failed.all():
         raise InputError(f"{source} marks every request of the window as failed. --keep-failed sends them anyway.")
@@ -131,13 +127,13 @@ def _from_arrivals(trace: Trace, shaping: Shaping) -> Schedule:
 
 
 def _from_steps(table: StepTable, source: str, shaping: Shaping) -> Schedule:
+    shaping.refuse(["max_gap_s", "spread_ties", "time_unit", "keep_failed"], "it applies to arrival traces")
     timed = time_steps(table, shaping, source)
     if not len(timed.due_s):
         raise InputError(f"The rates in {source} add up to no request at all in the chosen window.")
-    warnings = [*table.warnings, *_ignored(shaping, _FOR_ARRIVALS, "arrival traces")]
     lines = np.repeat([step.line or 0 for step in timed.steps], timed.counts)
     tokens = np.full(len(lines), shaping.request_tokens)
-    schedule = _sized(source, "steps", timed.due_s, tokens, lines, shaping, warnings)
+    schedule = _sized(source, "steps", timed.due_s, tokens, lines, shaping, list(table.warnings))
     edges = timed.edges_s.tolist()
     return replace(
         schedule,
@@ -180,8 +176,3 @@ def _sized(
         injection_s=np.zeros(len(due)),
         warnings=warnings,
     )
-
-
-def _ignored(shaping: Shaping, flags: dict[str, str], kind: str) -> list[str]:
-    changed = [flag for name, flag in flags.items() if getattr(shaping, name) != getattr(Shaping(), name)]
-    return [f"{flag} has no effect here: it applies to {kind}." for flag in changed]

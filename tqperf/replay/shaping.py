@@ -1,6 +1,7 @@
 """The settings that turn a trace into requests."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,7 @@ from tqperf.errors import InputError
 
 MAX_REQUESTS = 10_000_000
 MAX_LAPS = 1_000_000
+_FLAGS = {"max_gap_s": "--max-gap", "step_s": "--step-length"}  # where the name does not tell
 
 TimeUnit = Literal["ns", "us", "ms", "s", "d"]
 MissingSteps = Literal["idle", "hold"]
@@ -47,6 +49,15 @@ class Shaping:
         check_range("--step-length", self.step_s, 1e-6, 1e7)
         check_range("--seed", self.seed, 0, 2**32)
         check_range("--request-tokens", self.request_tokens, 1, 10**9)
+        if not self.poisson:
+            self.refuse(["seed"], "it draws the arrivals of --poisson. The override seed=N decides the content")
+
+    def refuse(self, names: Iterable[str], reason: str) -> None:
+        """For settings that can have no effect."""
+        for name in names:
+            if getattr(self, name) != getattr(Shaping, name):
+                flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
+                raise InputError(f"{flag} has no effect here: {reason}.")
 
     @property
     def end_s(self) -> float:

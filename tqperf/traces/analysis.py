@@ -46,6 +46,7 @@ def analyze(
         raise InputError(f"--memory-mib must be at least {_LEAST_MEMORY_MIB}.")
     options = options or Options()
     sources, passed_over = find_sources([paths] if isinstance(paths, str | Path) else paths, options.reader)
+    _check_effects(sources, options)
     preset = load_preset(options.preset or _suitable_preset(sources)).adjusted(options)
     folder = None
     if checkpoint_dir is not None:
@@ -58,6 +59,15 @@ def analyze(
         except InputError as error:
             passed_over.append(f"no checkpoint was saved. {str(error).rstrip('.')}")
     return replace(analysis, warnings=passed_over + analysis.warnings)
+
+
+def _check_effects(sources: Sequence[TraceFile], options: Options) -> None:
+    readers = {source.reader for source in sources}
+    if not any(READERS[reader].filtered for reader in readers):
+        names = ("time_resolution", "repair", "ignore", "ignore_files", "suffixes")
+        options.refuse(names, "it applies to DFTracer and DataCrumbs files")
+    if "dftracer" not in readers:
+        options.refuse(["aggregate_window"], "it applies to DFTracer's aggregate records")
 
 
 def _suitable_preset(sources: Sequence[TraceFile]) -> str:
@@ -134,9 +144,11 @@ def _summarise(
 
 def _views(trace: LoadedTrace, options: Options, width: int) -> tuple[list[views.View], list[str]]:
     names, warnings = list(options.all_views), []
+    if trace.timeless:
+        options.refuse(["time_granularity", "time_sliced"], "Darshan counters have no times of calls")
     if trace.timeless and "time_range" in names:
         names = [*dict.fromkeys("file_name" if name == "time_range" else name for name in names)]
-        if options.views != Options().views:
+        if options.is_set("views"):
             warnings.append("Darshan counters have no times of calls, so file_name stands in for the time_range view")
     # Recorder's own tools number a bucket by its end.
     return [views.View(name, width, first_bucket=int(trace.by_midpoint)) for name in names], warnings
@@ -161,7 +173,8 @@ def checkpoint_key(sources: Sequence[TraceFile], preset: Preset, options: Option
     beside = {source.path.with_name("global.json") for source in sources if source.reader == "recorder"}
     inputs = [(source.path.name, source.reader, _digest(source.path)) for source in sources]
     described = [__version__, _CHECKPOINT_REVISION, inputs, [_digest(each) for each in sorted(beside) if each.exists()]]
-    return hashlib.sha256(json.dumps([described, asdict(preset), asdict(options)]).encode()).hexdigest()
+    given = [options.is_set(name) for name in ("views", "time_granularity", "time_resolution", "aggregate_window")]
+    return hashlib.sha256(json.dumps([described, asdict(preset), asdict(options), given]).encode()).hexdigest()
 
 
 def _digest(path: Path) -> str:

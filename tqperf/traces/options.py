@@ -1,6 +1,7 @@
 """Everything that can change an analysis's result, and so everything that a checkpoint is keyed on."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tqperf.errors import InputError, suggest
@@ -15,19 +16,28 @@ LOGICAL_VIEWS = {
     "thread_id": "proc_name",
 }
 _SHORT_NAMES = {"time": "time_range", "process": "proc_name", "file": "file_name", "host": "host_name"}
+_FLAGS = {"ignore": "--no-ignore", "ignore_files": "--ignore-file", "suffixes": "--suffix"}
 _LIMITS = {"time_granularity": (1e-9, 1e9), "time_resolution": (1e-3, 1e12), "aggregate_window": (1e-9, 1e6)}
+
+
+class _DefaultNumber(float):
+    """Tells an option that was left out from one that was given the same value."""
+
+
+class _DefaultViews(tuple[str, ...]):
+    """Likewise."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     reader: str | None = None  # None: by each file's content
     preset: str | None = None  # a shipped name or a YAML file; None: the one that suits the reader
-    views: tuple[str, ...] = ("time_range",)
+    views: tuple[str, ...] = _DefaultViews(["time_range"])
     logical_views: bool = False
-    time_granularity: float = 1.0  # seconds
-    time_resolution: float = 1e6  # ticks a second in DFTracer and DataCrumbs files; see `is_set`
+    time_granularity: float = _DefaultNumber(1.0)  # seconds
+    time_resolution: float = _DefaultNumber(1e6)  # ticks a second in DFTracer and DataCrumbs files; see `is_set`
     time_sliced: bool = False
-    aggregate_window: float = 5.0  # seconds that one DFTracer aggregate record covers; see `is_set`
+    aggregate_window: float = _DefaultNumber(5.0)  # seconds that one DFTracer aggregate record covers; see `is_set`
     quantiles: bool = False
     epochs: bool = False
     repair: bool = False
@@ -47,16 +57,26 @@ class Options:
         for view in views:
             if view not in (*VIEWS, *LOGICAL_VIEWS):
                 raise InputError(f"There is no view '{view}'. {suggest(view, (*VIEWS, *LOGICAL_VIEWS))}")
-        object.__setattr__(self, "views", views)
+        if self.is_set("views"):
+            object.__setattr__(self, "views", views)
         object.__setattr__(self, "epochs", self.epochs or "epoch" in views)
 
     def is_set(self, name: str) -> bool:
-        """Whether an option overrides what a file states. Its default applies only to files that state nothing."""
-        return bool(getattr(self, name) != getattr(Options, name))
+        """Whether somebody gave this option. A default applies only to files that state nothing."""
+        value = getattr(self, name)
+        if isinstance(default := getattr(Options, name), _DefaultNumber | _DefaultViews):
+            return type(value) is not type(default)
+        return bool(value != default)
+
+    def refuse(self, names: Iterable[str], reason: str) -> None:
+        """For options that can have no effect."""
+        for name in filter(self.is_set, names):
+            flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
+            raise InputError(f"{flag} has no effect here: {reason}.")
 
     @property
     def all_views(self) -> tuple[str, ...]:
         """The views asked for, with those that other options imply."""
-        views = [*self.views, "proc_name", *["epoch"] * self.epochs]
+        views = [*self.views, "proc_name", "epoch"] if self.epochs else [*self.views, "proc_name"]
         logical = [view for view, base in LOGICAL_VIEWS.items() if self.logical_views and base in views]
         return tuple(dict.fromkeys([*views, *logical]))

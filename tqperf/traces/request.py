@@ -22,6 +22,8 @@ OUTPUTS = ("console", "json", "csv", "sqlite", "parquet")
 
 _SETTING = re.compile(r"\+{0,2}([A-Za-z_][\w.]*(?:/preset)?[\w.-]*)=(.*)", re.DOTALL)
 _SCHEDULERS = ("slurm", "pbs", "lsf")
+# They change no result in DFAnalyzer either, so its command lines may keep them.
+_WITHOUT_RESULT = ("time_approximate", "unoverlapped_posix_only", "exclude_characteristics", "debug", "verbose")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +68,10 @@ def fulfil(request: Request) -> Analysis:
 
     if not request.paths:
         raise InputError("Name the trace: a file, a folder or a glob pattern.")
+    if request.wide and not (request.output_dir or request.sqlite_path or set(request.outputs) - {"console"}):
+        raise InputError("--layout has no effect here: it applies to the files of --output.")
+    if absent := set(request.shown_views or ()) - set(request.options.all_views):
+        raise InputError(f"output.view_names names '{min(absent)}', which is not among view_types.")
     keeping = request.checkpoint_dir is not None if request.checkpoint is None else request.checkpoint
     address = resolve_address(request.ray_address)
     with ExitStack() as stack:
@@ -183,6 +189,7 @@ def _ignored(key: str, value: str) -> str:
             f"batch nodes, use the job infra/batch/tqperf.{value}, which starts Ray and runs any tqperf command on it"
         )
     if key.partition(".")[0] == "cluster":
-        return f"{key}={value} is ignored: tqperf uses Ray, not Dask. --ray-address names a cluster"
-    hint = suggest(key, [*_OPTIONS, *_MAPPINGS, *_REQUEST, "trace_path"])
-    return f"{key} has no meaning here and is ignored" + (f". {hint}" if hint.startswith("Did") else "")
+        return f"{key} is ignored: tqperf uses Ray, not Dask. --ray-address names a cluster"
+    if key.removeprefix("analyzer.") in _WITHOUT_RESULT or key.startswith("hydra."):
+        return f"{key} has no meaning here and is ignored"
+    raise InputError(f"Unknown key '{key}'. {suggest(key, [*_OPTIONS, *_MAPPINGS, *_REQUEST, 'trace_path'])}")

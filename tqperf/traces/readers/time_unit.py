@@ -78,8 +78,7 @@ class TimeUnit:
             return [f"--time-resolution {self.ticks_per_second:g} overrides the unit {self._stated} stated there"]
         dated = unit_of_date(self._first_stamp or 0)
         if self._stated and dated and dated != self._stated and not self._given:
-            # The option's default, which is microseconds, overrides nothing.
-            mend = "correct the CM record" if dated == "US" else f"give --time-resolution {TICKS_PER_SECOND[dated]:g}"
+            mend = f"give --time-resolution {TICKS_PER_SECOND[dated]:g}"
             return [f"the stated unit is {self._stated}, but the times look like dates in {dated}; if they are, {mend}"]
         if self.assumed and dated == "NS":
             return [
