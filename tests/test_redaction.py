@@ -9,6 +9,8 @@ from support.suites import write_suite
 
 from tqperf.errors import InputError
 from tqperf.redaction import redact, redact_text, redact_variables
+from tqperf.replay.rows import REQUESTS, RequestRow
+from tqperf.results.run import Manifest
 from tqperf.results.store import Store
 from tqperf.suites.load import load_suite
 from tqperf.verdicts.history import stored_history
@@ -104,3 +106,74 @@ def test_a_series_whose_old_runs_stored_a_value_goes_on_under_its_id(monkeypatch
     assert [len(series.points) for series in gets] == [5, 1]
     assert gets[0].id == "af8d9040fbfd565a"  # what version 0.1.0 calls it, and so what its notes say
     assert b"fast" not in Store().read(Store().run_ids()[2], "manifest.json")
+
+
+@pytest.mark.parametrize(
+    "override",
+    [
+        "variants.a.config={password: sesame}",
+        "variants.a.config={db: [{api_key: sesame}]}",
+        "variants.a.config={password:sesame}",
+        "variants.a.config={password: 'sesame",
+        "variants.a.config.password=[open, sesame]",
+        "variants.a.settings.credentials.user=sesame",
+        "variants.a={config: {auth_token: 'open\n  sesame'}}",
+    ],
+)
+def test_an_override_is_hidden_by_its_keys_at_any_depth(override):
+    kept = ["name=password-test", "variants.secret.backend=Ray", "variants.a.config={protocol: tcp}"]
+    assert redact([override, *kept], "overrides") == [f"{override.partition('=')[0]}=***", *kept]
+    with pytest.raises(InputError) as raised:
+        load_suite("quick", [override])
+    assert "sesame" not in str(raised.value)
+
+
+def test_any_value_under_a_credentials_key_is_hidden():
+    hidden = {"password": ["a"], "api_key": 1234, "credentials": {"user": "a"}}
+    kept = {"bytes_per_token": 16, "use_token": True, "secret": None, "variants": {"token": {"backend": "Ray"}}}
+    assert redact(hidden | kept) == dict.fromkeys(hidden, "***") | kept
+    assert redact({"results": "s3://KEY:1/a@b/c@bucket/runs"}) == {"results": "s3://***@bucket/runs"}
+
+
+def test_a_setting_from_the_environment_is_hidden_and_still_tells_series_apart(monkeypatch):
+    def stored(value):
+        monkeypatch.setenv("POOL", value)
+        overrides = ["variants.main.config={pool: '${oc.env:POOL}', size: '${oc.decode:${oc.env:POOL}}', units: 2}"]
+        return redact(dataclasses.asdict(load_suite("legacy", overrides)))["variants"]["main"]["config"]
+
+    first, again, other = map(stored, ("7101", "7101", "7102"))
+    assert first == again == redact(first) and first["pool"] != other["pool"] and first["size"] != other["size"]
+    assert (first["pool"][:3], first["size"][:3], first["units"]) == ("***", "***", 2)
+
+
+@pytest.mark.parametrize("key", ["iterations", "scales", "scenario", "variants.simple.backend", "variants.simple"])
+def test_a_bad_value_from_the_environment_is_not_quoted(monkeypatch, key):
+    monkeypatch.setenv("PLAIN", "Open Sesame " * 9 + key)
+    with pytest.raises(InputError) as raised:
+        load_suite("quick", [f"{key}=${{oc.env:PLAIN}}"])
+    assert "sesame" not in str(raised.value).lower()
+
+
+def test_a_value_of_several_lines_is_hidden_however_it_is_printed(tmp_path):
+    value = "sesame-one\nab\n'sesame-two'"
+    load_suite(write_suite(tmp_path, {"a": {"backend": "Ray", "env": {"PEM": value}}}))
+    logged = "".join(f"[a, round 1, writer] {line}\n" for line in value.splitlines())
+    printed = [logged, repr(value), json.dumps(value), " ".join(value.split())]
+    assert list(map(redact_text, printed)) == ["[a, round 1, writer] ***\n", '"***"', '"***"', "***"]
+    assert redact_text("was sesame- … e-two' here") == "was *** … *** here"
+
+
+def test_a_variable_does_not_hide_a_variants_name(tmp_path):
+    load_suite(write_suite(tmp_path, {"mooncake-tcp": {"backend": "Ray", "env": {"MODE": "mooncake"}}}))
+    assert redact_text("mooncake-tcp failed") == "mooncake-tcp failed"
+
+
+def test_a_stored_log_and_a_rows_error_lose_secrets_and_escapes(store, tmp_path):
+    load_suite(write_suite(tmp_path, {"a": {"backend": "Ray", "env": {"HOOK": "stored-sesame"}}}))
+    writer, text = store.begin(Manifest.new("replay", "a", {}, {})), "\x1b[31mstored-sesame\x1b[0m\x1b]0;title\x07"
+    writer.write("run.log", text.encode())
+    writer.append(
+        REQUESTS, [RequestRow(request=0, line=1, due_s=0, bytes=1, status="failed", error=text, lateness_s=0)]
+    )
+    (row,) = store.rows(writer.manifest.run_id, REQUESTS)
+    assert row.error == store.read(writer.manifest.run_id, "run.log").decode() == "***\ufffd]0;title\ufffd"

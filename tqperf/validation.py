@@ -1,7 +1,7 @@
 """Dictionaries from JSON or YAML as dataclasses, and the limits on users' YAML."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import IO, Any, TypeVar, cast
 
@@ -12,23 +12,28 @@ Model = TypeVar("Model")
 
 DEEPEST_YAML = 20
 _MOST_YAML_VALUES = 20_000
+_CHARACTERS_A_VALUE = 100
 
-_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def validated(model: type[Model], data: object) -> Model:
     """Unknown keys are passed over, since a later release may have written them. A ValueError names the first fault."""
     try:
-        return cast(Model, _adapter(model).validate_python(data))
+        return cast(Model, adapter(model).validate_python(data))
     except ValidationError as error:
         fault = error.errors()[0]
     subject = f"'{'.'.join(map(str, fault['loc']))}'" if fault["loc"] else "it"
     if fault["type"] == "missing":
         raise ValueError(f"{subject} is missing.")
-    rule = re.sub(r"^\w+ (?=should)", "", fault["msg"])
+    raise ValueError(f"{subject} {rule_of(fault)}, not {fault['input']!r:.60}.")
+
+
+def rule_of(fault: Mapping[str, Any], of_mappings: str = "should hold 'name: value' pairs") -> str:
+    """What one of pydantic's errors asks of a value, without a subject."""
     if fault["type"] in ("dict_type", "dataclass_type"):
-        rule = "should hold 'name: value' pairs"
-    raise ValueError(f"{subject} {rule}, not {fault['input']!r:.60}.")
+        return of_mappings
+    return re.sub(r"^\w+ (?=should)|, unable to .*", "", fault["msg"])
 
 
 def check_yaml_size(text: str | bytes | IO[bytes]) -> None:
@@ -38,7 +43,11 @@ def check_yaml_size(text: str | bytes | IO[bytes]) -> None:
     anchored: dict[str | None, tuple[int, int]] = {}  # values and height
     for event in yaml.parse(text):
         values, height = 1, 0
-        if isinstance(event, yaml.CollectionStartEvent):
+        if isinstance(event, yaml.ScalarEvent):
+            references = event.value.count("${")  # OmegaConf is slow to parse a text that has any
+            values += len(event.value) + 20 * references if references else len(event.value) // _CHARACTERS_A_VALUE
+            anchored[event.anchor] = values, 0
+        elif isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, total, 0))
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before, height = opened.pop()
@@ -53,4 +62,7 @@ def check_yaml_size(text: str | bytes | IO[bytes]) -> None:
         if len(opened) + height > DEEPEST_YAML:
             raise yaml.YAMLError(f"it is nested deeper than the limit of {DEEPEST_YAML} levels.")
         if (total := total + values) > _MOST_YAML_VALUES:
-            raise yaml.YAMLError(f"it has more than the limit of {_MOST_YAML_VALUES:,} values, aliases spelled out.")
+            raise yaml.YAMLError(
+                f"it has more than the limit of {_MOST_YAML_VALUES:,} values, with aliases spelled out and a long text "
+                "counted as several."
+            )

@@ -7,7 +7,6 @@ import pytest
 from support.scratch import UNITS, Scratch
 
 from tqperf.results.store import Store
-from tqperf.suites.load import load_suite
 
 
 @pytest.mark.parametrize(
@@ -16,20 +15,18 @@ from tqperf.suites.load import load_suite
         (["main", "0.1.11"], "name its repository with --repo"),
         (["installed", "", "--repo", "."], "is not a release"),
         (["installed", "installed", "--budget", "soon"], "--budget needs a length of time"),
-        (["installed", "installed", "--budget", "2d"], "'budget_s' must be from 0 to 43,200"),
+        (["installed", "installed", "--budget", "2d"], "must be from 0 to 43,200"),
         (["installed", "installed", "--tolerance", "5"], "such as 0.05 for 5%"),
         (["installed", "installed", "variants.simple.backend=Ray"], "No variant of the suite 'review' uses"),
         (["installed", "installed", "variants.simple.reference_of=simple"], "a variant that is no reference"),
+        (["installed", "installed", "reference=0.1.10"], "'reference' has no effect"),
+        (["installed", "installed", "check=true"], "'check' has no effect"),
+        (["installed", "installed", "variants.simple.transferqueue=0.1.9"], "ab chooses the versions"),
     ],
 )
 def test_bad_input_is_refused_before_anything_starts(tqperf, arguments, cause):
     done = tqperf("ab", *arguments)
     assert done.status == 2 and cause in done.err
-
-
-def test_asking_for_rounds_or_iterations_sets_the_files_budget_aside():
-    budgets = [load_suite("review", words).budget_s for words in ([], ["rounds=2"], ["iterations=2", "budget_s=9"])]
-    assert budgets == [300, None, 9]
 
 
 @pytest.mark.system

@@ -1,8 +1,13 @@
+import dataclasses
+import json
+
 import pytest
+from support.suites import write_suite
 
 from tqperf.bench.scripts.choose import scripted_workloads
 from tqperf.errors import InputError
 from tqperf.suites.load import SHIPPED, load_suite
+from tqperf.suites.references import two_versions
 from tqperf.suites.workload import workloads
 
 
@@ -29,6 +34,11 @@ def test_overrides_change_add_and_remove():
         ("iteratons=3", "Did you mean 'iterations'"),
         ("iterations=many", "Bad value for 'iterations'"),
         ("iterations=0", "must be from 1"),
+        ("iterations=true", "must be from 1"),
+        ("given=1", "Unknown key"),
+        ("variants.moncake=null", "Did you mean 'mooncake'"),
+        ("variants.simple.config={a:1}", "with the space"),
+        ("variants.simple.config.a='***0123abcd'", "was hidden"),
         ("iterations=null", "iterations"),
         ("iterations", "not an override"),
         ("deadline_s=.nan", "positive number"),
@@ -84,3 +94,41 @@ def test_sweeps_label_each_point():
 
     assert labels("{over: fields, values: [8, 2]}") == ["64x2x1024", "64x8x1024"]
     assert labels("{over: clients, values: [1, 3]}") == ["tiny", "tiny/3w3r"]
+
+
+def test_yaml_reads_numbers_and_switches_where_a_suite_wants_text():
+    variant = load_suite("legacy", ["variants.main={env: {A: true, B: 4, C: 0.50}, transferqueue: 0.2}"]).variants[
+        "main"
+    ]
+    assert (variant.env, variant.transferqueue) == ({"A": "True", "B": "4", "C": "0.5"}, "0.2")
+
+
+def test_a_loaded_suite_is_stored_with_its_keys_alone():
+    suite = dataclasses.replace(load_suite("quick", ["seed=3"]), name="other")
+    assert "given" not in json.dumps(dataclasses.asdict(suite)) and ("seed",) in suite.given.overridden
+
+
+def test_iterations_keep_the_files_budget_and_rounds_are_exact():
+    overrides = ([], ["iterations=10"], ["rounds=2"], ["rounds=2", "budget_s=9"])
+    assert [load_suite("review", words).budget_s for words in overrides] == [300, 300, None, 9]
+
+
+@pytest.mark.parametrize(
+    ("suite", "overrides", "rounds"),
+    [
+        ("legacy", [], 1),
+        ("legacy", ["reference=auto"], 1),
+        ("legacy", ["reference=auto", "variants.main.transferqueue=git+URL@main"], 3),
+        ("legacy", ["reference=installed"], 3),
+        ("payloads", [], 3),
+        ("payloads", ["rounds=1"], 1),
+        ("quick", [], 2),
+    ],
+)
+def test_a_suite_that_compares_gets_three_rounds_by_default(suite, overrides, rounds):
+    assert load_suite(suite, overrides).rounds == rounds
+
+
+def test_so_does_the_suite_that_ab_makes_of_one_variant(tmp_path):
+    chosen = write_suite(tmp_path, {"simple": {"backend": "SimpleStorage"}}, rounds=1)
+    assert [two_versions(load_suite(each), "0.1.9", "0.1.10").rounds for each in ("legacy", chosen)] == [3, 1]

@@ -7,7 +7,7 @@ from tqperf.suites.load import load_suite
 def write_suite(folder, variants, **settings):
     """A suite file that is as small as it can be unless told otherwise."""
     path = folder / "suite.yaml"
-    small = {"scales": ["16x3x256"], "warmup": 1, "iterations": 2, "ceilings": False, "deadline_s": 60}
+    small = {"scales": ["16x3x256"], "warmup": 1, "iterations": 2, "rounds": 1, "ceilings": False, "deadline_s": 60}
     path.write_text(json.dumps(small | settings | {"variants": variants}))
     return path
 

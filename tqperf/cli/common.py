@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from tqperf.redaction import redact_text
-from tqperf.report.escape import printable
+from tqperf.redaction import redact_results, redact_text, redact_texts
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -37,6 +36,8 @@ def show(document: "Document", data: Mapping[str, Any], format: str, verbose: bo
     """Print a command's result. `data` is its JSON."""
     from tqperf.report import markdown, terminal
 
+    # The paths are where the user must go next.
+    document = replace(redact_texts(replace(document, run=None)), run=document.run, files=document.files)
     if format == "json":
         print_json(data)
     elif format == "markdown":
@@ -62,11 +63,11 @@ def console(stderr: bool = False) -> "Console":
 
 
 def print_json(document: Mapping[str, Any]) -> None:
-    print(json.dumps(_finite(document), indent=2, default=str), flush=True)
+    print(json.dumps(_finite(redact_results(document)), indent=2, default=str), flush=True)
 
 
 def warn(message: str, kind: str = "warning") -> None:
-    print(f"{kind}: {printable(redact_text(message))}", file=sys.stderr)
+    print(f"{kind}: {redact_text(message)}", file=sys.stderr)
 
 
 def _finite(value: Any) -> Any:

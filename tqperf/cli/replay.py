@@ -96,7 +96,8 @@ def command(
     """
     from tqperf.replay import Shaping, read_schedule
     from tqperf.replay.report import replay_json, replay_report, schedule_json, schedule_report
-    from tqperf.suites.load import split_arguments
+    from tqperf.suites.effects import check_replay
+    from tqperf.suites.load import load_suite, split_arguments
 
     shaping = Shaping(
         start_s=parse_duration(start, "--start"),
@@ -130,7 +131,9 @@ def command(
 
     system = {"suite": suite, "variant": variant, "overrides": overrides, "clients": clients, "backlog": backlog}
     scenario = Replay(lambda: schedule, clients, backlog)
-    job = Job(replay_suite(suite, variant, overrides, clients), scenario, results, ray_address)
+    chosen = replay_suite(suite, variant, overrides, clients)
+    check_replay(load_suite(suite, overrides), next(iter(chosen.variants)), clients)
+    job = Job(chosen, scenario, results, ray_address)
     where = {"results": results, "ray_address": ray_address}
     replayed = run_flow("tqperf.flows.replay:replay", job, trace=trace, **vars(shaping), **system, **where)
     show(replay_report(replayed.run, replayed.summary), replay_json(replayed.run, replayed.summary), format)

@@ -16,6 +16,7 @@ from tqperf.errors import InputError
 from tqperf.experiments.race import Race
 from tqperf.experiments.tuning_report import RACE, tuning_files
 from tqperf.redaction import redact_override
+from tqperf.suites.effects import refuse_overrides, with_fixed
 from tqperf.suites.load import load_suite
 from tqperf.suites.schema import Variant
 from tqperf.verdicts.assessment import Assessment
@@ -62,13 +63,18 @@ def tune_job(
             f"Give from 2 to {_MOST_VARIANTS} combinations, not {count:,}, as in --try num_data_storage_units=1,2,4."
         )
     (name,), own, variants = base.variants, [each.name for each in dataclasses.fields(Variant)], {}
-    paths = [f"variants.{name}.{'config.' * (key.partition('.')[0] not in own)}{key}" for key in tried]
+    paths = [f"variants.{name}.{key if key.partition('.')[0] in own else f'config.{key}'}" for key in tried]
+    refuse_overrides(base, paths, "--try sets it")
+    refuse_overrides(base, ["rounds"], "--budget says how long tune measures")
+    if idle := tried.keys() & {"optional", "reference_of"}:
+        raise InputError(f"--try {min(idle)} has no effect on what is measured.")
     for number, values in enumerate(itertools.product(*tried.values()), 1):
         changes = [f"{path}={value}" for path, value in zip(paths, values, strict=True)]
         label = ",".join(change.rpartition(".")[2] + "=" + value for change, value in zip(paths, values, strict=True))
-        is_secret = any(redact_override(change) != change for change in changes)
-        variants[f"combination {number}" if is_secret else label] = load_suite(suite, [*overrides, *changes]).variants[
-            name
-        ]
-    plain = dataclasses.replace(base, reference=None, check=False, ceilings=False, budget_s=base.budget_s or BUDGET_S)
-    return Job(dataclasses.replace(plain, name=f"tune-{base.name}", variants=variants), Tuning(), results, ray_address)
+        if any(redact_override(change) != change for change in changes) or not label.isprintable():
+            label = f"combination {number}"
+        variants[label] = load_suite(suite, [*overrides, *changes]).variants[name]
+    plain = with_fixed(base, "tune", reference=None, check=False, ceilings=False)
+    budget_s = BUDGET_S if base.budget_s is None else base.budget_s
+    tuned = dataclasses.replace(plain, name=f"tune-{base.name}", variants=variants, budget_s=budget_s)
+    return Job(tuned, Tuning(), results, ray_address)

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from tqperf.redaction import CONTROL_CHARACTERS
+
 # After the single characters come what would make a bare address a link, and what would make a line's start a list.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&#!$]|:(?=//)|(?<=www)\.|^[-+=]")
 _LIST_NUMBER = re.compile(r"^(\d+)(?=[.)]( |$))")
@@ -17,7 +18,7 @@ _FORMULA_START = ("=", "+", "-", "@")
 
 def printable(text: object) -> str:
     """`text` without the control characters that a terminal would obey. Line breaks and tabs stay."""
-    return _CONTROL.sub("\ufffd", str(text).replace("\r\n", "\n"))
+    return CONTROL_CHARACTERS.sub("\ufffd", str(text).replace("\r\n", "\n"))
 
 
 def unbroken(text: str) -> str:

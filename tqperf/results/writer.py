@@ -10,11 +10,12 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from tqperf.errors import StoreError
 from tqperf.folders import home
-from tqperf.redaction import redact
+from tqperf.redaction import redact, redact_results, redact_text, redact_texts
 from tqperf.results.location import Location
 from tqperf.results.parquet import parquet_bytes
 from tqperf.results.run import Manifest, Outcome
@@ -75,7 +76,10 @@ class Spool:
 
 
 class RunWriter:
-    """If the store fails once the run has begun, the whole run moves to the local spool and goes on there."""
+    """Settings, messages and logs lose their secrets here.
+
+    If the store fails once the run has begun, the whole run moves to the local spool and goes on there.
+    """
 
     def __init__(self, location: Location, manifest: Manifest) -> None:
         self.manifest = manifest
@@ -84,7 +88,7 @@ class RunWriter:
         self._spool = Spool(location)
         self._written: dict[str, bytes] = {}  # kept so that a spooled run is whole, whatever the store lost
         self._parts: Counter[str] = Counter()
-        self.write_json("manifest.json", dataclasses.asdict(manifest))
+        self._write_json("manifest.json", redact(dataclasses.asdict(manifest)))
 
     @property
     def files(self) -> list[str]:
@@ -98,12 +102,17 @@ class RunWriter:
     def append(self, table: StoredTable[Row], rows: Iterable[Row]) -> None:
         """Add rows to a table, as one new Parquet file."""
         arrow = table.to_arrow(rows)
+        if "error" in arrow.column_names and arrow["error"].null_count < arrow.num_rows:
+            errors = pa.array(redact_texts(arrow["error"].to_pylist()))
+            arrow = arrow.set_column(arrow.column_names.index("error"), "error", errors)
         if arrow.num_rows:
             self.write(f"{table.name}/part-{self._parts[table.name]:05}.parquet", parquet_bytes(arrow))
             self._parts[table.name] += 1
 
     def write(self, name: str, data: bytes) -> str:
         """Add a file and return its full path or URI."""
+        if name.endswith(".log"):
+            data = redact_text(data.decode(errors="replace")).encode()
         try:
             self.location.write(self._path(name), data)
         except StoreError as failure:
@@ -114,15 +123,16 @@ class RunWriter:
         return self.location.address(self._path(name))
 
     def write_json(self, name: str, document: Mapping[str, Any]) -> str:
-        return self.write(name, json.dumps(redact(document), indent=2, default=datetime.isoformat).encode())
+        """Unlike the manifest, these are not compared between runs, so a secret goes even from a longer text."""
+        return self._write_json(name, redact_texts(redact(document)))
 
     def finish(self, outcome: Outcome) -> Outcome:
         """Write the status file, which marks the run as ended, and return what it says."""
         was_spooled = self.spooled
         final = dataclasses.replace(
             outcome,
-            errors=redact(outcome.errors),
-            warnings=redact(list(dict.fromkeys([*outcome.warnings, *self.warnings]))),
+            errors=redact_results(outcome.errors),
+            warnings=redact_results(list(dict.fromkeys([*outcome.warnings, *self.warnings]))),
             finished_at=outcome.finished_at or datetime.now(UTC),
         )
         self.write_json("status.json", dataclasses.asdict(final))
@@ -130,6 +140,9 @@ class RunWriter:
             return self.finish(final)
         self._spool.release()
         return final
+
+    def _write_json(self, name: str, document: Mapping[str, Any]) -> str:
+        return self.write(name, json.dumps(document, indent=2, default=datetime.isoformat).encode())
 
     def _path(self, name: str) -> str:
         return f"runs/{self.manifest.run_id}/{name}"

@@ -1,48 +1,45 @@
 """Reads a suite and its overrides, and refuses anything unknown before a process starts."""
 
 import dataclasses
-import math
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import yaml
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import InterpolationResolutionError, OmegaConfBaseException
+from omegaconf import OmegaConf
+from omegaconf.errors import GrammarParseError, OmegaConfBaseException
+from pydantic import ValidationError
 
 from tqperf.errors import InputError, suggest
-from tqperf.redaction import HIDDEN, conceal, redact_override
-from tqperf.suites.schema import BACKENDS, CYCLE, DEVICES, SCENARIOS, SWEEP_AXES, Step, Suite, SweepAxis, Variant
+from tqperf.redaction import HIDDEN, conceal, fingerprint, redact_override, redact_text
+from tqperf.suites.effects import OF_THE_CYCLE, check_effects
+from tqperf.suites.interpolation import Interpolation, Key
+from tqperf.suites.references import with_enough_rounds
+from tqperf.suites.schema import (
+    BACKENDS,
+    CYCLE,
+    MOST_CLIENTS,
+    SCENARIOS,
+    Given,
+    Step,
+    Suite,
+    SweepAxis,
+    Variant,
+    split_names,
+)
 from tqperf.suites.workload import scenario_label, workloads
-from tqperf.validation import DEEPEST_YAML, check_yaml_size
+from tqperf.validation import DEEPEST_YAML, adapter, check_yaml_size, rule_of
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 _MOST_FILE_BYTES = 1_000_000
-_MOST_CLIENTS = 256
-_LONGEST_BUDGET_S = 43_200  # the history takes a run without a status after a day for killed
-_RANGES = {
-    "warmup": (0, 100_000),
-    "iterations": (1, 100_000),
-    "rounds": (1, 10_000),
-    "seed": (0, 2**63 - 1),
-    "writers": (1, _MOST_CLIENTS),
-    "readers": (1, _MOST_CLIENTS),
-}
-_STEP_RANGES = {
-    "workers": (1, _MOST_CLIENTS),
-    "prompts": (1, 100_000),
-    "trajectories": (1, 1024),
-    "prompt_length": (1, 2**24),
-    "response_length": (1, 2**24),
-    "images": (0, 64),
-    "polls": (0, 10_000),
-    "poll_s": (0, 60),
-}
 _MOST_TRAJECTORIES = 200_000
-_LISTS = ("scales", "payloads", "writer_nodes", "reader_nodes", "scenario")
-_OF_THE_CYCLE = {"scales", "payloads", "sweep", "writers", "readers"}
+_UNREADABLE = (yaml.YAMLError, OmegaConfBaseException, RecursionError, ValueError)
+_SCHEMAS = {"variants": Variant, "sweep": SweepAxis, "step": Step}
+# Any other key holds a number, a choice or a place, which the results show in any case.
+_FREE_TEXT = ("transferqueue", "config", "settings", "env")
 
 
 def load_suite(suite: str | Path = "quick", overrides: Sequence[str] = ()) -> Suite:
@@ -50,29 +47,24 @@ def load_suite(suite: str | Path = "quick", overrides: Sequence[str] = ()) -> Su
     path = SHIPPED.get(str(suite)) or Path(os.path.expanduser(suite))
     if not os.path.isfile(path):
         raise InputError(f"'{suite!s:.300}' is neither a shipped suite nor a file. {suggest(str(suite), SHIPPED)}")
-    written = read_yaml(path)
-    written.setdefault("name", path.stem)
-    for variant in _mapping(written.get("variants") or {}, "variants").values():
-        _anchor(variant, "transferqueue", path.parent)
-    _anchor(written, "reference", path.parent)
-    if isinstance(scenarios := written.get("scenario"), str | list):
-        names = _split(scenarios) if isinstance(scenarios, str) else scenarios
-        written["scenario"] = [name if name in SCENARIOS else _folder(name, path.parent) for name in names]
-    changed = {re.split(r"[=.[]", override)[0] for override in overrides}
-    if changed & _OF_THE_CYCLE and isinstance(scenarios, list | str) and CYCLE in written["scenario"]:
-        written["scenario"] = [CYCLE]  # whoever names a scale gets that scale
-    if changed & {"rounds", "iterations"}:
-        written.pop("budget_s", None)  # whoever asks for a number gets that number
-    settings = _normalised(_overridden(written, overrides))
+    written = _read_suite(path)
+    changed, scenarios = {_parts(override)[0] for override in overrides}, written.get("scenario", ())
+    if changed.intersection(OF_THE_CYCLE) and "step" not in changed and CYCLE in scenarios and len(scenarios) > 1:
+        overrides = [f"scenario={CYCLE}", *overrides]  # whoever names a scale gets that scale
+    if "rounds" in changed:
+        written.pop("budget_s", None)  # a budget would add rounds
+    interpolation = Interpolation()
     try:
-        loaded = cast(Suite, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Suite), settings)))
-    except OmegaConfBaseException as error:
-        raise InputError(f"Bad value for '{error.full_key}': {_reason(error)}") from None
-    _check_scenarios(loaded, set() if "scenario" in changed else changed | written.keys())
-    _check_values(loaded)
-    for variant in loaded.variants.values():
-        conceal(variant.env)
-    return loaded
+        with interpolation:
+            settings, overridden = _overridden(written, overrides, interpolation)
+        loaded = _validated(settings, Given(frozenset(settings), overridden), interpolation.from_environment)
+        _check_values(loaded)
+        check_effects(loaded)
+    except InputError as error:
+        conceal(interpolation.variables, from_environment=True)
+        raise InputError(redact_text(str(error))) from None
+    _conceal(loaded, interpolation)
+    return with_enough_rounds(loaded)
 
 
 def split_arguments(words: Sequence[str]) -> tuple[str | None, list[str]]:
@@ -89,105 +81,155 @@ def read_yaml(path: Path) -> dict[Any, Any]:
         with path.open("rb") as stream:
             check_yaml_size(stream)
             stream.seek(0)
-            return _mapping(OmegaConf.to_container(OmegaConf.load(stream)), str(path))
-    except (OSError, yaml.YAMLError, OmegaConfBaseException) as error:
-        raise InputError(f"Cannot read {path}: {_reason(error)}") from error
+            content = OmegaConf.to_container(OmegaConf.load(stream))
+    except (OSError, *_UNREADABLE) as error:
+        raise InputError(f"Cannot read {path}: {_reason(error)}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold `key: value` pairs.")
+    return content
 
 
-def _anchor(settings: Any, key: str, folder: Path) -> None:
-    """A folder that a suite's file names counts from that file."""
-    if isinstance(settings, dict) and key in settings:
-        settings[key] = _folder(settings[key], folder)
+def _read_suite(path: Path) -> dict[Any, Any]:
+    """A folder that the file names counts from the file."""
+
+    def anchored(name: Any) -> Any:
+        is_folder = isinstance(name, str) and name and os.path.isdir(path.parent / name)
+        return str((path.parent / name).resolve()) if is_folder else name
+
+    written: dict[Any, Any] = {"name": path.stem} | read_yaml(path)
+    variants = listed.values() if isinstance(listed := written.get("variants"), dict) else ()
+    for settings, key in [(written, "reference"), *((variant, "transferqueue") for variant in variants)]:
+        if isinstance(settings, dict) and key in settings:
+            settings[key] = anchored(settings[key])
+    if "scenario" in written:
+        names = written["scenario"] if "${" in str(written["scenario"]) else split_names(written["scenario"])
+        names = names if isinstance(names, list) else [names]
+        written["scenario"] = [name if name in SCENARIOS else anchored(name) for name in names]
+    return written
 
 
-def _folder(name: Any, base: Path) -> Any:
-    return str((base / name).resolve()) if isinstance(name, str) and name and os.path.isdir(base / name) else name
-
-
-def _split(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",")]
+def _parts(override: str) -> Key:
+    return tuple(re.split(r"[.\[\]]+", override.partition("=")[0].rstrip("]")))
 
 
 def _reason(error: Exception) -> str:
-    """OmegaConf quotes the value that it refuses, which for a variable may be a secret."""
-    key = str(getattr(error, "full_key", ""))
-    if ".env." in key and not isinstance(error, InterpolationResolutionError):
+    """OmegaConf and YAML quote a value that they cannot parse, which may be a secret."""
+    key = str(getattr(error, "full_key", None) or "")
+    if isinstance(error, RecursionError):
+        return "its ${…} are nested too deeply."
+    if isinstance(error, GrammarParseError):
         return rf"'{key}' must be text, in which ${{ is written \${{."
-    return " ".join(str(error).partition("full_key")[0].split())
+    reason = " ".join(str(error).partition("full_key")[0].split())
+    return re.sub(r"(the tag|undefined alias) \S+", r"\1 (quote a text that starts with ! or *)", reason)
 
 
-def _mapping(value: object, where: str) -> dict[Any, Any]:
-    if not isinstance(value, dict):
-        shown = "one value" if where.endswith(".env") else f"{value!r:.60}"
-        raise InputError(f"'{where}' must hold `key: value` pairs, not {shown}.")
-    return value
-
-
-def _overridden(written: dict[Any, Any], overrides: Sequence[str]) -> dict[Any, Any]:
-    config: DictConfig = OmegaConf.create(written)
+def _overridden(
+    written: dict[Any, Any], overrides: Sequence[str], interpolation: Interpolation
+) -> tuple[dict[str, Any], frozenset[Key]]:
+    """The settings as plain data, and the keys that the overrides set."""
+    config, keys = OmegaConf.create(written), set[Key]()
     for override in overrides:
+        shown, parts = redact_override(override), _parts(override)
         if "=" not in override.lstrip("="):
-            raise InputError(f"'{override}' is not an override. Write key=value, as in iterations=10.")
-        key, _, value = override.partition("=")
-        if value == HIDDEN:
-            raise InputError(f"The value of '{key}' was hidden, and cannot be used again. Start a new run with it.")
+            raise InputError(f"'{shown}' is not an override. Write key=value, as in iterations=10.")
         try:
+            if (value := override.partition("=")[2]) == HIDDEN:
+                raise ValueError("its value was hidden, and cannot be used again. Start a new run with it.")
             check_yaml_size(value)
-            if len(re.findall(r"[.[]", key)) > DEEPEST_YAML:
+            if len(parts) > DEEPEST_YAML:
                 raise ValueError(f"the key has more than {DEEPEST_YAML} parts")
+            if parts[0] == "variants" and len(parts) == 2 and value in ("null", "~", ""):
+                _check_variant_exists(parts[1], config.get("variants") or ())
             config.merge_with_dotlist([override])
-        except (yaml.YAMLError, OmegaConfBaseException, TypeError, ValueError) as error:
-            shown = redact_override(override)
+            keys.update(_keys_set(parts, yaml.load(value, yaml.BaseLoader)))
+        except (TypeError, *_UNREADABLE) as error:
             reason = _reason(error) if shown == override else "check its quotes, brackets and keys."
             raise InputError(f"Cannot apply '{shown:.200}': {reason}") from None
-    return _mapping(OmegaConf.to_container(config), "the suite")
+    try:
+        return interpolation.resolved(config), frozenset(keys)
+    except _UNREADABLE as error:
+        raise InputError(f"Bad value for '{getattr(error, 'full_key', 'the suite')}': {_reason(error)}") from None
 
 
-def _normalised(settings: dict[Any, Any]) -> dict[Any, Any]:
-    _check_keys(settings, Suite, "")
-    for key in _LISTS:
-        if isinstance(settings.get(key), str) and "${" not in settings[key]:
-            settings[key] = _split(settings[key])
-        elif isinstance(settings.get(key), dict):
-            raise InputError(f"'{key}' must be a list, as in {key}=[a,b].")
-    if settings.get("sweep") is not None:
-        _check_keys(settings["sweep"], SweepAxis, "sweep.")
-    _check_keys(settings.get("step", {}), Step, "step.")
-    listed = _mapping(settings.get("variants") or {}, "variants")
-    variants = settings["variants"] = {str(name): variant for name, variant in listed.items() if variant is not None}
-    for name, variant in variants.items():
-        _check_keys(variant, Variant, f"variants.{name}.")
-        for key in ("config", "settings", "env"):
-            variant[key] = _mapping(variant.get(key) or {}, f"variants.{name}.{key}")
-        if "backend" not in variant:
-            others = [other for other in variants if other != name]
-            hint = f" To change another variant: {suggest(name, others)}" if others else ""
-            raise InputError(f"The variant '{name}' has no backend. Give one of {', '.join(BACKENDS)}.{hint}")
-    return settings
+def _check_variant_exists(name: str, variants: Any) -> None:
+    if name not in (names := list(map(str, variants))):
+        raise ValueError(f"the suite has no such variant to leave out. {suggest(name, names)}")
 
 
-def _check_keys(settings: object, schema: type, prefix: str) -> None:
-    valid = [column.name for column in dataclasses.fields(schema)]
-    for key in _mapping(settings, prefix.rstrip(".")):
-        if key not in valid:
-            of_variant = schema is Suite and key in (column.name for column in dataclasses.fields(Variant))
-            hint = f"It belongs to a variant: variants.NAME.{key}." if of_variant else suggest(str(key), valid)
-            raise InputError(f"Unknown key '{prefix}{key}'. {hint}")
+def _keys_set(key: Key, value: Any) -> Iterator[Key]:
+    yield key
+    for name, item in value.items() if isinstance(value, dict) else ():
+        if key != ("step",) or item != str(getattr(Step, name, None)):  # it may spell out its defaults, as a file may
+            yield from _keys_set((*key, str(name)), item)
 
 
-def _check_scenarios(suite: Suite, given: set[str]) -> None:
-    suite.scenario = list(dict.fromkeys(_scenario(str(name)) for name in suite.scenario))
+def _validated(settings: dict[str, Any], given: Given, unquoted: Collection[Key]) -> Suite:
+    variants = settings["variants"] = settings.get("variants") or {}
+    if isinstance(variants, dict):
+        variants = settings["variants"] = {name: own for name, own in variants.items() if own is not None}
+    try:
+        suite: Suite = adapter(Suite).validate_python(settings)
+    except ValidationError as error:
+        # A mistyped key explains the one that is then missing.
+        fault = min(error.errors(), key=lambda fault: fault["type"] == "missing")
+    else:
+        return dataclasses.replace(suite, given=given)
+    parts = tuple(part for part in fault["loc"] if isinstance(part, str))
+    if fault["type"] == "unexpected_keyword_argument" or parts == ("given",):
+        valid = [each.name for each in dataclasses.fields(_SCHEMAS[parts[0]] if len(parts) > 1 else Suite)]
+        of_variant = len(parts) == 1 and parts[0] in (each.name for each in dataclasses.fields(Variant))
+        hint = f"It belongs to a variant: variants.NAME.{parts[0]}." if of_variant else suggest(parts[-1], valid)
+        raise InputError(f"Unknown key '{_shown_key(parts)}'. {hint}")
+    if fault["type"] == "missing" and parts[-1] == "backend":
+        others = [name for name in variants if name != parts[1]]
+        hint = f" To change another variant: {suggest(parts[1], others)}" if others else ""
+        raise InputError(f"The variant '{parts[1]}' has no backend. Give one of {', '.join(BACKENDS)}.{hint}")
+    if fault["type"] == "missing":
+        raise InputError(f"'{'.'.join(parts)}' is missing.")
+    # A collection or a variable may hold a secret.
+    secret = (
+        isinstance(fault["input"], dict | list) or "env" in parts[2:] or any(parts[: len(k)] == k for k in unquoted)
+    )
+    key, shown = _shown_key(parts), "" if secret else f" {redact_text(repr(fault['input'])):.60}"
+    if fault["type"] == "value_error":
+        raise InputError(f"Bad value{shown} for '{key}'. {fault['ctx']['error']}")
+    rule = rule_of(fault, "must hold `key: value` pairs")
+    raise InputError(f"Bad value for '{key}': it {rule}{shown and f', not{shown}'}.")
+
+
+def _shown_key(parts: Key) -> str:
+    """YAML takes `{password:x}` and `{X=x}` for a key, value and all."""
+    return re.sub(r"(?<=[:=]).*", "…", ".".join(parts), flags=re.DOTALL)
+
+
+def _check_values(suite: Suite) -> None:
+    """What no single key's annotation can say."""
+    for key in ("scales", "payloads", "variants", "scenario"):
+        if not getattr(suite, key):
+            raise InputError(f"The suite has no {key}.")
+    for name in (suite.name, *suite.variants):
+        if not name.isprintable():
+            raise InputError(f"The name {name!r:.100} holds a control character.")
+    suite.scenario = list(dict.fromkeys(map(_scenario, suite.scenario)))
     if len(set(map(scenario_label, suite.scenario))) < len(suite.scenario):
         raise InputError("The folders in 'scenario' need different names, since results are stored under them.")
-    if suite.scenario and CYCLE not in suite.scenario and (idle := given & _OF_THE_CYCLE):
-        raise InputError(
-            f"'{min(idle)}' belongs to the scenario cycle. The size of rl-step and stream is under 'step'."
-        )
-    _check_ranges(suite.step, _STEP_RANGES, "step.")
     if suite.step.workers > suite.step.prompts:
         raise InputError("'step.prompts' must be at least 'step.workers', so that every worker has one.")
     if suite.step.prompts * suite.step.trajectories > _MOST_TRAJECTORIES:
         raise InputError(f"A step may have up to {_MOST_TRAJECTORIES:,} trajectories in all.")
+    plain = [name for name, own in suite.variants.items() if not own.reference_of]
+    for name, variant in suite.variants.items():
+        if variant.reference_of and variant.reference_of not in plain:
+            hint = suggest(variant.reference_of, plain)
+            raise InputError(f"'variants.{name}.reference_of' must name a variant that is no reference. {hint}")
+        for parts in _keys_set(("variants", name), {"config": variant.config, "settings": variant.settings}):
+            if len(parts) > 2 and re.search("[:=]", parts[-1]):
+                raise InputError(f"'{_shown_key(parts)}' is no key. Write `key: value`, with the space.")
+    if suite.sweep and len(suite.sweep.values) < 2:
+        raise InputError("'sweep.values' needs two or more different whole numbers.")
+    if suite.sweep and suite.sweep.over == "clients" and suite.sweep.values[-1] > MOST_CLIENTS:
+        raise InputError(f"A sweep over clients may go up to {MOST_CLIENTS}, not {suite.sweep.values[-1]}.")
+    workloads(suite)
 
 
 def _scenario(name: str) -> str:
@@ -198,47 +240,19 @@ def _scenario(name: str) -> str:
     return os.path.abspath(folder)
 
 
-def _check_ranges(settings: object, ranges: Mapping[str, tuple[int, int]], prefix: str = "") -> None:
-    for key, (low, high) in ranges.items():
-        if not low <= getattr(settings, key) <= high:
-            raise InputError(f"'{prefix}{key}' must be from {low} to {high:,}, not {getattr(settings, key)}.")
-
-
-def _check_values(suite: Suite) -> None:
-    _check_ranges(suite, _RANGES)
-    for key in ("deadline_s", "startup_deadline_s"):
-        if not 0 < getattr(suite, key) < math.inf:
-            raise InputError(f"'{key}' must be a positive number of seconds, not {getattr(suite, key)}.")
-    if not 0 <= (suite.budget_s or 0) <= _LONGEST_BUDGET_S:
-        raise InputError(f"'budget_s' must be from 0 to {_LONGEST_BUDGET_S:,} seconds, not {suite.budget_s}.")
-    if not 0 <= suite.tolerance < 1:
-        raise InputError(f"'tolerance' is a share from 0 to below 1, such as 0.05 for 5%, not {suite.tolerance}.")
-    for key in ("scales", "payloads", "variants", "scenario"):
-        if not getattr(suite, key):
-            raise InputError(f"The suite has no {key}.")
-    if not all(isinstance(item, str) for key in _LISTS for item in getattr(suite, key)):
-        raise InputError(f"Each of {', '.join(_LISTS)} must be a flat list of names.")
+def _conceal(suite: Suite, interpolation: Interpolation) -> None:
+    tainted = interpolation.from_environment
+    if ("name",) in tainted:
+        suite.name = fingerprint("name", suite.name)  # it goes into the run's id, and from there everywhere
+    published = [suite.name, *suite.variants, *suite.scales, *suite.payloads, *suite.scenario, *BACKENDS]
+    hide = partial(conceal, from_environment=True, published=published)
+    hide(interpolation.variables)
+    if ("reference",) in tainted:
+        hide({"reference": suite.reference, "transferqueue": suite.reference})  # the second is its twin's key
     for name, variant in suite.variants.items():
-        variant.backend = _choice(variant.backend, BACKENDS, f"variants.{name}.backend")
-        if not all(isinstance(value, str) for value in variant.env.values()):
-            raise InputError(f"Each variable in 'variants.{name}.env' must have one value.")
-        variant.device = _choice(variant.device, DEVICES, f"variants.{name}.device")
-        plain = [other for other, own in suite.variants.items() if not own.reference_of]
-        if variant.reference_of and variant.reference_of not in plain:
-            hint = suggest(variant.reference_of, plain)
-            raise InputError(f"'variants.{name}.reference_of' must name a variant that is no reference. {hint}")
-    if suite.sweep:
-        suite.sweep.over = _choice(suite.sweep.over, SWEEP_AXES, "sweep.over")
-        suite.sweep.values = values = sorted(set(suite.sweep.values))
-        if len(values) < 2 or values[0] < 1:
-            raise InputError("'sweep.values' needs two or more different whole numbers, each 1 or more.")
-        if suite.sweep.over == "clients" and values[-1] > _MOST_CLIENTS:
-            raise InputError(f"A sweep over clients may go up to {_MOST_CLIENTS}, not {values[-1]}.")
-    workloads(suite)
-
-
-def _choice(value: str, valid: Iterable[str], key: str) -> str:
-    match = next((choice for choice in valid if choice.lower() == value.lower()), None)
-    if match is None:
-        raise InputError(f"Bad value '{value}' for '{key}'. {suggest(value, valid)}")
-    return match
+        whole = ("variants",) in tainted or ("variants", name) in tainted
+        for section in _FREE_TEXT:
+            hide(getattr(variant, section), section, from_environment=whole)
+            for key, value in tainted.items():
+                if key[:3] == ("variants", name, section):
+                    hide(value, *key[2:])

@@ -4,8 +4,9 @@ import dataclasses
 import re
 
 from tqperf.errors import InputError
+from tqperf.suites.effects import refuse_overrides, refuse_versions, with_fixed
 from tqperf.suites.git_source import split_git_source
-from tqperf.suites.schema import INSTALLED, Suite, Variant
+from tqperf.suites.schema import COMPARING_ROUNDS, INSTALLED, Suite, Variant
 
 AUTO = "auto"
 RELEASE = re.compile(r"v?(\d+(?:\.\d+)+[a-z0-9.]*)")
@@ -13,16 +14,21 @@ RELEASE = re.compile(r"v?(\d+(?:\.\d+)+[a-z0-9.]*)")
 
 def with_references(suite: Suite) -> Suite:
     """The suite with a further variant, `NAME@reference`, for each that needs one and has none yet."""
-    covered = {variant.reference_of for variant in suite.variants.values()}
-    twins = {
-        f"{name}@reference": twin(variant, name, INSTALLED if suite.reference == AUTO else suite.reference)
-        for name, variant in suite.variants.items()
-        if suite.reference and variant.backend != "Ray" and not variant.reference_of and name not in covered
-        if suite.reference != AUTO or _moves(variant.transferqueue)
-    }
+    twins = _missing_twins(suite)
+    # Not when it is loaded: `ab`, `bisect` and `tune` make several variants of one.
+    if not _compares(suite):
+        keys = [key for key in ("budget_s", "tolerance", "paired") if getattr(suite, key)]
+        refuse_overrides(suite, keys, "the suite has one variant and no reference, so nothing is compared")
     if taken := twins.keys() & suite.variants.keys():
         raise InputError(f"The name '{min(taken)}' is needed for a reference. Rename that variant.")
     return dataclasses.replace(suite, variants=suite.variants | twins)
+
+
+def with_enough_rounds(suite: Suite) -> Suite:
+    """Unless somebody chose the number."""
+    if suite.rounds == 1 and "rounds" not in suite.given.keys and _compares(suite):
+        return dataclasses.replace(suite, rounds=COMPARING_ROUNDS)
+    return suite
 
 
 def twin(variant: Variant, name: str, source: str) -> Variant:
@@ -40,16 +46,31 @@ def versioned_variants(suite: Suite) -> dict[str, Variant]:
 def two_versions(suite: Suite, base: str, new: str) -> Suite:
     """Each variant at `new`, with `base` as its reference."""
     variants, sides = versioned_variants(suite), {}
+    refuse_versions(suite, "ab")
     for name, variant in variants.items():
-        prefix = f"{name}@" * (len(variants) > 1)
+        prefix = f"{name}@" if len(variants) > 1 else ""
         sides[f"{prefix}base"] = twin(variant, f"{prefix}new", base)
         sides[f"{prefix}new"] = dataclasses.replace(variant, transferqueue=new)
-    return dataclasses.replace(suite, variants=sides, reference=None, check=False)
+    return with_enough_rounds(dataclasses.replace(with_fixed(suite, "ab", reference=None, check=False), variants=sides))
 
 
 def is_pinned(git_source: str) -> bool:
     """Whether it names a commit by its id."""
     return bool(re.fullmatch(r"[0-9a-f]{7,40}", split_git_source(git_source)[1]))
+
+
+def _compares(suite: Suite) -> bool:
+    return len(suite.variants) + len(_missing_twins(suite)) > 1
+
+
+def _missing_twins(suite: Suite) -> dict[str, Variant]:
+    covered = {variant.reference_of for variant in suite.variants.values()}
+    return {
+        f"{name}@reference": twin(variant, name, INSTALLED if suite.reference == AUTO else suite.reference)
+        for name, variant in suite.variants.items()
+        if suite.reference and variant.backend != "Ray" and not variant.reference_of and name not in covered
+        if suite.reference != AUTO or _moves(variant.transferqueue)
+    }
 
 
 def _moves(source: str | None) -> bool:

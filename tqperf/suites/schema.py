@@ -1,11 +1,13 @@
-"""What a suite may say. OmegaConf checks the types; it needs these classes to be mutable."""
+"""What a suite may say. pydantic checks it by these annotations."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import InitVar, dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any
 
-from omegaconf import MISSING
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, InstanceOf, WrapValidator, with_config
 
 from tqperf.durations import STARTUP_DEADLINE_S
+from tqperf.errors import suggest
 
 BACKENDS = ("SimpleStorage", "MooncakeStore", "Yuanrong", "RayStore", "Ray")
 DEVICES = ("cpu", "gpu", "npu")
@@ -25,71 +27,127 @@ ITEM_BYTES = {
 }
 INSTALLED = "installed"  # as a source of TransferQueue
 SWEEP_AXES = ("samples", "fields", "length", "clients")
+COMPARING_ROUNDS = 3  # by default; an interval from one round leaves out the spread between starts
+MOST_CLIENTS = 256
+_LONGEST_BUDGET_S = 43_200  # the history takes a run without a status after a day for killed
 
 
+def _within(low: float, high: float, rule: str = "") -> WrapValidator:
+    def check(value: Any, to_number: Callable[[Any], float]) -> float:
+        # pydantic would take true for 1.
+        if isinstance(value, bool) or not low <= (number := to_number(value)) <= high:
+            raise ValueError(rule or f"It must be from {low:,} to {high:,}.")
+        return number
+
+    return WrapValidator(check)
+
+
+def _one_of(choices: Sequence[str]) -> AfterValidator:
+    def choose(value: str) -> str:
+        if match := next((choice for choice in choices if choice.lower() == value.lower()), None):
+            return match
+        raise ValueError(suggest(value, choices))
+
+    return AfterValidator(choose)
+
+
+def split_names(value: Any) -> Any:
+    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+
+
+# YAML reads the release 0.2 or a variable's `true` as a number and a switch, but they are text here.
+Text = Annotated[str, BeforeValidator(lambda it: str(it) if isinstance(it, int | float) else it)]
+Names = Annotated[list[Text], BeforeValidator(split_names)]
+Clients = Annotated[int, _within(1, MOST_CLIENTS)]
+Deadline = Annotated[float, _within(1e-9, 1e9, "It must be a positive number of seconds.")]
+_OR_EMPTY = BeforeValidator(lambda it: it or {})
+_closed = with_config(ConfigDict(extra="forbid"))
+
+
+@_closed
 @dataclass
 class Variant:
     """One configuration under test."""
 
-    backend: str = MISSING
-    device: str = "cpu"
-    transferqueue: str | None = None  # a release, a folder or git+URL@REF; by default the installed one
-    config: dict[str, Any] = field(default_factory=dict)  # the backend's own keys in TransferQueue's config
-    env: dict[str, str] = field(default_factory=dict)  # for every process of the variant
+    backend: Annotated[Text, _one_of(BACKENDS)]
+    device: Annotated[Text, _one_of(DEVICES)] = "cpu"
+    transferqueue: Text | None = None  # a release, a folder or git+URL@REF; by default the installed one
+    config: Annotated[dict[str, Any], _OR_EMPTY] = field(default_factory=dict)  # the backend's own keys
+    env: Annotated[dict[str, Text], _OR_EMPTY] = field(default_factory=dict)  # for every process of the variant
     optional: bool = False  # left out with a warning, where its backend cannot load
-    settings: dict[str, Any] = field(default_factory=dict)  # the sections of TransferQueue's config outside `backend`
-    reference_of: str | None = None  # the variant for which this one is the yardstick
+    settings: Annotated[dict[str, Any], _OR_EMPTY] = field(default_factory=dict)  # the config outside `backend`
+    reference_of: Text | None = None  # the variant for which this one is the yardstick
 
 
+@_closed
 @dataclass
 class SweepAxis:
     """Repeats every scale with one dimension set to each value."""
 
-    over: str = MISSING
-    values: list[int] = MISSING
+    over: Annotated[Text, _one_of(SWEEP_AXES)]
+    values: Annotated[list[Annotated[int, _within(1, 2**63)]], AfterValidator(lambda values: sorted(set(values)))]
 
 
+@_closed
 @dataclass
 class Step:
     """The size of the scenarios rl-step and stream."""
 
-    workers: int = 2
-    prompts: int = 32
-    trajectories: int = 4  # for each prompt
-    prompt_length: int = 256  # in tokens, at most
-    response_length: int = 1024
-    images: int = 0  # in each trajectory
-    polls: int = 4  # calls of kv_list during the rollout
-    poll_s: float = 0.1  # before each
+    workers: Clients = 2
+    prompts: Annotated[int, _within(1, 100_000)] = 32
+    trajectories: Annotated[int, _within(1, 1024)] = 4  # for each prompt
+    prompt_length: Annotated[int, _within(1, 2**24)] = 256  # in tokens, at most
+    response_length: Annotated[int, _within(1, 2**24)] = 1024
+    images: Annotated[int, _within(0, 64)] = 0  # in each trajectory
+    polls: Annotated[int, _within(0, 10_000)] = 4  # calls of kv_list during the rollout
+    poll_s: Annotated[float, _within(0, 60)] = 0.1  # before each
 
 
+@dataclass(frozen=True)
+class Given:
+    """What a suite's values cannot tell: which of them somebody chose."""
+
+    keys: frozenset[str] = frozenset()  # in the file or by an override
+    overridden: frozenset[tuple[str, ...]] = frozenset()  # each key in its parts
+
+
+@_closed
 @dataclass
 class Suite:
-    name: str = "suite"
-    scales: list[str] = field(default_factory=lambda: ["small"])
-    payloads: list[str] = field(default_factory=lambda: ["dense"])
+    name: Text = "suite"
+    scales: Names = field(default_factory=lambda: ["small"])
+    payloads: Names = field(default_factory=lambda: ["dense"])
     sweep: SweepAxis | None = None
-    warmup: int = 1
-    iterations: int = 5
-    rounds: int = 1
-    seed: int = 0
-    writers: int = 1
-    readers: int = 1
-    writer_nodes: list[str] = field(default_factory=list)  # addresses, host names or Ray node ids
-    reader_nodes: list[str] = field(default_factory=list)
-    deadline_s: float = 300  # for one operation
-    startup_deadline_s: float = STARTUP_DEADLINE_S  # for each wait at start-up
+    warmup: Annotated[int, _within(0, 100_000)] = 1
+    iterations: Annotated[int, _within(1, 100_000)] = 5
+    rounds: Annotated[int, _within(1, 10_000)] = 1  # COMPARING_ROUNDS, where the suite compares
+    seed: Annotated[int, _within(0, 2**63 - 1)] = 0
+    writers: Clients = 1
+    readers: Clients = 1
+    writer_nodes: Names = field(default_factory=list)  # addresses, host names or Ray node ids
+    reader_nodes: Names = field(default_factory=list)
+    deadline_s: Deadline = 300.0  # for one operation
+    startup_deadline_s: Deadline = float(STARTUP_DEADLINE_S)  # for each wait at start-up
     probes: bool = True
     ceilings: bool = True
     allow_fallback: bool = False
     check: bool = False  # end with a check of the history
     variants: dict[str, Variant] = field(default_factory=dict)
-    budget_s: float | None = None  # go on measuring for up to this long, until every comparison is settled
-    tolerance: float = 0.05  # the change that does not matter, as a share
-    reference: str | None = None  # a fixed TransferQueue that takes turns with each variant, or `auto`
+    # Go on measuring for up to this long, until every comparison is settled.
+    budget_s: Annotated[float, _within(0, _LONGEST_BUDGET_S)] | None = None
+    # The change that does not matter.
+    tolerance: Annotated[float, _within(0, 0.999, "It is a share from 0 to below 1, such as 0.05 for 5%.")] = 0.05
+    reference: Text | None = None  # a fixed TransferQueue that takes turns with each variant, or `auto`
     paired: bool = True  # the variants are alive together and take turns
     fork: bool = True  # processes are forked from one that has imported torch
     trim_heap: bool = False  # every process gives back its free memory before each iteration
     hotspots: bool = False  # end with iterations that are not timed, in which every process's stacks are sampled
-    scenario: list[str] = field(default_factory=lambda: [CYCLE])  # shipped ones, and folders of profiles
+    scenario: Names = field(default_factory=lambda: [CYCLE])  # shipped ones, and folders of profiles
     step: Step = field(default_factory=Step)
+    if TYPE_CHECKING:
+        given: Given = Given()
+    else:  # no field, so that `asdict` does not store it, while `replace` keeps it
+        given: InitVar[InstanceOf[Given]] = Given()
+
+        def __post_init__(self, given: Given) -> None:
+            self.given = given

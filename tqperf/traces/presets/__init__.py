@@ -16,6 +16,7 @@ from tqperf.validation import check_yaml_size, validated
 _FOLDER = Path(__file__).parent
 _LARGEST_FILE = 2**20
 MOST_LAYERS = 500
+_MOST_SUB_METRICS = 10_000
 KINDS = ("layers", "dynamic", "stack")
 
 # YAML reads `where: true` and a layer called 7 as a flag and a number, but they are text here.
@@ -111,7 +112,12 @@ def _merged(path: Path) -> dict[str, Any]:
 
 def _build(name: str, data: dict[str, Any]) -> Preset:
     _only(data, [*(each.name for each in fields(Preset)), "sub_metric_sets", "extends"], "the file")
-    layers = [_layer(key, entry, data["sub_metric_sets"]) for key, entry in data["layers"].items() if entry is not None]
+    layers, sub_metrics = [], 0
+    for key, entry in data["layers"].items():
+        if entry is not None:
+            layers.append(_layer(key, entry, data["sub_metric_sets"]))
+            if (sub_metrics := sub_metrics + len(layers[-1].sub_metrics)) > _MOST_SUB_METRICS:
+                raise ValueError(f"its layers have more than the limit of {_MOST_SUB_METRICS:,} sub-metrics in all.")
     preset = validated(Preset, {"name": name} | data | {"layers": layers})
     if preset.kind not in KINDS:
         raise ValueError(f"there is no kind '{preset.kind}'. {suggest(preset.kind, KINDS)}")

@@ -1,0 +1,82 @@
+"""Refuses a setting that would have no effect, since its run would pass for a measurement of it."""
+
+import dataclasses
+from collections.abc import Collection, Iterator
+from functools import reduce
+
+from tqperf.errors import InputError
+from tqperf.suites.schema import CYCLE, RL_STEP, STREAM, Suite
+from tqperf.suites.workload import workloads
+
+OF_THE_CYCLE = ("scales", "payloads", "sweep", "writers", "readers")
+
+
+def check_effects(suite: Suite) -> None:
+    """A file's key may lose its effect to an override, and a file may spell out every default."""
+    overridden = {key[0] for key in suite.given.overridden}
+    for keys, causes, reason in _idle(suite):
+        refuse_overrides(suite, keys, reason)
+        for key in keys if overridden.isdisjoint(causes) else ():
+            if _value(suite, key) != _value(Suite(), key):
+                raise InputError(f"'{key}' has no effect: {reason}.")
+
+
+def refuse_overrides(suite: Suite, keys: Collection[str], reason: str) -> None:
+    """For what only one command passes over. The file's own keys stay, since other commands read that file too."""
+    for key in keys:
+        if any(".".join(path[: key.count(".") + 1]) == key for path in suite.given.overridden):
+            raise InputError(f"'{key}' has no effect: {reason}.")
+
+
+def with_fixed(suite: Suite, command: str, **fixed: object) -> Suite:
+    """The suite with the keys that a command sets for itself. An override may agree with it."""
+    differing = [key for key, value in fixed.items() if getattr(suite, key) != value]
+    refuse_overrides(suite, differing, f"{command} sets it for itself")
+    return dataclasses.replace(suite, **fixed)  # type: ignore[arg-type]
+
+
+def refuse_versions(suite: Suite, command: str) -> None:
+    keys = [f"variants.{name}.transferqueue" for name, own in suite.variants.items() if own.transferqueue]
+    refuse_overrides(suite, keys, f"{command} chooses the versions")
+
+
+def check_replay(suite: Suite, variant: str, clients: int) -> None:
+    """`suite` is as it was loaded."""
+    unused = ("name", "scenario", "step", "iterations", "rounds", "budget_s", "tolerance", "reference", "paired")
+    unused_switches = [key for key in ("ceilings", "check", "hotspots", "trim_heap") if getattr(suite, key)]
+    refuse_overrides(suite, [*OF_THE_CYCLE, *unused, *unused_switches], "a replay plays its trace once, as it is")
+    others = [f"variants.{name}" for name in suite.variants if name != variant]
+    refuse_overrides(suite, others, f"the replay drives '{variant}'. --variant chooses another")
+    if clients < 2:
+        refuse_overrides(suite, ["reader_nodes"], "a single client is placed as a writer")
+
+
+def _idle(suite: Suite) -> Iterator[tuple[Collection[str], Collection[str], str]]:
+    """Keys without effect in this suite, the keys that make it so, and the reason."""
+    if CYCLE not in suite.scenario:
+        yield OF_THE_CYCLE, ["scenario"], "it belongs to the scenario cycle. 'step' sizes rl-step and stream"
+    if RL_STEP not in suite.scenario and STREAM not in suite.scenario:
+        yield ["step"], ["scenario"], "it belongs to the scenarios rl-step and stream"
+    if RL_STEP not in suite.scenario:
+        yield ["step.polls", "step.poll_s"], ["scenario"], "only the scenario rl-step polls"
+    if not suite.step.polls:
+        yield ["step.poll_s"], ["step"], "'step.polls' is 0"
+    if suite.sweep and suite.sweep.over == "clients":
+        yield ["writers", "readers"], ["sweep"], "the sweep over clients sets it"
+    if suite.hotspots and not suite.probes:
+        yield ["hotspots"], ["probes"], "stacks are sampled only with probes=true"
+    ours = {name: own for name, own in suite.variants.items() if own.backend != "Ray"}
+    if suite.hotspots and not ours:
+        yield ["hotspots"], ["variants"], "no variant uses TransferQueue"
+    covered = {own.reference_of for own in ours.values()}
+    if suite.reference and all(own.reference_of or name in covered for name, own in ours.items()):
+        yield ["reference"], ["variants"], "no variant that uses TransferQueue lacks one"
+    on_devices = [name for name, own in suite.variants.items() if own.device != "cpu"]
+    if on_devices and suite.fork:
+        yield ["fork"], ["variants"], "an accelerator does not survive a fork"
+    if on_devices and CYCLE in suite.scenario and not any(work.has_tensors for work in workloads(suite)):
+        raise InputError(f"'variants.{on_devices[0]}.device' has no effect: these payloads stay on the CPU.")
+
+
+def _value(suite: Suite, key: str) -> object:
+    return reduce(getattr, key.split("."), suite)
