@@ -6,6 +6,7 @@ import pytest
 from support.pfw import call, column, write
 
 from tqperf.errors import InputError
+from tqperf.stats.summary import percentiles
 from tqperf.traces import Options, analyze
 
 DATA = {"fname": "/job/data/a"}
@@ -164,3 +165,10 @@ def test_stack_sums_by_call_path_and_puts_a_partial_overlap_under_the_call_aroun
 def test_impossible_requests_are_refused(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         analyze(write(tmp_path / "t.pfw", [call("read", 0, 100)]), Options(**options))
+
+
+@pytest.mark.parametrize("calls", [4, 10, 100, 170])
+def test_percentiles_of_calls_are_those_of_every_other_report(tmp_path, calls):
+    trace = write(tmp_path / "t.pfw", [call("read", 0, n + 1, ret=1) for n in range(calls)])
+    supported = {name: value for name, value in percentiles(range(1, calls + 1)).items() if value}
+    assert analyze(trace, Options(quantiles=True)).layers["posix"].call_time_s == supported

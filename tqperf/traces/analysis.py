@@ -26,7 +26,7 @@ from tqperf.validation import validated
 
 _LEAST_MEMORY_MIB = 128
 # Raise it when the same input gives another result, or checkpoints of the same version would keep the old one.
-_CHECKPOINT_REVISION = 4
+_CHECKPOINT_REVISION = 5
 
 
 def analyze(

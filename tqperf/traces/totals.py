@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from tqperf.traces.engine import NS, Connection, exposed, records, scalar
+from tqperf.stats.summary import PERCENTILES, has_percentile
+from tqperf.traces.engine import NS, Connection, exposed, records
 from tqperf.traces.layers import Layering, kinds_of
 from tqperf.traces.loading import LoadedTrace
 from tqperf.traces.readers.events import CALL
@@ -12,7 +13,6 @@ from tqperf.traces.result import Bottleneck, Totals, ViewTotals
 from tqperf.traces.views import SHARE_THRESHOLDS, View
 from tqperf.units import format_bytes, format_seconds
 
-_PERCENTILES = (50, 90, 99)
 # Where no read or write has its size, nothing says that any other layer moved no bytes.
 _SIZELESS = "(SELECT NOT bool_or(sized) FROM kinds)"
 _TOTALS = f"""
@@ -73,11 +73,12 @@ def layer_totals(db: Connection, layering: Layering, trace: LoadedTrace, quantil
 
 
 def _call_times(db: Connection, series: int) -> dict[str, float]:
-    shares = [percent / 100 for percent in _PERCENTILES]
-    query = (
-        f"SELECT if(max(form) = {CALL}, quantile_cont(time_ns, {shares}), NULL) FROM events WHERE {kinds_of(series)}"
-    )
-    return {f"p{percent}": ns / NS for percent, ns in zip(_PERCENTILES, scalar(db, query) or (), strict=False)}
+    """By nearest rank, and only those that the count supports."""
+    shares = [rank / 100 for rank in PERCENTILES.values()]
+    ranked = f"if(max(form) = {CALL}, quantile_disc(time_ns, {shares}), [])"
+    calls, times = db.execute(f"SELECT count(*), {ranked} FROM events WHERE {kinds_of(series)}").fetchall()[0]
+    found = zip(PERCENTILES.items(), times, strict=False)
+    return {name: ns / NS for (name, rank), ns in found if has_percentile(calls, rank)}
 
 
 def view_totals(db: Connection, view: View, table: Any) -> dict[str, ViewTotals]:
