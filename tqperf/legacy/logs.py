@@ -23,13 +23,13 @@ from tqperf.legacy.columns import (
     used_gdr,
     variant_for,
 )
+from tqperf.redaction import COLOURS
 from tqperf.tables import open_lines
 from tqperf.units import GIB, format_bytes
 
 MARK = "[TQ-TIMING]"
 HEADING = re.compile(r"=== scale=(.{1,200}?) iter=([0-9]{1,9})\b.{0,200}===")
 WHOLE_CALL = 5
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FIELD = re.compile(r"(?<!\S)(\w+)=([^\s:,]*)")
 _NUMBER = r"((?:[0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE](?:-[0-9]{1,3}|\+?0*[0-9]))?)"
 _COUNTS = ("n", "fields", "batches")
@@ -117,7 +117,7 @@ def gather_calls(lines: Iterable[str]) -> tuple[list[LoggedCall], list[int]]:
     for number, line in enumerate(lines, 1):
         if "===" in line and (heading := HEADING.search(line)):
             scale, iteration, current = heading[1], int(heading[2]), {}
-        for text in _COLOUR.sub("", line).split(MARK)[1:]:
+        for text in COLOURS.sub("", line).split(MARK)[1:]:
             kind = KINDS.get(next(iter(text.split()), "").rstrip(":"))
             values = _values(kind, text) if kind else None
             if kind is None or values is None:

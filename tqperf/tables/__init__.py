@@ -8,7 +8,6 @@ print(table.warnings)
 """
 
 from tqperf.tables.header import Column, any_of, name_key, open_lines
-from tqperf.tables.rows import Row, RowBatch
-from tqperf.tables.table import InputTable, open_table
+from tqperf.tables.table import InputTable, Row, RowBatch, open_table
 
 __all__ = ["Column", "InputTable", "Row", "RowBatch", "any_of", "name_key", "open_lines", "open_table"]

@@ -9,8 +9,7 @@ from itertools import pairwise
 
 from tqperf.errors import InputError
 from tqperf.tables.header import Column, quoted
-from tqperf.tables.rows import Row
-from tqperf.tables.table import InputTable
+from tqperf.tables.table import InputTable, Row
 from tqperf.tables.values import is_missing, parse_number, parse_time
 
 ROW_ORDER = "none"  # in place of a column's name

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 from darshan.backend import cffi_backend as backend
 
-from tqperf.traces.readers.darshan_summary import LogSummary, Tally
+from tqperf.traces.readers.darshan import LogSummary, Tally
 from tqperf.traces.readers.events import CALL, EVENTS, METADATA, READ, WINDOW, WRITE
 
 _SHARED_BY_ALL = -1
