@@ -75,7 +75,7 @@ def explain_late_runs(client: SyncPrefectClient) -> None:
 
 
 def forget_old_runs() -> None:
-    """Their results stay in the store."""
+    """Only if asked. Their results stay in the store."""
     days = os.environ.get(KEEP_DAYS, "off")
     if not re.fullmatch(r"[1-9][0-9]{0,4}", days):
         if days.lower() != "off":

@@ -18,7 +18,6 @@ from tqperf.bench.progress import follower
 from tqperf.cluster.child import Child, accepts, free_ports
 from tqperf.cluster.turn import taking_turn
 from tqperf.errors import MeasurementError, PreflightError
-from tqperf.tasks.flow_runs import KEEP_DAYS
 from tqperf.tasks.step import ended_tasks
 
 _HOST = "127.0.0.1"
@@ -109,7 +108,6 @@ def _started(
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
         "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
     }
-    os.environ.setdefault(KEEP_DAYS, "30")  # for the runs on this server, which nobody else tidies
     with Child(name, command, settings | env, grace_s=5) as server:
         meanwhile()
         server.wait_until(lambda: accepts(_HOST, port), _START_DEADLINE_S)

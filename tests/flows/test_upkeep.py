@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from prefect import flow
+from prefect.settings import get_current_settings
 from support.services import Api
 
 from tqperf.tasks.flow_runs import forget_old_runs
@@ -15,9 +16,12 @@ from tqperf.tasks.flow_runs import forget_old_runs
 pytestmark = pytest.mark.system
 
 BURST = """
-from prefect import flow
+import os, sqlite3
+from prefect import flow, get_client
+from prefect.states import Completed
 from tqperf.bench.scenario import JobStep
 from tqperf.flows.hosting.server import prefect_server
+from tqperf.tasks.flow_runs import forget_old_runs
 from tqperf.tasks.step import as_task
 
 @flow
@@ -27,14 +31,24 @@ def burst():
 
 with prefect_server():
     burst()
+    old = get_client(sync_client=True).create_flow_run(flow(name="tq-breakdown")(lambda: None), state=Completed())
+    with sqlite3.connect(os.environ["PREFECT_HOME"] + "/prefect.db", timeout=60) as stored:
+        stored.execute("UPDATE flow_run SET end_time = '2001-01-01 00:00:00.000000' WHERE id = ?", (str(old.id),))
+    flow(forget_old_runs)()
 """
 
 
-def test_a_temporary_server_stores_every_task_run_before_it_stops(tmp_path):
+def test_a_temporary_server_stores_every_task_run_before_it_stops_and_keeps_old_runs(tmp_path):
     env = os.environ | {"PREFECT_HOME": str(tmp_path), "PREFECT_LOGGING_LEVEL": "ERROR"}
     subprocess.run([sys.executable, "-c", BURST], env=env, check=True, timeout=400)
-    names = sqlite3.connect(tmp_path / "prefect.db").execute("SELECT name FROM task_run WHERE state_type = 'COMPLETED'")
+    stored = sqlite3.connect(tmp_path / "prefect.db")
+    names = stored.execute("SELECT name FROM task_run WHERE state_type = 'COMPLETED'")
     assert sorted(names) == sorted((f"PUT {{{number}}}",) for number in range(571))
+    assert stored.execute("SELECT count(*) FROM flow_run WHERE end_time LIKE '2001%'").fetchone() == (1,)
+
+
+def test_prefects_own_vacuum_deletes_no_run():
+    assert get_current_settings().server.services.db_vacuum.enabled_vacuum_types == {"events"}
 
 
 def test_only_our_runs_are_deleted_and_only_when_they_are_old(on_prefect, monkeypatch, tmp_path_factory):
