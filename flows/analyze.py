@@ -3,16 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from prefect import flow
-
 from tqperf.errors import InputError
 from tqperf.tasks.analyze import analyze_traces, report_analysis
+from tqperf.tasks.redacting import redacting_flow
 from tqperf.traces.options import Options
 from tqperf.traces.outputs import analysis_json
 from tqperf.traces.request import Request, with_words
 
 
-@flow(name="tq-analyze", persist_result=False, retries=0)
+@redacting_flow("tq-analyze")
 def analyze(
     path: str,
     preset: str | None = None,

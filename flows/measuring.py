@@ -2,16 +2,14 @@
 
 import functools
 import inspect
-import logging
 import os
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import Any, Protocol
 
-from prefect import Flow, get_client, get_run_logger
+from prefect import get_client, get_run_logger
 from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
 from prefect.concurrency.sync import concurrency
 from prefect.context import FlowRunContext
@@ -23,13 +21,14 @@ from prefect.states import Completed
 from tqperf.bench.job import Job
 from tqperf.bench.progress import followed_by, follower
 from tqperf.cluster.turn import LONGEST_WAIT_S
-from tqperf.errors import MeasurementError, PreflightError, TqperfError
+from tqperf.errors import MeasurementError, PreflightError
 from tqperf.folders import home
-from tqperf.redaction import redact, redact_text
+from tqperf.redaction import redact_text
 from tqperf.results.location import resolve_uri
 from tqperf.tasks.artifacts import UiProgress, show_failure
 from tqperf.tasks.check import announce_failure
 from tqperf.tasks.flow_runs import forget_earlier_attempts, forget_old_runs, run_name
+from tqperf.tasks.redacting import RedactingFlow
 from tqperf.tasks.step import as_task
 
 Json = dict[str, Any]
@@ -45,11 +44,11 @@ class Presentation(Protocol):
         """Make the run's artifact, and return its JSON. `whole` is false if the flow is ending on an exception."""
 
 
-class MeasuringFlow(Flow[..., Json]):
+class MeasuringFlow(RedactingFlow[..., Json]):
     """A flow of a function that makes a job, and has a `results` parameter. Its runs are named for `subject`.
 
-    A run skips a missed night, keeps secrets out of the UI and results out of a worker's temporary folder, shows its
-    progress, and has a Markdown artifact even if it fails.
+    A run skips a missed night, keeps results out of a worker's temporary folder, shows its progress, and has a
+    Markdown artifact even if it fails.
     """
 
     def __init__(self, make_job: Callable[..., Job[Any]], name: str, subject: str, present: Presentation) -> None:
@@ -60,7 +59,6 @@ class MeasuringFlow(Flow[..., Json]):
 
         @functools.wraps(make_job)
         def unattended(*args: Any, **kwargs: Any) -> Any:
-            _hide_stored_secrets()
             forget_earlier_attempts()
             if _superseded():
                 return Completed(name="Skipped", message="A later scheduled run is due, and measures instead.")
@@ -71,30 +69,18 @@ class MeasuringFlow(Flow[..., Json]):
                 job = make_job(*call.args, **call.kwargs)
                 return _conduct(job, title(), present)
             except BaseException as error:
-                if isinstance(error, TqperfError):
-                    error.args = (redact_text(str(error)),)
                 show_failure(title(), error)
                 announce_failure(title(), job, error)
                 raise
 
-        for logger in ("prefect.flow_runs", "prefect.task_runs"):
-            logging.getLogger(logger).addFilter(_tidy)
         super().__init__(
-            unattended,
-            name=name,
-            flow_run_name=lambda: run_name(title(), f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"),
-            persist_result=False,
-            retries=0,
+            unattended, name, flow_run_name=lambda: run_name(title(), f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC")
         )
 
     def of(self, job: Job[Any]) -> "MeasuringFlow":
         """This flow for a job that the caller has made from the same parameters, and may have prepared."""
         make_job, *rest = self._parts
         return MeasuringFlow(functools.wraps(make_job)(lambda *_, **__: job), *rest)  # type: ignore[arg-type]
-
-    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """This is the copy that the server gets; the function still gets the real values."""
-        return dict(redact(super().serialize_parameters(parameters)))
 
 
 def measuring_flow(
@@ -184,29 +170,3 @@ def _lasting_store(results: str | None) -> str | None:
         return results
     get_run_logger().info("The store is %s on the worker's host.", home(chosen))
     return str(home(chosen))
-
-
-def _hide_stored_secrets() -> None:
-    """Whoever starts a deployment hands its parameters to the server directly."""
-    context = FlowRunContext.get()
-    run = context.flow_run if context else None
-    if run and (hidden := redact(run.parameters)) != run.parameters:
-        with get_client(sync_client=True) as client:
-            client.update_flow_run(run.id, parameters=hidden)
-        get_run_logger().warning("A parameter may hold a secret, and is now hidden. Keep keys in the environment.")
-
-
-def _tidy(record: logging.LogRecord) -> bool:
-    """No secret, no traceback for an expected error, and no line for each of hundreds of tasks that ends."""
-    message = record.getMessage()
-    if record.name == "prefect.task_runs" and message.startswith("Finished in state"):
-        return False
-    error = record.exc_info[1] if record.exc_info else None
-    if isinstance(error, TqperfError):
-        if message.startswith("Engine execution exited"):  # the flow has logged this error already
-            return False
-        message = str(error)
-    elif error:
-        message += f"\n{''.join(traceback.format_exception(error))}"
-    record.msg, record.args, record.exc_info = redact_text(message), None, None
-    return True

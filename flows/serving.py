@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from prefect import flow
 from prefect.utilities.annotations import quote
 
+from tqperf.tasks.redacting import redacting_flow
 from tqperf.tasks.serving import read_and_rank, store_and_report
 
 
-@flow(name="tq-serving", persist_result=False)
+@redacting_flow("tq-serving")
 def serving(
     paths: list[str],
     slo: list[str] | None = None,

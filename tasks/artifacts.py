@@ -14,7 +14,8 @@ from tqperf.redaction import redact, redact_text
 from tqperf.report.document import Bullets, Document
 from tqperf.report.escape import markdown_text
 from tqperf.report.markdown import artifact, section
-from tqperf.tasks.flow_runs import explain_late_runs, label, optional
+from tqperf.tasks.flow_runs import explain_late_runs, label, optional, this_run
+from tqperf.tasks.redacting import redact_markdown
 
 # Each update makes the server work, and it may share a host with the measurement.
 _PROGRESS_EVERY_S = 5
@@ -23,10 +24,11 @@ _PROGRESS_EVERY_S = 5
 def show_markdown(name: str, markdown: str, prefix: str = "tqperf") -> None:
     """The run's one page. Pages of the same `name` share a key, under which the UI lists them by date."""
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:60].strip("-")
-    overrides = redact(flow_run.parameters).get("overrides") or []
-    markdown += f"\n\n{section(Document('Overrides', [Bullets(overrides)]))}" * bool(overrides)
-    with optional():
-        create_markdown_artifact(markdown, key=f"{prefix}-{slug or 'run'}", description="Summary, warnings and charts")
+    if overrides := redact(flow_run.parameters).get("overrides"):
+        markdown += f"\n\n{section(Document('Overrides', [Bullets(overrides)]))}"
+    with optional() as client:
+        client.read_flow_run(this_run().id)  # the page of a deleted run would stay in the UI for good
+        create_markdown_artifact(redact_markdown(markdown), f"{prefix}-{slug or 'run'}", "Summary, warnings and charts")
 
 
 def show_failure(name: str, error: BaseException) -> None:
@@ -68,10 +70,11 @@ class UiProgress(Follower):
     def show(self, activity: str) -> None:
         # A server that has failed once is left alone, since every further try would wait for it.
         self._due = float("inf")
+        text = markdown_text(redact_text(activity))
         with optional() as client:
             explain_late_runs(client)
             if self._artifact is None:
-                self._artifact = create_progress_artifact(100 * self._share, description=markdown_text(activity))  # type: ignore[assignment]
+                self._artifact = create_progress_artifact(100 * self._share, description=text)  # type: ignore[assignment]
             else:
-                update_progress_artifact(self._artifact, 100 * self._share, markdown_text(activity))
+                update_progress_artifact(self._artifact, 100 * self._share, text)
             self._due = time.monotonic() + _PROGRESS_EVERY_S

@@ -11,7 +11,7 @@ from tqperf.bench.iterated import Checked
 from tqperf.bench.job import Job
 from tqperf.bench.scenario import JobStep
 from tqperf.errors import StoreError, TqperfError
-from tqperf.redaction import redact_text
+from tqperf.redaction import redact, redact_text
 from tqperf.report.document import Document, Phrase
 from tqperf.report.escape import one_line
 from tqperf.report.history import nightly_report, publish_history
@@ -82,7 +82,8 @@ def _announce(found: Check, run_id: str) -> list[Note]:
 
 def _emit(event: str, subject: str, name: str, payload: dict[str, Any]) -> bool:
     resource = {"prefect.resource.id": f"tqperf.{one_line(subject)}", "prefect.resource.name": one_line(name)}
-    return emit_event(event, resource, payload=payload | {"message": one_line(payload["message"])}) is not None
+    payload = payload | {"message": one_line(payload["message"])}
+    return emit_event(event, redact(resource), payload=redact(payload)) is not None
 
 
 def _cause(error: BaseException) -> str:

@@ -10,6 +10,8 @@ from prefect.cache_policies import NO_CACHE
 from prefect.exceptions import TerminationSignal
 from prefect.runtime import flow_run
 
+from tqperf.tasks.redacting import redacting_errors
+
 if TYPE_CHECKING:
     from tqperf.bench.scenario import JobStep
 
@@ -43,7 +45,12 @@ def step(name: str, run_name: str | None = None) -> Callable[[Callable[Parameter
 
     def decorate(function: Callable[Parameters, Result]) -> Task[Parameters, Result]:
         return _Interruptible(
-            function, name=name, task_run_name=run_name or name, cache_policy=NO_CACHE, persist_result=False, retries=0
+            redacting_errors(function),
+            name=name,
+            task_run_name=run_name or name,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=0,
         )
 
     return decorate
