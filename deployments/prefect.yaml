@@ -1,11 +1,12 @@
-# The deployments for a process work pool. See docs/operations.md.
+# The deployments, for `tqperf serve` and for a process work pool. See docs/operations.md.
 #
 #   prefect work-pool create tqperf --type process
 #   prefect deploy --all --prefect-file deployments/prefect.yaml
-#   TQPERF_RESULTS=s3://BUCKET prefect worker start --pool tqperf --limit 1
+#   TQPERF_RESULTS=s3://BUCKET TQPERF_FOLLOW=git+URL@main prefect worker start --pool tqperf --limit 1
 #
 # The worker runs the tqperf that is installed beside it, so nothing is built, pushed or pulled. The store and the Ray
-# cluster are the worker's TQPERF_RESULTS and RAY_ADDRESS, unless a run's parameters say otherwise.
+# cluster are the worker's TQPERF_RESULTS and RAY_ADDRESS, unless a run's parameters say otherwise. `serve` takes the times
+# from its flags.
 name: tqperf
 build: []
 push: []
@@ -27,12 +28,15 @@ deployments:
 
   - name: nightly
     entrypoint: tqperf.flows.breakdown:breakdown
-    description: Five rounds of the CPU backends, then a check of the history.
+    description: |
+      Five rounds of the CPU backends, then a check of the history.
+
+      Follows the branch or folder in the worker's `TQPERF_FOLLOW`. Without that it follows nothing, and tries no new commit.
     parameters: {suite: nightly}
     work_pool: *pool
-    paused: false
     schedules:
-      - {slug: nightly, cron: "0 2 * * *", timezone: UTC, active: true}
+      # Without `active`, deploying again leaves a pause that was set in the UI.
+      - {slug: nightly, cron: "0 2 * * *", timezone: UTC}
 
   - name: baseline
     entrypoint: tqperf.flows.breakdown:breakdown
@@ -42,10 +46,12 @@ deployments:
 
   - name: gdr
     entrypoint: tqperf.flows.breakdown:breakdown
-    description: The host path against GPUDirect RDMA, then a check of the history.
+    description: |
+      The host path against GPUDirect RDMA, then a check of the history.
+
+      Follows the branch or folder in the worker's `TQPERF_FOLLOW`. Without that it follows nothing, and tries no new commit.
     parameters: {suite: gdr}
     work_pool: *pool
-    paused: false
     schedules:
       # Paused, since it needs GPUs and RDMA adapters. Make it active once `tqperf doctor gdr` passes on the worker.
       - {slug: nightly, cron: "0 4 * * *", timezone: UTC, active: false}

@@ -1,6 +1,7 @@
 """The flow `tq-breakdown`. Its tasks are the steps of `Job.run` and of the cycle, and it returns the run's JSON."""
 
 from tqperf.bench.cycle import Cycle
+from tqperf.bench.follow import following
 from tqperf.bench.iterated import Measured
 from tqperf.bench.job import Job
 from tqperf.errors import InputError
@@ -37,4 +38,4 @@ def breakdown(
         return ab_job(base or INSTALLED, new, loaded, repo, results, ray_address)
     if base or repo:
         raise InputError("Give `new`, the version of TransferQueue to compare with the base.")
-    return Job(loaded, Cycle(), results, ray_address)
+    return Job(following(loaded), Cycle(), results, ray_address)

@@ -25,8 +25,9 @@ from tqperf.errors import MeasurementError, PreflightError
 from tqperf.folders import home
 from tqperf.redaction import redact_text
 from tqperf.results.location import resolve_uri
+from tqperf.tasks.abandoned import until_abandoned
 from tqperf.tasks.artifacts import UiProgress, show_failure
-from tqperf.tasks.check import announce_failure
+from tqperf.tasks.check import fail_night
 from tqperf.tasks.flow_runs import forget_earlier_attempts, forget_old_runs, run_name
 from tqperf.tasks.redacting import RedactingFlow
 from tqperf.tasks.step import as_task
@@ -64,14 +65,15 @@ class MeasuringFlow(RedactingFlow[..., Json]):
                 return Completed(name="Skipped", message="A later scheduled run is due, and measures instead.")
             call = inspect.signature(make_job).bind(*args, **kwargs)
             job = None
-            try:
-                call.arguments["results"] = _lasting_store(call.arguments.get("results"))
-                job = make_job(*call.args, **call.kwargs)
-                return _conduct(job, title(), present)
-            except BaseException as error:
-                show_failure(title(), error)
-                announce_failure(title(), job, error)
-                raise
+            with followed_by(progress := UiProgress(follower(), title())):
+                try:
+                    call.arguments["results"] = _lasting_store(call.arguments.get("results"))
+                    job = make_job(*call.args, **call.kwargs)
+                    return _conduct(job, progress, present)
+                except BaseException as error:
+                    show_failure(title(), error)
+                    fail_night(title(), job, call.arguments.get("results"), error)
+                    raise
 
         super().__init__(
             unattended, name, flow_run_name=lambda: run_name(title(), f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC")
@@ -89,20 +91,21 @@ def measuring_flow(
     return lambda make_job: MeasuringFlow(make_job, name, subject, present)
 
 
-def _conduct(job: Job[Any], title: str, present: Presentation) -> Json:
-    with followed_by(progress := UiProgress(follower(), title)):
-        try:
-            with job, _cluster_turn(job.ray_address):
-                forget_old_runs()
-                job.run(as_task)
-                document = present(job, whole=True)
-        except BaseException:
-            if job.result:
-                present(job, whole=False)
-            raise
-        finally:
-            if job.result:
-                progress.show(f"Ended: {job.result.run.outcome.word}")
+def _conduct(job: Job[Any], progress: UiProgress, present: Presentation) -> Json:
+    try:
+        # The cluster's turn is taken last and given back last: a server that has gone must not delay the job's end.
+        with ExitStack() as turn, until_abandoned(), job:
+            turn.enter_context(_cluster_turn(job.ray_address))
+            forget_old_runs()
+            job.run(as_task)
+            document = present(job, whole=True)
+    except BaseException:
+        if job.result:
+            present(job, whole=False)
+        raise
+    finally:
+        if job.result:
+            progress.show(f"Ended: {job.result.run.outcome.word}")
     if document["errors"]:
         raise MeasurementError(" ".join(document["errors"]))
     return document

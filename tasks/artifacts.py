@@ -9,12 +9,12 @@ from prefect.artifacts import create_markdown_artifact, create_progress_artifact
 from prefect.client.schemas.filters import ArtifactFilter
 from prefect.runtime import flow_run
 
-from tqperf.bench.progress import Follower
+from tqperf.bench.progress import Follower, Trigger
 from tqperf.redaction import redact, redact_text
 from tqperf.report.document import Bullets, Document
 from tqperf.report.escape import markdown_text
 from tqperf.report.markdown import artifact, section
-from tqperf.tasks.flow_runs import explain_late_runs, label, optional, this_run
+from tqperf.tasks.flow_runs import deployed_trigger, explain_late_runs, label, optional, this_run, without_retries
 from tqperf.tasks.redacting import redact_markdown
 
 # Each update makes the server work, and it may share a host with the measurement.
@@ -53,8 +53,9 @@ class UiProgress(Follower):
         self._inner.doing(activity, done, total)
         if total:
             self._share = done / total
-            if time.monotonic() >= self._due or (done == total and self._due != float("inf")):
-                self.show(f"{activity} ({done} of {total})")
+            if time.monotonic() >= self._due:
+                with without_retries():
+                    self.show(f"{activity} ({done} of {total})")
 
     def begun(self, run_id: str) -> None:
         label(self._title, run_id)
@@ -67,14 +68,16 @@ class UiProgress(Follower):
     def output(self) -> str:
         return self._inner.output()
 
+    def trigger(self) -> Trigger:
+        return deployed_trigger() or self._inner.trigger()
+
     def show(self, activity: str) -> None:
-        # A server that has failed once is left alone, since every further try would wait for it.
-        self._due = float("inf")
-        text = markdown_text(redact_text(activity))
+        start, text = time.monotonic(), markdown_text(redact_text(activity))
         with optional() as client:
             explain_late_runs(client)
             if self._artifact is None:
                 self._artifact = create_progress_artifact(100 * self._share, description=text)  # type: ignore[assignment]
             else:
                 update_progress_artifact(self._artifact, 100 * self._share, text)
-            self._due = time.monotonic() + _PROGRESS_EVERY_S
+        # A server that hangs must not take most of the run's time.
+        self._due = time.monotonic() + max(_PROGRESS_EVERY_S, 10 * (time.monotonic() - start))

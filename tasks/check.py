@@ -1,23 +1,29 @@
 """The check of the history that ends a nightly run, and the events that make a bad night heard."""
 
+from contextlib import suppress
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 from prefect import get_run_logger
+from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events import emit_event
-from prefect.runtime import deployment
+from prefect.runtime import flow_run
 
 from tqperf.bench.iterated import Checked
 from tqperf.bench.job import Job
+from tqperf.bench.nights import is_night, store_refusal
+from tqperf.bench.progress import follower
 from tqperf.bench.scenario import JobStep
 from tqperf.errors import StoreError, TqperfError
-from tqperf.redaction import redact, redact_text
+from tqperf.redaction import redact, redact_results, redact_text
 from tqperf.report.document import Document, Phrase
 from tqperf.report.escape import one_line
 from tqperf.report.history import nightly_report, publish_history
 from tqperf.report.history_words import change_json, check_json, problem_json, sentence
 from tqperf.results.run import Manifest
 from tqperf.results.store import Store
+from tqperf.tasks.flow_runs import optional, read_runs, this_run
 from tqperf.tasks.step import as_task
 from tqperf.verdicts.changes import Check, check
 from tqperf.verdicts.notes import ANNOUNCE, Note, add_note
@@ -36,19 +42,41 @@ def check_history(store: Store, manifest: Manifest, spooled: bool = False) -> Ch
         checked: Checked = as_task(JobStep("check-history", partial(_check, store, run_id)))
     except Exception as error:  # whatever it is, the run keeps its report and somebody is told
         message = f"The history was not checked after run {run_id}: {_cause(error)}"
-        _emit(UNCHECKED_EVENT, f"suite.{suite}", suite, {"message": message, "run_ids": [run_id]})
+        if follower().trigger() != "hand":
+            _emit(UNCHECKED_EVENT, f"suite.{suite}", suite, {"message": message, "run_ids": [run_id]})
         failure = {"status": "failed", "health": "incomplete", "errors": [message], "warnings": []}
         return Checked(Document("History", [Phrase(message, "bad")]), failure, StoreError.exit_status)
     return checked
 
 
-def announce_failure(name: str, job: Job[Any] | None, error: BaseException) -> None:
-    """For a night that ended before its check. A deployment whose suite cannot even be read may have been one."""
-    if (job.suite.check and not getattr(job.result, "checked", None)) if job else deployment.id:
-        suite, run_ids = job.suite.name if job else name, [job.result.run.run_id] if job and job.result else []
-        message = f"A run of {suite} ended before the history was checked: {_cause(error)}"
-        payload = {"health": "failing", "message": message, "run_ids": run_ids}
-        _emit(HEALTH_EVENT.format("failing"), f"suite.{suite}", suite, payload)
+def fail_night(title: str, job: Job[Any] | None, results: str | None, error: BaseException) -> None:
+    """Announce a night that ended before its check. One that was refused is stored as failed, and checked after all."""
+    if flow_run.flow_name != "tq-breakdown" or flow_run.parameters.get("new"):  # such runs are not history
+        return
+    night = is_night(job, error) if job else follower().trigger() == "schedule"
+    if not night or (job and getattr(job.result, "checked", None)):
+        return
+    if isinstance(error, Exception) and not (job and job.has_begun):
+        with suppress(StoreError):
+            store = Store(results)
+            settings = asdict(job.suite) if job else {"name": _last_name(store) or title, "check": True}
+            check_history(store, store_refusal(store, settings, error))
+            return
+    suite, run_ids = job.suite.name if job else title, [job.result.run.run_id] if job and job.result else []
+    message = f"A run of {suite} ended before the history was checked: {_cause(error)}"
+    payload = {"health": "failing", "message": message, "run_ids": run_ids}
+    _emit(HEALTH_EVENT.format("failing"), f"suite.{suite}", suite, payload)
+
+
+def _last_name(store: Store) -> str | None:
+    """A suite that cannot be read keeps the name of its last night, so that its next good one ends the failure."""
+    this, stored = this_run(), set(store.run_ids())
+    which = {"tags": {"any_": ["auto-scheduled", "night"]}, "start_time": {"is_null_": False}}
+    with optional() as client:
+        for run in read_runs(client, which, FlowRunSort.START_TIME_DESC):
+            if run.parameters == redact(this.parameters) and (run_ids := stored.intersection(run.tags)):
+                return store.manifest(max(run_ids)).name
+    return None
 
 
 def _check(store: Store, run_id: str) -> Checked:
@@ -83,7 +111,10 @@ def _announce(found: Check, run_id: str) -> list[Note]:
 def _emit(event: str, subject: str, name: str, payload: dict[str, Any]) -> bool:
     resource = {"prefect.resource.id": f"tqperf.{one_line(subject)}", "prefect.resource.name": one_line(name)}
     payload = payload | {"message": one_line(payload["message"])}
-    return emit_event(event, redact(resource), payload=redact(payload)) is not None
+    with optional() as client:
+        client.hello()  # waits for a server that is restarting, which an event does not
+        return emit_event(event, redact_results(resource), payload=redact_results(payload)) is not None
+    return False
 
 
 def _cause(error: BaseException) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -13,9 +13,13 @@ from prefect import get_client, get_run_logger
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas import FlowRun
 from prefect.client.schemas.filters import ArtifactFilter, FlowFilter, FlowRunFilter
+from prefect.client.schemas.sorting import FlowRunSort
 from prefect.context import FlowRunContext
 from prefect.exceptions import ObjectNotFound
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 from prefect.states import Scheduled
+
+from tqperf.bench.progress import Trigger
 
 KEEP_DAYS = "TQPERF_PREFECT_DAYS"
 _FLOWS = FlowFilter.model_validate({"name": {"any_": ["tq-breakdown", "tq-replay"]}})
@@ -29,14 +33,29 @@ def this_run() -> FlowRun:
     return context.flow_run
 
 
+def deployed_trigger() -> Trigger | None:
+    """None outside a deployment. A scheduler other than Prefect's tags its runs `night`."""
+    run = this_run()
+    if run.auto_scheduled or "night" in run.tags:
+        return "schedule"
+    return "hand" if run.deployment_id else None
+
+
 @contextmanager
 def optional() -> Iterator[SyncPrefectClient]:
     """For what only the UI shows. Losing it costs no result."""
     try:
         with get_client(sync_client=True) as client:
             yield client
-    except (httpx.HTTPError, ObjectNotFound) as error:
+    except ObjectNotFound:  # somebody has deleted it
+        pass
+    except httpx.HTTPError as error:
         get_run_logger().warning("Cannot update this run in the Prefect UI: %s", error)
+
+
+def without_retries() -> AbstractContextManager[object]:
+    """Otherwise a request to a server that has gone takes a minute to fail."""
+    return temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0})
 
 
 def run_name(title: str, when: str) -> str:
@@ -66,7 +85,7 @@ def forget_earlier_attempts() -> None:
 def explain_late_runs(client: SyncPrefectClient) -> None:
     """`serve` and a worker start one run at a time, and Prefect calls the others late without saying why."""
     run = this_run()
-    for late in _runs(client, {"state": {"name": {"any_": ["Late"]}}}) if run.deployment_id else ():
+    for late in read_runs(client, {"state": {"name": {"any_": ["Late"]}}}) if run.deployment_id else ():
         if late.work_pool_id == run.work_pool_id:
             message = f"Waits for the run '{run.name}' to end, since two runs at once would measure each other."
             client.set_flow_run_state(
@@ -85,13 +104,17 @@ def forget_old_runs() -> None:
         return
     with optional() as client:
         before = datetime.now(UTC) - timedelta(days=int(days))
-        for old in _runs(client, {"end_time": {"before_": before}}, limit=_MOST_DELETED):
+        for old in read_runs(client, {"end_time": {"before_": before}}, limit=_MOST_DELETED):
             _delete_artifacts(client, old)
             client.delete_flow_run(old.id)
 
 
-def _runs(client: SyncPrefectClient, which: dict[str, Any], limit: int | None = None) -> list[FlowRun]:
-    return client.read_flow_runs(flow_filter=_FLOWS, flow_run_filter=FlowRunFilter.model_validate(which), limit=limit)
+def read_runs(
+    client: SyncPrefectClient, which: dict[str, Any], sort: FlowRunSort | None = None, limit: int | None = None
+) -> list[FlowRun]:
+    """Of the measuring flows."""
+    chosen = FlowRunFilter.model_validate(which)
+    return client.read_flow_runs(flow_filter=_FLOWS, flow_run_filter=chosen, sort=sort, limit=limit)
 
 
 def _delete_artifacts(client: SyncPrefectClient, run: FlowRun) -> None:

@@ -1,66 +1,44 @@
-"""The deployments, and serving them from this process. A test keeps `deployments/prefect.yaml` equal to them."""
+"""The deployments of `deployments/prefect.yaml`, registered for `serve` without undoing what was done in the UI."""
 
-import asyncio
-import os
 import re
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from zoneinfo import available_timezones
 
-import httpx
+import yaml
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.objects import DeploymentStatus
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments.runner import RunnerDeployment
+from prefect.exceptions import ObjectNotFound
 from prefect.flows import load_flow_from_entrypoint
 from prefect.runner import Runner
-from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
+from prefect.variables import Variable
 
-import tqperf
-from tqperf.bench import preflight
-from tqperf.cluster.connection import resolve_address
 from tqperf.errors import InputError, PreflightError, suggest
-from tqperf.flows.hosting.server import prefect_server, server_with_ui
-from tqperf.redaction import redact_text
 from tqperf.report.escape import markdown_text
-from tqperf.results.store import Store
-from tqperf.suites.load import load_suite
-from tqperf.suites.schema import INSTALLED
+from tqperf.verdicts.series import digest
 
-_POLL_S = 3
-BREAKDOWN = "tqperf.flows.breakdown:breakdown"
-REPLAY = "tqperf.flows.replay:replay"
-SCHEDULE_SLUG = "nightly"
+POLL_S = 3
+_SLUG = "nightly"
+# A Prefect variable with digests of what `serve` last set. Whatever differs from that on the server is a user's doing.
+_LAST_SET = "tqperf-serve"
 
 
 @dataclass(frozen=True)
-class Deployment:
-    name: str
-    entrypoint: str
-    description: str
-    suite: str | None = None
-    cron: str | None = None
-    base: str | None = None
+class Night:
+    """What a scheduled deployment runs, and when."""
 
-    @property
-    def parameters(self) -> dict[str, str]:
-        return ({"suite": self.suite} if self.suite else {}) | ({"base": self.base} if self.base else {})
-
-
-DEPLOYMENTS = (
-    Deployment("quick", BREAKDOWN, "Both CPU backends at two scales, in a few minutes.", "quick"),
-    Deployment(
-        "nightly", BREAKDOWN, "Five rounds of the CPU backends, then a check of the history.", "nightly", "0 2 * * *"
-    ),
-    Deployment("baseline", BREAKDOWN, "GPU data over RDMA, by way of the host.", "baseline"),
-    Deployment(
-        "gdr", BREAKDOWN, "The host path against GPUDirect RDMA, then a check of the history.", "gdr", "0 4 * * *"
-    ),
-    Deployment("review", BREAKDOWN, "Is the version `new` slower than `base`, and where?", "review", base=INSTALLED),
-    Deployment("replay", REPLAY, "Drive TransferQueue with a load trace."),
-)
+    suite: str
+    schedule: CronSchedule | None
+    obstacle: str | None = None  # why this cluster cannot run it
+    follows: str = ""  # a sentence
 
 
 def cron_schedule(when: str, timezone: str) -> CronSchedule | None:
@@ -71,10 +49,10 @@ def cron_schedule(when: str, timezone: str) -> CronSchedule | None:
     when = when.strip()
     if when.lower() == "off":
         return None
-    time = re.fullmatch(r"(\d\d?):(\d\d)", when)
+    clock = re.fullmatch(r"(\d\d?):(\d\d)", when)
     try:
         return CronSchedule(
-            cron=f"{int(time[2])} {int(time[1])} * * *" if time else when, timezone=zones[timezone.lower()]
+            cron=f"{int(clock[2])} {int(clock[1])} * * *" if clock else when, timezone=zones[timezone.lower()]
         )
     except ValueError:
         raise InputError(
@@ -82,98 +60,104 @@ def cron_schedule(when: str, timezone: str) -> CronSchedule | None:
         ) from None
 
 
-@dataclass(frozen=True)
-class Night:
-    """What a scheduled deployment runs, and when."""
-
-    suite: str
-    schedule: CronSchedule | None
-    obstacle: str | None = None  # why this cluster cannot run it
+def definitions() -> list[dict[str, Any]]:
+    """The link beside this file puts them in a wheel."""
+    return list(yaml.safe_load(Path(__file__).with_name("prefect.yaml").read_text())["deployments"])
 
 
-def serve(
-    nights: Mapping[str, Night], results: str | None, ray_address: str | None, port: int, say: Callable[[str], None]
-) -> None:
-    """Block until Ctrl-C or SIGTERM. `nights` is by deployment name, and `say` gets the lines for the user."""
-    store = Store(results)
-    store.check_writable()
-    # Runs inherit these. Unlike parameters they never reach Prefect's database, so a URI may hold keys.
-    os.environ["TQPERF_RESULTS"] = store.location.uri
-    if ray_address:
-        os.environ["RAY_ADDRESS"] = ray_address
-    _keep_checkout_importable()
-    nights = _examined(nights, resolve_address(ray_address))
-    with ExitStack() as stack:
-        if get_current_settings().api.url:
-            stack.enter_context(prefect_server())
-        else:
-            say("Starting a Prefect server on loopback…")
-            stack.enter_context(server_with_ui(port))
-        settings = get_current_settings()
-        os.environ["PREFECT_API_URL"] = str(settings.api.url)
-        served = [runner_deployment(deployment, nights.get(deployment.name)) for deployment in DEPLOYMENTS]
-        # One at a time: even a run that only waits for its turn would take CPU from the one that measures.
-        runner = Runner(name="tqperf", limit=1, query_seconds=_POLL_S)
-        try:
-            for deployment in served:
-                runner.add_deployment(deployment)
-                say(f"  {deployment.full_name:<22} {_when(nights.get(deployment.name))}")
-            say(f"Results: {store.location.label}\nUI: {settings.ui_url}\nIn another shell:")
-            say(f"  export PREFECT_API_URL={settings.api.url}\n  prefect deployment run tq-breakdown/quick --watch")
-            say("Serving until Ctrl-C.")
-            with suppress(KeyboardInterrupt):
-                asyncio.run(runner.start())
-        except* (httpx.HTTPError, RuntimeError) as group:
-            raise PreflightError(f"Cannot serve on {settings.api.url}: {_first(group)}") from group
+def register(
+    client: SyncPrefectClient, runner: Runner, nights: Mapping[str, Night], site: object
+) -> dict[str, DeploymentResponse]:
+    """Set only what differs from the last `serve`, and return the deployments as they then are, by full name.
+
+    `site` is what else two that serve at once must agree on.
+    """
+    last: Any = Variable.get(_LAST_SET, default={})
+    served = [(entry, _as_served(entry), _asked(entry, nights.get(entry["name"]))) for entry in definitions()]
+    now: dict[str, Any] = {"all": digest(site, [repr(replace(night, obstacle=None)) for night in nights.values()])}
+    if last.get("all") != now["all"] and _is_being_served(client, served[0][1].full_name):
+        raise PreflightError(
+            "Another `tqperf serve` has this Prefect server's deployments, with other settings, and each night would "
+            "go to whichever asks first. Stop it, or give this one a server of its own with PREFECT_HOME and --port."
+        )
+    for entry, deployment, asked in served:
+        found, name = _read(client, deployment.full_name), entry["name"]
+        before = last.get(name, {}) if found else {}
+        changed = {key: value for key, value in asked.items() if before.get(key) != digest(value)}
+        own = next((each for each in found.schedules if each.slug == _SLUG), None) if found else None
+        if own and before and not own.active and changed.get("active") is False:
+            del changed["active"]  # a user has paused it, so it is not ours to resume
+        now[name] = before | {key: digest(value) for key, value in changed.items()}
+
+        schedule, active = changed.pop("schedule", None), changed.pop("active", None)
+        deployment.description = changed.pop("description", found and found.description)
+        deployment.parameters = (found.parameters if found else {}) | changed
+        deployment.paused = bool(found and before and found.paused)
+        deployment_id: Any = runner.add_deployment(deployment)
+        if own and (schedule or active is not None):
+            client.update_deployment_schedule(deployment_id, own.id, active, schedule and CronSchedule(**schedule))
+        elif schedule:
+            new = DeploymentScheduleCreate(schedule=CronSchedule(**schedule), slug=_SLUG, active=asked["active"])
+            client.create_deployment_schedules(deployment_id, [new])
+    Variable.set(_LAST_SET, now, overwrite=True)
+    return {each.full_name: client.read_deployment_by_name(each.full_name) for _, each, _ in served}
 
 
-def _keep_checkout_importable() -> None:
-    """Runs search the working folder first, where any folder named `tqperf` would hide an editable install."""
-    checkout = Path(tqperf.__file__).parents[1]
-    if (checkout / "pyproject.toml").is_file():
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (os.environ.get("PYTHONPATH"), str(checkout))))
+def when(deployment: DeploymentResponse, night: Night | None) -> str:
+    """When it really runs, which the UI may have changed."""
+    times = []
+    for each in deployment.schedules:
+        rule, is_ours = each.schedule, each.slug == _SLUG
+        words = (
+            f"cron '{rule.cron}' in {rule.timezone or 'UTC'}" if isinstance(rule, CronSchedule) else "as set in the UI"
+        )
+        if each.active and not deployment.paused:
+            times.append(words)
+        elif night and is_ours and night.schedule and night.obstacle:
+            times.append(f"{words}, PAUSED. {night.obstacle}")
+        elif not (night and is_ours) or night.schedule:
+            times.append(f"{words}, PAUSED in the UI")
+    if not times and night and night.schedule:
+        return "NOT SCHEDULED: its schedule was deleted in the UI"
+    return "; ".join(times) or "on demand"
 
 
-def _examined(nights: Mapping[str, Night], ray_address: str | None) -> dict[str, Night]:
-    suites = {name: load_suite(night.suite) for name, night in nights.items()}
-    site = preflight.visit(list(suites.values()), ray_address)
-    examined = {}
-    for name, night in nights.items():
-        problems = preflight.describe(preflight.examine(suites[name], site)[1])
-        # The absolute path tells a reader of the UI which file it is.
-        suite = os.path.abspath(night.suite) if Path(night.suite).is_file() else night.suite
-        examined[name] = replace(night, suite=suite, obstacle=redact_text(" ".join(problems)) or None)
-    return examined
-
-
-def runner_deployment(deployment: Deployment, night: Night | None) -> RunnerDeployment:
-    schedules, description = [], deployment.description
+def _asked(entry: Mapping[str, Any], night: Night | None) -> dict[str, Any]:
+    """The description, the schedule and whether it is active, beside the parameters."""
+    asked = {"description": entry["description"], **entry.get("parameters", {})}
     if night:
-        # A schedule that is off is sent too, as inactive: the server would keep one that is merely left out.
-        schedule = night.schedule or CronSchedule(cron=str(deployment.cron))
+        # The file's second paragraph says what a worker follows.
+        paragraphs = [entry["description"].splitlines()[0], markdown_text(night.follows)]
+        if night.schedule:
+            asked["schedule"] = night.schedule.model_dump()
+            if night.obstacle:
+                paragraphs.append(f"**The schedule started paused.** {markdown_text(night.obstacle)}")
         active = bool(night.schedule and not night.obstacle)
-        schedules = [DeploymentScheduleCreate(schedule=schedule, slug=SCHEDULE_SLUG, active=active)]
-        if night.schedule and night.obstacle:
-            description += f"\n\n**The schedule started paused.** {markdown_text(night.obstacle)}"
-    served = RunnerDeployment.from_flow(
-        load_flow_from_entrypoint(deployment.entrypoint, use_placeholder_flow=False),
-        deployment.name,
-        description=description,
-        parameters={"suite": night.suite} if night else deployment.parameters,
-        schedules=schedules,
-        entrypoint_type=EntrypointType.MODULE_PATH,
-    )
+        asked |= {"suite": night.suite, "description": "\n\n".join(paragraphs), "active": active}
+    return asked
+
+
+def _as_served(entry: Mapping[str, Any]) -> RunnerDeployment:
+    flow: Any = load_flow_from_entrypoint(entry["entrypoint"], use_placeholder_flow=False)
+    served = RunnerDeployment.from_flow(flow, entry["name"], entrypoint_type=EntrypointType.MODULE_PATH)
     # Said outright, so that a deployment last made for a work pool comes back to this process.
     served.work_pool_name = served.work_queue_name = None
+    # What is not set is not sent, and stays as the UI has it.
+    served.model_fields_set.difference_update({"schedules", "tags", "concurrency_limit", "concurrency_options"})
     return served
 
 
-def _when(night: Night | None) -> str:
-    if night is None or night.schedule is None:
-        return "on demand"
-    when = f"cron '{night.schedule.cron}' in {night.schedule.timezone}"
-    return f"{when}, PAUSED. {night.obstacle}" if night.obstacle else when
+def _read(client: SyncPrefectClient, name: str) -> DeploymentResponse | None:
+    try:
+        return client.read_deployment_by_name(name)
+    except ObjectNotFound:
+        return None
 
 
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def _is_being_served(client: SyncPrefectClient, name: str) -> bool:
+    """A deployment stays ready for a minute after the last poll, so it takes a new poll to tell."""
+    before = _read(client, name)
+    if not before or before.work_pool_name or before.status != DeploymentStatus.READY:
+        return False
+    time.sleep(3 * POLL_S)
+    return client.read_deployment(before.id).last_polled != before.last_polled

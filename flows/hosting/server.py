@@ -3,9 +3,11 @@
 import os
 import socket
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -23,6 +25,8 @@ from tqperf.tasks.step import ended_tasks
 _HOST = "127.0.0.1"
 _START_DEADLINE_S = 180
 _STALL_S = 30  # how long a server that is to be stopped may make no progress
+_HUNG_S = 120  # a busy server is slow, so only this long without an answer counts
+_LOOK_EVERY_S = 2
 
 
 @contextmanager
@@ -57,7 +61,9 @@ def temporary_server(home: Path, meanwhile: Callable[[], object] = lambda: None)
     env = {"PREFECT_SERVER_UI_ENABLED": "false", "PREFECT__SERVER_EPHEMERAL": "1"}
     # A busy server keeps a second one out of its SQLite database for minutes.
     turn = taking_turn(home / "tqperf-server.lock", "another run, which has Prefect's database", follower().say)
-    with turn, _started("The temporary Prefect server", env, home, port, meanwhile):
+    with turn, _launch("The temporary Prefect server", env, home, port) as server:
+        meanwhile()
+        _await_start(server, port)
         try:
             yield f"http://{_HOST}:{port}/api"
         finally:
@@ -66,15 +72,16 @@ def temporary_server(home: Path, meanwhile: Callable[[], object] = lambda: None)
 
 
 @contextmanager
-def server_with_ui(port: int) -> Iterator[None]:
-    """Start a server with its scheduler and UI, and point this process at it. Port 0 takes any free port."""
+def server_with_ui(port: int, say: Callable[[str], None]) -> Iterator[None]:
+    """Keep a server with its scheduler and UI running, and point this process at it. Port 0 takes any free port."""
     try:
         with socket.create_server((_HOST, port)) as listener:
             port = listener.getsockname()[1]
     except OSError as error:
         raise PreflightError(
-            f"Cannot listen on {_HOST}:{port}: {os.strerror(error.errno or 0)}. Choose another --port, or if that is "
-            f"a Prefect server, use it: export PREFECT_API_URL=http://{_HOST}:{port}/api"
+            f"Cannot listen on {_HOST}:{port}: {os.strerror(error.errno or 0)}. If that is another `tqperf serve`, "
+            "stop it first. Otherwise choose another --port, or if that is a Prefect server, use it: "
+            f"export PREFECT_API_URL=http://{_HOST}:{port}/api"
         ) from error
     address = f"http://{_HOST}:{port}"
     env = {
@@ -87,16 +94,51 @@ def server_with_ui(port: int) -> Iterator[None]:
         "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
     }
     with (
-        _started("The Prefect server", env, get_current_settings().home, port),
+        _kept_running(partial(_launch, "The Prefect server", env, get_current_settings().home, port), port, say),
         temporary_settings({PREFECT_API_URL: f"{address}/api", PREFECT_UI_URL: address}),
     ):
         yield
 
 
 @contextmanager
-def _started(
-    name: str, env: dict[str, str], home: Path, port: int, meanwhile: Callable[[], object] = lambda: None
-) -> Iterator[None]:
+def _kept_running(launch: Callable[[], Child], port: int, say: Callable[[str], None]) -> Iterator[None]:
+    """Prefect's clients try again for a minute, so a run in progress lives through a restart."""
+    server, ending = launch(), threading.Event()
+
+    def keep(client: httpx.Client) -> None:
+        nonlocal server
+        while not ending.wait(_LOOK_EVERY_S):
+            if (hung := _is_hung(client)) or not server.alive:
+                server.stop()
+                if ending.is_set():
+                    return
+                say(f"The Prefect server {'hangs' if hung else 'has died'}, and is started again.")
+                if last_words := server.output(600).strip():
+                    say(f"Its last output: {last_words}")
+                server = launch()
+                with suppress(MeasurementError):  # the next look finds it dead, and says so
+                    _await_start(server, port)
+                    say("The Prefect server is back.")
+
+    try:
+        _await_start(server, port)
+        client = httpx.Client(base_url=f"http://{_HOST}:{port}/api", timeout=_HUNG_S, trust_env=False)
+        threading.Thread(target=keep, args=(client,), daemon=True).start()
+        yield
+    finally:
+        ending.set()
+        server.stop()
+
+
+def _is_hung(client: httpx.Client) -> bool:
+    try:
+        client.get("health")
+    except httpx.TransportError as error:
+        return isinstance(error, httpx.TimeoutException)
+    return False
+
+
+def _launch(name: str, env: dict[str, str], home: Path, port: int) -> Child:
     """As a child of ours, since Prefect's own temporary server would outlive a killed command."""
     command = [sys.executable, "-m", "uvicorn", "--factory", "tqperf.flows.hosting.app:create_app"]
     command += ["--host", _HOST, "--port", str(port), "--log-level", "error"]
@@ -108,10 +150,11 @@ def _started(
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
         "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
     }
-    with Child(name, command, settings | env, grace_s=5) as server:
-        meanwhile()
-        server.wait_until(lambda: accepts(_HOST, port), _START_DEADLINE_S)
-        yield
+    return Child(name, command, settings | env, grace_s=5)
+
+
+def _await_start(server: Child, port: int) -> None:
+    server.wait_until(lambda: accepts(_HOST, port), _START_DEADLINE_S)
 
 
 def _await_task_runs(url: str) -> None:

@@ -4,9 +4,12 @@ import io
 import json
 import os
 import re
+import signal
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,10 +21,19 @@ import pytest
 from PIL import Image
 from pyarrow import fs
 from support.browser import RENDERED_CHARTS, browser
+from support.scratch import Scratch
 from support.services import SHORT, TQPERF, Api, private_environment, service
 from support.waiting import free_port, wait_for
 
 pytestmark = pytest.mark.system
+
+
+@contextmanager
+def serving(flags, env, log):
+    with service([TQPERF, "serve", *flags], env, log) as process:
+        wait_for(lambda: "Serving until" in log.read_text() or process.poll() is not None, "tqperf serve", 240)
+        assert process.poll() is None, log.read_text()
+        yield process
 
 
 @pytest.fixture(scope="module")
@@ -31,16 +43,16 @@ def site(tmp_path_factory, minio_server):
     env = private_environment(folder, **minio_server.environment, CUDA_VISIBLE_DEVICES="")
     store = f"s3://{minio_server.key}:{minio_server.secret}@{bucket}"
     times = ["--nightly-at", "30 1 29 2 *", "--timezone", "asia/tokyo"]
-    with service([TQPERF, "serve", "--port", port, "--results", store, *times], env, log) as process:
-        wait_for(lambda: "Serving until" in log.read_text() or process.poll() is not None, "tqperf serve", 240)
-        assert process.poll() is None, log.read_text()
+    Scratch(folder / "fork").commit("Copy")
+    flags = ["--port", port, "--results", store, "--follow", f"git+file://{folder}/fork@main", *times]
+    with serving(flags, env, log) as process:
         ui = f"http://127.0.0.1:{port}"
-        env |= {"PREFECT_API_URL": f"{ui}/api"}
         yield SimpleNamespace(
             folder=folder,
             minio=minio_server,
             bucket=bucket,
-            env=env,
+            flags=flags,
+            env=env | {"PREFECT_API_URL": f"{ui}/api"},
             log=log,
             process=process,
             ui=ui,
@@ -57,18 +69,21 @@ def run_deployment(site, name, **parameters):
     return watch.returncode, site.api.runs_of(name)[-1]
 
 
+def paths(site):
+    listed = site.minio.filesystem().get_file_info(fs.FileSelector(site.bucket, recursive=True))
+    return [info.path for info in listed if info.is_file]
+
+
 def objects(site):
     bucket = site.minio.filesystem()
-    paths = [info.path for info in bucket.get_file_info(fs.FileSelector(site.bucket, recursive=True)) if info.is_file]
-    return {path: bucket.open_input_stream(path).read() for path in paths}
+    return {path: bucket.open_input_stream(path).read() for path in paths(site)}
 
 
 @pytest.fixture(scope="module")
 def interrupted(site):
     """A run during which MinIO stopped."""
     overrides = [*SHORT, "name=interrupted", "iterations=10"]
-    path = f"deployments/{site.api.deployment('tq-breakdown/quick')['id']}/create_flow_run"
-    run = site.api.call("POST", path, parameters={"overrides": overrides})
+    run = site.api.start("tq-breakdown/quick", parameters={"overrides": overrides})
     on_disk = site.minio.folder / "data" / site.bucket
     wait_for(lambda: any(on_disk.glob("runs/*/iterations/*")), "the first stored iteration", 240)
     site.minio.stop()
@@ -104,6 +119,22 @@ def cancelled(site):
     family = set(psutil.Process(site.process.pid).children(recursive=True)) - before
     site.api.call("POST", f"flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"})
     return SimpleNamespace(run=site.api.ended(run), waiting=second, family=family)
+
+
+def family_of(process):
+    return set(psutil.Process(process.pid).children(recursive=True))
+
+
+def measuring(site, name, deployment="tq-breakdown/quick", iterations=50_000):
+    """A run that has stored its first iteration."""
+    run = site.api.start(deployment, parameters={"overrides": [*SHORT, f"name={name}", f"iterations={iterations}"]})
+    wait_for(lambda: any(f"-{name}-" in path and "/iterations/" in path for path in paths(site)), "an iteration", 240)
+    return run
+
+
+def stored(site, name, file):
+    found = [path for path in paths(site) if f"-{name}-" in path and path.endswith(file)]
+    return found and json.loads(site.minio.filesystem().open_input_stream(found[0]).read())
 
 
 def test_serve_says_where_the_ui_is_and_how_to_reach_it(site):
@@ -177,12 +208,26 @@ def test_stopping_minio_mid_run_loses_nothing(site, interrupted, quick):
     assert not list(site.folder.glob("tqperf/spool/*/runs/*"))
 
 
-def test_gdr_without_the_hardware_fails_with_preflights_message(site):
+def test_gdr_without_the_hardware_fails_with_preflights_message_and_is_no_night(site):
     status, run = run_deployment(site, "tq-breakdown/gdr")
     assert (status, run["state_type"]) == (1, "FAILED")
     assert "no free GPU" in run["state"]["message"]
     assert "no free GPU" in site.api.artifacts(run, "markdown")[0]["data"]
     assert "Traceback" not in wait_for(lambda: "no free GPU" in (log := site.api.log(run)) and log, "the log")
+    assert not any("-gdr-" in path for path in paths(site))
+
+
+def test_a_night_follows_the_branch_beside_a_reference_and_outlives_its_server(site):
+    assert f"Follows git+file://{site.folder}/fork@main" in site.log.read_text()
+    assert "/fork@" in site.api.deployment("tq-breakdown/nightly")["description"]
+    run = measuring(site, "night", "tq-breakdown/nightly", iterations=8)
+    (server,) = [each for each in family_of(site.process) if each.cmdline()[1:3] == ["-m", "uvicorn"]]
+    server.kill()
+    wait_for(lambda: "The Prefect server is back" in site.log.read_text(), "the restart")
+    assert "The Prefect server has died" in site.log.read_text()
+    assert site.api.ended(run)["state_type"] == "COMPLETED"
+    assert stored(site, "night", "manifest.json")["suite"]["variants"].keys() == {"simple", "simple@reference"}
+    assert "follows nothing" not in site.api.artifacts(run, "markdown")[0]["data"]
 
 
 def test_a_late_run_says_what_it_waits_for_and_then_runs_under_its_own_name(site, cancelled):
@@ -222,6 +267,33 @@ def test_cancelling_a_run_ends_its_processes_and_keeps_its_iterations_and_charts
     assert page["data"].splitlines()[0].endswith(": cancelled") and "data:image/png" in page["data"]
 
 
+def test_a_deleted_run_stops_as_cancelled(site):
+    before = family_of(site.process)
+    run = measuring(site, "deleted")
+    family, said = family_of(site.process) - before, len(site.log.read_text())
+    site.api.call("DELETE", f"flow_runs/{run['id']}")
+    assert psutil.wait_procs(family, timeout=90)[1] == []
+    assert stored(site, "deleted", "status.json")["cancelled"]
+    assert site.api.artifacts(run, "markdown") == []
+    assert "Traceback" not in site.log.read_text()[said:]
+
+
+def test_a_second_serve_leaves_the_nights_as_they_are(site):
+    command = [TQPERF, "serve", *map(str, site.flags), "--gdr-at", "off"]
+    other = subprocess.run(command, env=site.env, cwd=site.folder, capture_output=True, text=True, timeout=240)
+    assert other.returncode == 2 and "Another `tqperf serve`" in other.stderr
+    with serving(site.flags, site.env, site.folder / "second.log") as second:
+        second.terminate()
+        assert second.wait(60) == 0
+    nightly = site.api.deployment("tq-breakdown/nightly")
+    assert (nightly["paused"], [each["active"] for each in nightly["schedules"]]) == (False, [True])
+
+
+def test_runs_that_were_started_by_hand_have_failed_no_night(site, cancelled):
+    assert site.api.ended(cancelled.waiting)["state_type"] == "FAILED"
+    assert site.api.failing_nights() == []
+
+
 def test_no_secret_is_in_logs_parameters_artifacts_or_the_bucket(site, quick):
     everything = [site.log.read_bytes(), *objects(site).values()]
     everything += [path.read_bytes() for path in site.folder.glob("prefect/prefect.db*")]
@@ -229,11 +301,31 @@ def test_no_secret_is_in_logs_parameters_artifacts_or_the_bucket(site, quick):
     assert not any(site.minio.secret.encode() in data for data in everything)
 
 
-def test_ending_serve_ends_its_server(site):
-    family = psutil.Process(site.process.pid).children(recursive=True)
-    said = len(site.log.read_text())
-    site.process.terminate()
-    assert site.process.wait(60) == 0
-    assert family
+def test_a_killed_serve_takes_its_run_with_it_and_the_next_keeps_the_uis_pause_and_ends_on_ctrl_c(site):
+    nightly = site.api.deployment("tq-breakdown/nightly")
+    site.api.call("PATCH", f"deployments/{nightly['id']}/schedules/{nightly['schedules'][0]['id']}", active=False)
+    run = measuring(site, "orphan")
+    family = family_of(site.process)
+    site.process.kill()
+    wait_for(lambda: not [each for each in family if is_alive(each)], "the run and the server to end", 50)
+    assert stored(site, "orphan", "status.json")["cancelled"]
+
+    env = {name: value for name, value in site.env.items() if name != "PREFECT_API_URL"}
+    with serving(site.flags, env, log := site.folder / "again.log") as process:
+        assert site.api.ended(run, seconds=5)["state_type"] == "CANCELLED"
+        assert "Asia/Tokyo, PAUSED in the UI" in log.read_text()
+        site.api.call("PATCH", "v2/concurrency_limits/tqperf-cluster", active_slots=0)  # saves waiting a minute
+        run, family = measuring(site, "stopped"), family_of(process)
+        for member in (process, *(each for each in family if os.getpgid(each.pid) == os.getpgid(process.pid))):
+            member.send_signal(signal.SIGINT)  # as a terminal does
+        assert process.wait(60) == 0
+    assert stored(site, "stopped", "status.json")["cancelled"]
+    database = sqlite3.connect(site.folder / "prefect" / "prefect.db")
+    assert database.execute("SELECT state_type FROM flow_run WHERE id = ?", (run["id"],)).fetchone() == ("CANCELLED",)
     assert psutil.wait_procs(family, timeout=30)[1] == []
-    assert "Traceback" not in site.log.read_text()[said:]
+    assert "Traceback" not in log.read_text()
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE

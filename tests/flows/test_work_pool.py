@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
+from support.scratch import Scratch
 from support.services import SHORT, Api, private_environment, service
 from support.waiting import free_port, wait_for
 from support.wheel import ROOT, build_wheel, install
@@ -25,6 +26,7 @@ pytestmark = pytest.mark.system
 def pool(tmp_path_factory, minio_server):
     """Three scheduled runs of `nightly` come due before the worker starts."""
     folder, port = tmp_path_factory.mktemp("pool"), free_port()
+    shutil.copytree(ROOT / "deployments", folder / "source" / "deployments")
     programs = install(build_wheel(folder), folder / "venv")
     shutil.copytree(ROOT / "deployments", folder / "deployments")
     prefect = [programs / "python", "-m", "prefect", "--no-prompt"]
@@ -34,6 +36,7 @@ def pool(tmp_path_factory, minio_server):
         **minio_server.environment,
         PATH=f"{programs}{os.pathsep}{os.environ['PATH']}",
         PREFECT_API_URL=api.url,
+        TQPERF_FOLLOW=str(Scratch(folder / "fork").folder),
         PREFECT_SERVER_UI_ENABLED="false",
         PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS="2",
         PREFECT_WORKER_QUERY_SECONDS="2",
@@ -49,7 +52,7 @@ def pool(tmp_path_factory, minio_server):
         call("deploy", "--all", "--prefect-file", "deployments/prefect.yaml")
         miss_three_nights(api)
         with service([*prefect, "worker", "start", "--pool", "tqperf", "--limit", "1"], env, folder / "worker.log"):
-            yield SimpleNamespace(folder=folder, minio=minio_server, api=api, call=call)
+            yield SimpleNamespace(folder=folder, minio=minio_server, api=api, call=call, programs=programs)
 
 
 def miss_three_nights(api):
@@ -87,6 +90,18 @@ def test_without_a_store_the_results_outlive_the_workers_temporary_folder(pool, 
     assert store.load().outcome.status == "ok"
 
 
+def test_the_night_follows_the_workers_source(pool, nights):
+    variants = Store(pool.folder / "tqperf" / "results").load().manifest.suite["variants"]
+    sources = {name: variant["transferqueue"] for name, variant in variants.items()}
+    assert sources == {"simple": str(pool.folder / "fork"), "simple@reference": "installed"}
+
+
+def test_the_wheel_has_the_deployments_for_serve(pool):
+    code = "from tqperf.flows.hosting.deployments import definitions; print(*(each['name'] for each in definitions()))"
+    names = subprocess.check_output([pool.programs / "python", "-c", code], cwd=pool.folder, text=True).split()
+    assert sorted(names) == sorted(each["name"] for each in pool.api.call("POST", "deployments/filter"))
+
+
 def test_the_nightly_artifact_has_the_check_of_the_history(pool, nights):
     (artifact,) = pool.api.artifacts(nights[-1], "markdown")
     assert "## History" in artifact["data"]
@@ -112,3 +127,12 @@ def test_a_deployment_puts_parquet_and_charts_in_the_bucket(pool, nights):
     (run,) = pool.api.runs_of("tq-breakdown/quick")
     shown = [run, pool.api.log(run), pool.api.artifacts(run, "markdown"), (pool.folder / "worker.log").read_text()]
     assert pool.minio.secret not in json.dumps(shown)
+
+
+def test_deploying_again_leaves_a_pause(pool, nights):
+    path = f"deployments/{pool.api.deployment('tq-breakdown/nightly')['id']}"
+    paused = {"schedule": {"cron": "0 2 * * *"}, "slug": "nightly", "active": False}
+    pool.api.call("PATCH", path, schedules=[paused], paused=True)
+    pool.call("deploy", "--name", "nightly", "--prefect-file", "deployments/prefect.yaml")
+    now = pool.api.call("GET", path)
+    assert (now["paused"], [each["active"] for each in now["schedules"]]) == (True, [False])

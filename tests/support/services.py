@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 
 import httpx
@@ -62,6 +63,16 @@ class Api:
     def runs_of(self, deployment):
         which = {"id": {"any_": [self.deployment(deployment)["id"]]}}
         return self.call("POST", "flow_runs/filter", deployments=which, sort="EXPECTED_START_TIME_ASC")
+
+    def start(self, deployment, **body):
+        return self.call("POST", f"deployments/{self.deployment(deployment)['id']}/create_flow_run", **body)
+
+    def failing_nights(self, since=None):
+        """The messages of the events so far, oldest first."""
+        which = {"event": {"name": ["tqperf.health.failing"]}, "order": "ASC"}
+        if since:
+            which["occurred"] = {"since": since.isoformat(), "until": (since + timedelta(days=1)).isoformat()}
+        return [event["payload"]["message"] for event in self.call("POST", "events/filter", filter=which)["events"]]
 
     def ended(self, run, seconds=240):
         def final():

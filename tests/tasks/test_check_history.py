@@ -99,5 +99,6 @@ def test_run_shows_the_flows_one_check_and_can_fail_on_it(tqperf, tmp_path, ray_
     suite = write_suite(tmp_path, {"simple": {"backend": "SimpleStorage"}})
     done = tqperf("run", suite, "--ray-address", ray_address, "--fail-on-regression")
     assert (done.status, len(checks)) == (1, 1), done.err
+    assert "follows nothing" in done.out
     assert "1 confirmed regression in 6 series" in done.out
     assert "- nightly/tcp/small/dense/get: confirmed" in done.out

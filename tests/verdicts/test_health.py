@@ -2,6 +2,8 @@
 
 import re
 import time
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -63,6 +65,24 @@ def test_a_suite_that_never_worked_fails_and_other_suites_do_not_cover_for_it(st
     assert (check(), check("nightly/")) == ((3, "failing"), (0, "ok"))
     add_nights(store, 21)
     assert check() == (0, "ok")
+
+
+@pytest.mark.parametrize(
+    ("name", "trigger", "suite", "health"),
+    [
+        ("nightly", "hand", {"check": True}, "ok"),
+        ("quick", "script", {}, "ok"),
+        ("nightly", "script", {}, "failing"),
+        ("gdr", "script", {"check": True}, "failing"),
+        ("quick", "schedule", {}, "failing"),
+    ],
+)
+def test_only_a_night_can_fail_a_night(store, check, name, trigger, suite, health):
+    add_nights(store, 6)
+    for day, outcome in enumerate((CANCELLED, FAILED), 7):
+        when = {"run_id": f"2026010{day}-000000-{name}", "started_at": datetime(2026, 1, day, tzinfo=UTC)}
+        store.begin(replace(Manifest.new("breakdown", name, suite, {"trigger": trigger}), **when)).finish(outcome)
+    assert check()[1] == health
 
 
 def test_a_run_that_may_still_be_going_is_no_failure_and_hides_none(store, check):

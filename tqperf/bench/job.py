@@ -11,6 +11,7 @@ from typing import Generic, Self
 
 from tqperf.bench import preflight
 from tqperf.bench.cycle import Cycle
+from tqperf.bench.follow import FOLLOWS_NOTHING, followed
 from tqperf.bench.lineup import Lineup
 from tqperf.bench.plan import Group, Plan, VariantPlan
 from tqperf.bench.progress import follower
@@ -56,9 +57,9 @@ class Job(Generic[Result]):
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
         with _signals_held(), contextlib.closing(self):
             self._lineup.keep(politely=error is None)
-            record = vars(self).get("record")
-            if error is None or record is None or record.state in ("new", "closed"):
+            if error is None or not self.has_begun or self.record.state == "closed":
                 return
+            record = self.record
             if isinstance(error, StoreError):
                 raise MeasurementError(f"{error} What finished before {record.activity} is stored.") from error
             record.cancelled = not isinstance(error, Exception)
@@ -69,6 +70,16 @@ class Job(Generic[Result]):
                     self.report()
                 else:  # the report itself failed, and a second try would store its tables twice
                     record.close(measured=record.done > 0)
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether its flow ends with the check of the history."""
+        return self.suite.check and isinstance(self.scenario, Cycle)
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the store has its run."""
+        return hasattr(self, "record") and self.record.state != "new"
 
     def close(self) -> None:
         """Leave Ray and give up the turn."""
@@ -115,6 +126,8 @@ class Job(Generic[Result]):
             follower().doing("Starting Ray")
             self._connect(None, self.plan.ray_cpus)
         self.record, self.result = Record(self.store, plan), None
+        if self.is_checked and not followed(self.suite):
+            self.record.warnings.append(FOLLOWS_NOTHING)
         self.scenario.begin(self.record, partial(self._open, plan.variants[0], plan.groups[0], 0, "round 1"))
 
     def measure(self, trial: Trial, perform: Perform = directly) -> TrialResult:

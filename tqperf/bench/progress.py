@@ -1,8 +1,12 @@
 """Lets a caller follow a run, without the flow having to take an object as a parameter."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Literal
+
+Trigger = Literal["schedule", "script", "hand"]
 
 
 class Follower:
@@ -20,6 +24,10 @@ class Follower:
     def output(self) -> str:
         """What the caller's process has printed, for the run's log."""
         return ""
+
+    def trigger(self) -> Trigger:
+        """What started the run."""
+        return "hand" if os.isatty(0) else "script"
 
 
 _follower: ContextVar[Follower | None] = ContextVar("tqperf_follower", default=None)

@@ -5,6 +5,7 @@ import pkgutil
 import re
 import signal
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -12,7 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from tqperf.bench.progress import Follower, followed_by
 from tqperf.cluster.capture import OutputCapture
-from tqperf.errors import MeasurementError
+from tqperf.errors import MeasurementError, StoreError, TqperfError
 
 if TYPE_CHECKING:
     from tqperf.bench.job import Job
@@ -77,15 +78,26 @@ def run_flow(flow: str, job: "Job[Result]", **parameters: Any) -> "Result":
     `parameters` are those from which the flow would make the same job.
     """
 
-    def conduct(watcher: Watcher) -> None:
-        # A refusal should not wait for Prefect, and an embedded Ray can start while Prefect loads.
-        job.take_turn()
-        if not job.ray_address:
-            job.prepare()
-        watcher.doing("Starting Prefect")
-        from tqperf.flows.hosting.server import prefect_server
+    from tqperf.bench.nights import is_night, store_refusal
 
-        with prefect_server(meanwhile=job.prepare):
+    def conduct(watcher: Watcher) -> None:
+        with contextlib.ExitStack() as stack:
+            try:
+                job.take_turn()
+                # A refusal should not wait for Prefect, and an embedded Ray can start while Prefect loads. But
+                # nobody waits for a night, whose refusal the flow announces.
+                prepare = job.take_turn if is_night(job) else job.prepare
+                if not job.ray_address:
+                    prepare()
+                watcher.doing("Starting Prefect")
+                from tqperf.flows.hosting.server import prefect_server
+
+                stack.enter_context(prefect_server(meanwhile=prepare))
+            except TqperfError as error:
+                with contextlib.suppress(StoreError):
+                    if is_night(job, error):
+                        store_refusal(job.store, asdict(job.suite), error)
+                raise
             pkgutil.resolve_name(flow).of(job)(**parameters)
 
     return _watched(job, conduct)

@@ -54,7 +54,8 @@ def command(
     name, overrides = split_arguments(suite_and_overrides)
     old = OldFlags(backend_config, head_node_ip, worker_node_ip, device, num_warmup, num_iters, scales)
     name, overrides = old.translate(name, overrides)
-    overrides = [*overrides, *["check=true"] * fail_on_regression]
+    if fail_on_regression:
+        overrides = [*overrides, "check=true"]
     suite = load_suite(name, overrides)
     for warning in old.warnings:
         warn(warning)
@@ -62,11 +63,12 @@ def command(
         prepare_output_dir(output_dir)
 
     from tqperf.bench.cycle import Cycle
+    from tqperf.bench.follow import following
     from tqperf.bench.job import Job
     from tqperf.cli.progress import run_flow
 
     where = {"results": results, "ray_address": old.ray_address(ray_address)}
-    job = Job(suite, Cycle(), **where)
+    job = Job(following(suite), Cycle(), **where)
     measured = run_flow("tqperf.flows.breakdown:breakdown", job, suite=name, overrides=overrides, **where)
     assessment = measured.assessment
     if output_dir:

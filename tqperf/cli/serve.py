@@ -12,6 +12,7 @@ from tqperf.redaction import redact_text
 
 def command(
     *,
+    follow: str | None = None,
     nightly_at: str = "02:00",
     gdr_at: str = "04:00",
     timezone: str = "UTC",
@@ -24,10 +25,13 @@ def command(
     """Serve the Prefect deployments and their schedules, until Ctrl-C.
 
     Uses the server in PREFECT_API_URL or the Prefect profile, or else starts one on loopback. A schedule that this
-    host or cluster cannot run starts paused.
+    host or cluster cannot run starts paused. What was changed in the UI stays, until the flag that sets it changes.
 
     Parameters
     ----------
+    follow
+        The TransferQueue that the scheduled suites measure beside their reference: `git+URL@BRANCH` or a folder.
+        Default: `TQPERF_FOLLOW`, else only the installed one.
     nightly_at
         When tq-breakdown/nightly runs: a time of day, a cron expression, or `off`.
     gdr_at
@@ -43,7 +47,8 @@ def command(
     port
         The port of the server that this command starts; 0 takes a free one.
     """
-    from tqperf.flows.hosting.deployments import Night, cron_schedule, serve
+    from tqperf.flows.hosting.deployments import Night, cron_schedule
+    from tqperf.flows.hosting.serve import serve
 
     nights = {
         "nightly": Night(nightly_suite, cron_schedule(nightly_at, timezone)),
@@ -52,5 +57,5 @@ def command(
     # Prefect's runner handles SIGTERM only once it is polling.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        serve(nights, results, ray_address, port, say=lambda line: print(redact_text(line), flush=True))
+        serve(nights, follow, results, ray_address, port, say=lambda line: print(redact_text(line), flush=True))
     return 0

@@ -89,10 +89,12 @@ class Health:
         own, overtaken = self._suites[suite], self._overtaken[suite]
         if overtaken > _REMEMBERED:
             return
-        bad = [night.run for night in takewhile(lambda night: night.run.ending != "ok", reversed(own))]
-        if bad and bad[0].ending == "unfinished" and time.time() - own[-1].start < _LONGEST_RUN_S:
-            bad.pop(0)
-        bad = [run for run in bad if run.ending != "unfinished" or not run.fault]  # nobody knows how those ended
+        since_good = takewhile(lambda night: night.run.ending != "ok", reversed(own))
+        nights = [night for night in since_good if _is_relied_on(night.manifest, len(own))]
+        if nights and nights[0].run.ending == "unfinished" and time.time() - nights[0].start < _LONGEST_RUN_S:
+            nights.pop(0)
+        # Nobody knows how a run ended whose status cannot be read.
+        bad = [night.run for night in nights if night.run.ending != "unfinished" or not night.run.fault]
         if len(bad) == 1 and bad[0].ending == "interrupted":
             message = f"The latest run of {suite}, {bad[0].run_id}, was interrupted and adds no point."
             yield Problem("stale", message, digest("interrupted", bad[0].run_id), [bad[0].run_id])
@@ -151,6 +153,14 @@ class Health:
                 yield Problem("stale", f"{subject} has gone quiet: {state}.", digest(subject, when), fails=True)
 
 
+def _is_relied_on(manifest: Manifest, runs_of_suite: int) -> bool:
+    """Only a night can fail a night. A run that does not say what started it may have been one."""
+    trigger = manifest.environment.get("trigger")
+    if trigger == "script":
+        return bool(manifest.suite.get("check")) or runs_of_suite >= FEWEST_POINTS
+    return trigger != "hand"
+
+
 def _suite(series: Series) -> str:
     """Empty for a series that was read in from files."""
     run = series.points[-1].run
@@ -165,7 +175,8 @@ def _failing(suite: str, bad: Sequence[ReadRun], good: Sequence[str]) -> Problem
         opening = f"The latest {len(bad):,} runs of {suite} failed, from {first} to {latest}."
     cause = "It was killed before it ended." if bad[0].ending == "unfinished" else next(iter(bad[0].errors), "")
     parts = [opening, *(f"The last good run is {run_id}." for run_id in good)]
-    parts += [f"The latest error: {' '.join(cause.split()):.300}"] * bool(cause)
+    if cause:
+        parts.append(f"The latest error: {' '.join(cause.split()):.300}")
     return Problem("failing", " ".join(parts), digest("failing", latest), [first, latest, *good], fails=True)
 
 
