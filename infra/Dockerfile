@@ -5,7 +5,7 @@
 #          --build-arg EXTRAS=mooncake-cuda13 --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cu130 .
 FROM python:3.12-slim-bookworm
 
-# git installs a TransferQueue under test, ibverbs-providers holds the RDMA drivers, and KubeRay's probes call wget.
+# git installs a TransferQueue under test, ibverbs-providers holds the RDMA drivers, and health checks call wget.
 # hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends git ibverbs-providers libcurl4 libibverbs1 libnuma1 wget \

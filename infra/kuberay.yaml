@@ -1,8 +1,9 @@
-# A Ray cluster with two GPU and RDMA nodes, for the suites baseline and gdr. See docs/operations.md.
+# A Ray cluster with two GPU and RDMA nodes, for the suites baseline and gdr. See docs/containers.md.
 #
-# It needs the KubeRay operator, NVIDIA's device plugin, the kernel module nvidia_peermem, an RDMA device plugin, and a
-# namespace that allows hostNetwork and IPC_LOCK. Set the image (the GPU build of infra/Dockerfile) and the RDMA
-# resource's name, then make the secret and apply this file:
+# It needs the KubeRay operator, NVIDIA's device plugin, the kernel module nvidia_peermem, an RDMA device plugin, a
+# network plugin that enforces NetworkPolicy, and a namespace that allows IPC_LOCK. RoCE also needs Multus, macvlan and
+# whereabouts. Set the image (the GPU build of infra/Dockerfile), the RDMA resource's name and the RoCE interface, then
+# make the secret and apply this file:
 #
 #   kubectl create secret generic tqperf --from-env-file=tqperf.env
 #
@@ -16,6 +17,32 @@ spec:
   resources:
     requests: {storage: 20Gi}
 ---
+# TransferQueue's sockets unpickle what arrives, and Mooncake's have no authentication. So these pods accept connections
+# only from each other. A policy does not apply to pods with hostNetwork.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: tqperf
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: tqperf}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/name: tqperf}
+---
+# On RoCE, a port's GIDs come from the addresses of its interface, which the pod's own network lacks. On InfiniBand,
+# remove this document and the annotation that names it.
+apiVersion: k8s.cni.cncf.io/v1
+kind: NetworkAttachmentDefinition
+metadata:
+  name: tqperf-roce
+spec:
+  config: |
+    {"cniVersion": "0.3.1", "type": "macvlan", "master": "ens1f0np0", "mode": "bridge",
+     "ipam": {"type": "whereabouts", "range": "192.168.240.0/24"}}
+---
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
@@ -23,15 +50,12 @@ metadata:
 spec:
   # The head holds the writer and the worker the reader, so both need the hardware.
   headGroupSpec:
-    rayStartParams: {}
+    rayStartParams: {include-dashboard: "false"}
     template:
       metadata: &metadata
         labels: {app.kubernetes.io/name: tqperf}
+        annotations: {k8s.v1.cni.cncf.io/networks: tqperf-roce}
       spec:
-        # On RoCE, a port's GIDs come from the addresses of its interface, which the pod's own network lacks. Ray and
-        # Mooncake then listen on the hosts' networks, Mooncake without authentication.
-        hostNetwork: &host-network true
-        dnsPolicy: &dns ClusterFirstWithHostNet
         # A driver finds its Ray node by looking through the processes.
         shareProcessNamespace: true
         affinity: &one-pod-a-host
@@ -53,6 +77,14 @@ spec:
               - name: RAY_AUTH_TOKEN
                 valueFrom:
                   secretKeyRef: {name: tqperf, key: RAY_AUTH_TOKEN}
+            # KubeRay's own probes of a head ask the dashboard.
+            readinessProbe: &probe
+              httpGet: {path: /api/local_raylet_healthz, port: 52365}
+              initialDelaySeconds: 10
+              periodSeconds: 5
+              timeoutSeconds: 5
+              failureThreshold: 120
+            livenessProbe: *probe
             resources:
               # Requests then equal the limits, so that no other pod shares these cores. `medium` needs over 32 GiB.
               limits: {cpu: "16", memory: 96Gi, nvidia.com/gpu: "1", rdma/rdma_shared_device_a: "1"}
@@ -93,8 +125,6 @@ spec:
       template:
         metadata: *metadata
         spec:
-          hostNetwork: *host-network
-          dnsPolicy: *dns
           affinity: *one-pod-a-host
           tolerations: *tolerations
           containers: [*ray]

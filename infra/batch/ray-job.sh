@@ -8,25 +8,36 @@
 # Optional variables: TQPERF_RAY_PORT (default: a free one), TQPERF_RAY_HEAD (the head's address, to pick a network),
 # TQPERF_RAY_CPUS (each node's logical CPUs) and TQPERF_RAY_START_S (the wait for all nodes, default 300).
 
+# For `sh -c SCRIPT FOLDER COMMAND...`. Two nodes may share a /tmp, but a folder of somebody else's is refused.
+IN_PRIVATE_FOLDER='mkdir -m 700 "$0" 2>/dev/null; [ -O "$0" ] && [ ! -L "$0" ] && exec "$@"; echo "Cannot make $0" >&2; exit 1'
+
 run_on_ray() {
   [ $# -gt 0 ] || { echo "Give the tqperf command to run, such as: analyze TRACES" >&2; return 2; }
   local bin port head node status=0
   bin=$(dirname "$(command -v tqperf)")
   [ -x "$bin/ray" ] || { echo "Activate the environment that has tqperf before submitting." >&2; return 2; }
   port=${TQPERF_RAY_PORT:-$("$bin/python" -c 'import socket; s = socket.socket(); s.bind(("", 0)); print(s.getsockname()[1])')}
-  head=${TQPERF_RAY_HEAD:-$("$bin/python" -c 'import socket; print(socket.gethostbyname(socket.gethostname()))')}
+  local settings=(RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_worker_niceness=0)
+  if [ ${#NODES[@]} -eq 1 ] && [ -z "${TQPERF_RAY_HEAD:-}" ]; then
+    # One node needs no network. The variable keeps Ray from replacing this address with the host's outward one.
+    head=127.0.0.1
+    settings+=(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0)
+  else
+    head=${TQPERF_RAY_HEAD:-$("$bin/python" -c 'import socket; print(socket.gethostbyname(socket.gethostname()))')}
+  fi
 
   # The submitting folder is shared by all nodes. A file keeps the token out of command lines, which any user can read.
   secrets=$(mktemp -d "$PWD/.tqperf-job.XXXXXX")
   "$bin/python" -c 'import secrets; print(secrets.token_hex(32), end="")' > "$secrets/token"
   # In its default folder Ray would leave this cluster's address, which a later ray.init() on the node would try.
+  # It opens its folder to every user, so that lies inside this private one, on every node.
   scratch=$(mktemp -d /tmp/tqperf-ray.XXXXXX)
-  started=()
+  started=() joined=()
   trap stop_ray EXIT
   trap 'exit 143' TERM INT
 
   unset RAY_AUTH_TOKEN
-  local settings=(RAY_AUTH_MODE=token "RAY_AUTH_TOKEN_PATH=$secrets/token" RAY_USAGE_STATS_ENABLED=0 RAY_worker_niceness=0)
+  settings+=("RAY_AUTH_TOKEN_PATH=$secrets/token")
   export "${settings[@]}"
   export RAY_ADDRESS="$head:$port"
   # TransferQueue reserves a logical CPU for each of its actors, so a small node declares more than it has.
@@ -39,11 +50,12 @@ run_on_ray() {
   echo '{}' > "$secrets/ray_bootstrap_config.yaml"
   [ "$1" = profile ] || private=("HOME=$secrets" "PYTHONUSERBASE=$("$bin/python" -m site --user-base || true)")
   env "${private[@]}" RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ \
-    "${start[@]}" --head --node-ip-address "$head" --port "$port" --temp-dir "$scratch" --include-dashboard false >&2 &
+    "${start[@]}" --head --node-ip-address "$head" --port "$port" --temp-dir "$scratch/ray" --include-dashboard false >&2 &
   started+=($!)
   wait_for_nodes "$bin/python" 1 || return 3
   for node in "${NODES[@]:1}"; do
-    on_node "$node" "${start[@]}" --address "$RAY_ADDRESS" >&2 &
+    joined+=("$node")
+    on_node "$node" /bin/sh -c "$IN_PRIVATE_FOLDER" "$scratch" "${start[@]}" --address "$RAY_ADDRESS" >&2 &
     started+=($!)
   done
   [ ${#NODES[@]} -eq 1 ] || wait_for_nodes "$bin/python" ${#NODES[@]} || return 3
@@ -85,11 +97,15 @@ PYTHON
 
 # Only by process id: `ray stop` would also end other jobs' Ray on a shared node.
 stop_ray() {
-  local index
+  local index node
   for ((index = ${#started[@]} - 1; index >= 0; index--)); do
     kill "${started[index]}" 2>/dev/null && wait "${started[index]}" 2>/dev/null || true
   done
   rm -rf "$secrets" "$scratch"
+  for node in ${joined[@]+"${joined[@]}"}; do
+    on_node "$node" /bin/rm -rf "$scratch" >&2 &
+  done
+  wait
 }
 
 # PBS and LSF pass a job file no arguments. This splits TQPERF_ARGS into ARGUMENTS, with quotes but no expansion.

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from support import fake_cuda
+from support.scratch import MOONCAKE, Scratch
 from support.suites import cell, measured
 from tensordict import NonTensorStack, TensorDict
 
@@ -127,6 +128,17 @@ def test_a_silent_fall_back_to_tcp_and_a_staging_buffer_that_is_not_registered_f
     baseline, gdr = gdr_on_fake_cuda(tmp_path, ray_address, "scales=[tiny]", refused).run.outcome.errors
     assert "tcp instead of rdma" in baseline
     assert "cannot register GDR's staging buffer" in gdr and "nvidia_peermem" in gdr
+
+
+@pytest.mark.system
+def test_a_gdr_that_takes_the_host_path_fails_even_beside_a_warning(tmp_path, ray_address):
+    copy = Scratch(tmp_path / "copy").replace("storage/managers/base.py", "_generate_values", "_make_values")
+    copy.replace(MOONCAKE, "self.use_gdr and self._gdr_staging is not None", "False")
+    overrides = ["scales=[tiny]", "allow_fallback=true", "reference=null", f"variants.gdr.transferqueue={copy.folder}"]
+    outcome = gdr_on_fake_cuda(tmp_path, ray_address, *overrides).run.outcome
+    assert any("_generate_values to probe" in warning for warning in outcome.warnings)
+    (error,) = outcome.errors
+    assert "GDR was set up, but the PUT never copied to its staging buffer" in error
 
 
 @pytest.mark.hardware

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -26,6 +27,13 @@ def test_a_killed_owner_leaves_no_process_and_no_folder(tmp_path):
     assert len(family) >= 4  # the supervisor behind its shell, the server and a detached grandchild
     wait_for(lambda: not scratch.exists(), "the scratch folder to go", 30)
     assert not [process for process in family[2:] if process.is_running()]
+
+
+def test_a_server_that_started_servers_leaves_none_of_their_folders():
+    with Child("outer", [sys.executable, "-u", "-c", OWNER]) as outer:
+        inner = Path(wait_for(lambda: outer.output().strip(), "the inner server", 30))
+        assert inner.is_dir()
+    assert not inner.exists() and not outer.scratch.exists()
 
 
 def test_a_server_that_ends_at_once_is_reported_with_its_output():

@@ -11,13 +11,21 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from support.network import two_hosts
 from support.pfw import call, write
 from support.programs import need_program
+from support.services import service
 
 from tqperf.cluster.child import free_ports
 
 pytestmark = pytest.mark.system
 BATCH = Path(__file__).resolve().parents[2] / "infra" / "batch"
+COUNT = """
+import pathlib, ray, sys
+folder = pathlib.Path(ray.init()["session_dir"]).parents[1]
+pathlib.Path("folder").write_text(f"{folder} {folder.stat().st_mode & 0o777:o}")
+sys.exit(40 + len(ray.nodes()))
+"""
 
 
 @pytest.fixture
@@ -27,9 +35,8 @@ def env(tmp_path):
     return os.environ | {
         "PATH": f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}",
         "TQPERF_BATCH": str(BATCH),
-        "TQPERF_RAY_HEAD": "127.0.0.1",
         "TQPERF_RAY_CPUS": "1",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",  # as on any Linux host
     }
 
 
@@ -113,7 +120,7 @@ def test_the_other_jobs_start_one_ray_node_a_host(env, tmp_path, scheduler, laun
         f'#!/bin/bash\n[[ "$*" == "{leading} "* ]] && shift {len(leading.split())} && exec "$@"\n'
     )
     (tmp_path / launcher).chmod(0o755)
-    (tmp_path / "count.py").write_text("import ray, sys; ray.init(); sys.exit(40 + len(ray.nodes()))")
+    (tmp_path / "count.py").write_text(COUNT)
     env |= dict.fromkeys(("PBS_NODEFILE", "LSB_DJOB_HOSTFILE"), str(tmp_path / "hosts"))
     env |= dict.fromkeys(("PBS_O_WORKDIR", "LS_SUBCWD"), str(tmp_path))
     env |= {
@@ -122,8 +129,24 @@ def test_the_other_jobs_start_one_ray_node_a_host(env, tmp_path, scheduler, laun
         "HOME": str(tmp_path),
     }
     # Ray would replace 127.0.0.1 with the host's outward address, and the switch against that forbids a second node.
-    env |= {"TQPERF_RAY_HEAD": "127.0.0.2", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
+    env |= {"TQPERF_RAY_HEAD": "127.0.0.2"}
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
 
     assert subprocess.run(["bash", BATCH / f"tqperf.{scheduler}"], env=env, timeout=150).returncode == 42
     assert (tmp_path / "my profile").is_dir()
+    folder, mode = (tmp_path / "folder").read_text().split()
+    assert mode == "700" and not Path(folder).exists()
+
+
+def test_a_job_of_one_node_listens_only_on_loopback(env, tmp_path):
+    (tmp_path / "hosts").write_text("a\n")
+    env |= {"LSB_DJOB_HOSTFILE": str(tmp_path / "hosts"), "LS_SUBCWD": str(tmp_path), "TQPERF_ARGS": "doctor legacy"}
+    env |= {"TQPERF_RAY_CPUS": "4"}
+    with (
+        two_hosts() as (host, _),
+        service([*host.prefix, "bash", BATCH / "tqperf.lsf"], env, tmp_path / "output") as job,
+    ):
+        listeners = list(host.watch(job, 150))
+    assert job.returncode == 0, (tmp_path / "output").read_text()
+    assert "raylet" in {listener.program for listener in listeners}
+    assert [listener for listener in listeners if not listener.on_loopback] == []

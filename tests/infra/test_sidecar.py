@@ -29,12 +29,18 @@ def test_a_driver_that_cannot_see_rays_processes_is_told_so(ray_address, monkeyp
     assert "cannot see any process of the Ray cluster" in said and "shareProcessNamespace" in said
 
 
-def test_the_manifest_gives_its_driver_the_node_and_both_pods_the_roce_network():
-    *_, cluster = yaml.safe_load_all(MANIFEST.read_text())
-    head, *workers = (
-        group["template"]["spec"] for group in (cluster["spec"]["headGroupSpec"], *cluster["spec"]["workerGroupSpecs"])
-    )
+def test_the_manifest_gives_its_driver_the_node_and_keeps_other_pods_and_hosts_out():
+    parts = {part["kind"]: part for part in yaml.safe_load_all(MANIFEST.read_text())}
+    groups = (parts["RayCluster"]["spec"]["headGroupSpec"], *parts["RayCluster"]["spec"]["workerGroupSpecs"])
+    head = groups[0]["template"]["spec"]
     node, driver = head["containers"]
     assert head["shareProcessNamespace"]
     assert all(mount in driver["volumeMounts"] for mount in node["volumeMounts"])
-    assert {(pod["hostNetwork"], pod["dnsPolicy"]) for pod in (head, *workers)} == {(True, "ClusterFirstWithHostNet")}
+    assert groups[0]["rayStartParams"]["include-dashboard"] == "false"
+    assert {"livenessProbe", "readinessProbe"} <= node.keys()
+    for pod in (group["template"] for group in groups):
+        assert not pod["spec"].get("hostNetwork")
+        own, policy = {"matchLabels": pod["metadata"]["labels"]}, parts["NetworkPolicy"]["spec"]
+        assert (policy["podSelector"], policy["ingress"]) == (own, [{"from": [{"podSelector": own}]}])
+        roce = parts["NetworkAttachmentDefinition"]["metadata"]["name"]
+        assert pod["metadata"]["annotations"]["k8s.v1.cni.cncf.io/networks"] == roce

@@ -1,16 +1,16 @@
-"""A real two-node Ray cluster: two network namespaces joined by a veth pair."""
+"""A real two-node Ray cluster: two network namespaces joined by veth pairs."""
 
 import contextlib
 import os
-import secrets
-import subprocess
 import sys
+import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from support.programs import need_program, unavailable
+from support.network import FIRST, FIRST_PUBLIC, SECOND, two_hosts
 from support.scratch import Scratch
+from support.services import service
 from support.suites import cell, write_suite
 
 from tqperf.cluster.child import Child
@@ -18,8 +18,8 @@ from tqperf.results.store import Store
 
 pytestmark = pytest.mark.system
 
-# From the block that is reserved for benchmarks. The namespaces have no other route.
-HEAD, WORKER = "198.18.0.1", "198.18.0.2"
+HEAD, WORKER = FIRST, SECOND
+RAY_WORKER_PORTS = range(20_000, 21_000)  # they ask for the token, and Ray binds them to every interface
 RAY = str(Path(sys.executable).with_name("ray"))
 ENV = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1", "RAY_USAGE_STATS_ENABLED": "0", "RAY_enable_worker_prestart": "0"}
 MEASURE = """
@@ -31,47 +31,40 @@ measure(load_suite(sys.argv[1]), ray_address=sys.argv[2])
 
 
 @pytest.fixture(scope="module")
-def inside(tmp_path_factory):
-    """Maps each node's address to the prefix that runs a command there."""
-    ip = need_program("ip")
-    if os.geteuid():
-        unavailable("making network namespaces needs root")
-    names = {address: f"tqperf-{secrets.token_hex(3)}" for address in (HEAD, WORKER)}
-    prefixes = {address: [ip, "netns", "exec", name] for address, name in names.items()}
+def hosts(tmp_path_factory):
+    """By the address of each one's Ray node. They also share a public network, which Ray is not on."""
     home = tmp_path_factory.mktemp("ray-home")
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-
-    def run(*arguments):
-        subprocess.run([ip, *arguments], check=True)
-
     with contextlib.ExitStack() as stack:
-        for name in names.values():
-            run("netns", "add", name)
-            stack.callback(run, "netns", "delete", name)
-        run("link", "add", "link0", "netns", names[HEAD], "type", "veth", "peer", "link0", "netns", names[WORKER])
-        for address, name in names.items():
-            run("-n", name, "address", "add", f"{address}/30", "dev", "link0")
-            run("-n", name, "link", "set", "link0", "up")
-            run("-n", name, "link", "set", "lo", "up")
-        head = ["--head", "--port=6379", "--include-dashboard=false", f"--temp-dir=/tmp/{names[HEAD]}"]
-        stack.callback(subprocess.run, ["rm", "-rf", f"/tmp/{names[HEAD]}"])
+        hosts = dict(zip((HEAD, WORKER), stack.enter_context(two_hosts()), strict=True))
+        folder = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
+        head = ["--head", "--port=6379", "--include-dashboard=false", f"--temp-dir={folder}"]
         for address, role in ((HEAD, head), (WORKER, [f"--address={HEAD}:6379"])):
-            command = [*prefixes[address], RAY, "start", "--block", "--num-cpus=4", f"--node-ip-address={address}"]
+            command = [*hosts[address].prefix, RAY, "start", "--block", "--num-cpus=4", f"--node-ip-address={address}"]
+            command += [f"--min-worker-port={RAY_WORKER_PORTS[0]}", f"--max-worker-port={RAY_WORKER_PORTS[-1]}"]
             env = ENV | {"HOME": str(home), "PYTHONUNBUFFERED": "1", "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9"}
             node = stack.enter_context(Child(f"Ray on {address}", [*command, *role], env))
             node.wait_until(lambda node=node: "Ray runtime started" in node.output(), 120)
-        yield prefixes
+        yield hosts
 
 
-def test_backends_run_across_the_link_wherever_the_driver_is(inside, tmp_path):
+def test_backends_run_across_the_link_and_are_closed_to_other_networks(hosts, tmp_path):
     fork = Scratch(tmp_path / "fork")
     commit = fork.commit("A copy that must reach both nodes")
     variants = {"simple": {"backend": "SimpleStorage", "transferqueue": "fork"}, "tcp": {"backend": "MooncakeStore"}}
+    variants["p2p"] = {"backend": "MooncakeStore", "config": {"metadata_server": "P2PHANDSHAKE"}}
     if find_spec("yr"):
         variants["yuanrong"] = {"backend": "Yuanrong"}
-    suite = write_suite(tmp_path, variants, scales=["256x4x8192"], ceilings=True)
-    command = [*inside[WORKER], sys.executable, "-c", MEASURE, suite, f"{HEAD}:6379"]
-    subprocess.run(command, check=True, timeout=400, env=os.environ | ENV)
+    suite = write_suite(tmp_path, variants, scales=["256x4x8192"], ceilings=True, rounds=1)
+    command = [*hosts[WORKER].prefix, sys.executable, "-c", MEASURE, suite, f"{HEAD}:6379"]
+    of_ray, reached = {each.port for each in hosts[HEAD].listeners()}, {}
+    with service(command, os.environ | ENV, tmp_path / "output") as process:
+        for listener in hosts[HEAD].watch(process, 400):
+            if listener.port not in of_ray and listener.port not in RAY_WORKER_PORTS:
+                reached[listener] = hosts[WORKER].reaches(FIRST_PUBLIC, listener.port)
+    assert process.returncode == 0, (tmp_path / "output").read_text()
+    assert {"mooncake_master", "ray::_ClientHos"} <= {listener.program for listener in reached}
+    assert [listener for listener in reached if reached[listener]] == []
 
     run = Store().load()
     assert (run.outcome.errors, run.outcome.warnings) == ([], [])

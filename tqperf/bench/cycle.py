@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 from tqperf.bench.crew import Member
 from tqperf.bench.iterated import Iterated
@@ -9,6 +10,7 @@ from tqperf.bench.lap import Lap
 from tqperf.bench.scenario import JobStep
 from tqperf.bench.scripts.play import play
 from tqperf.bench.scripts.script import ScriptedWork
+from tqperf.bench.session import Session
 from tqperf.errors import MeasurementError
 from tqperf.probe.operation import Operation
 from tqperf.probe.usage import trim_heap
@@ -90,12 +92,24 @@ def _assign(lap: Lap, method: str, members: Sequence[Member], writers: Sequence[
 
 def _checking_path(lap: Lap, what: str, operations: list[Operation]) -> list[Operation]:
     session = lap.session
-    fully_probed = session.plan.suite.probes and not session.warnings
     for operation in operations if lap.work.has_tensors else ():
         if operation.device != session.variant.device:
             raise MeasurementError(
                 f"The data of the {what} was on the {operation.device}, not the {session.variant.device}."
             )
-        if session.observed.gdr and fully_probed and not any(span.stage == "d2d" for span in operation.spans):
-            raise MeasurementError(f"GDR was set up, but the {what} never copied to its staging buffer.")
+        if session.observed.gdr and not any(span.stage == "d2d" for span in operation.spans):
+            _without_staging(session, what, operation)
     return operations
+
+
+def _without_staging(session: Session, what: str, operation: Operation) -> None:
+    """Only the lack of a probe on the way to the staging buffer excuses this."""
+    if not session.plan.suite.probes:
+        return
+    (probed,) = session.insight.ask({session.writers[0].name: _staging_is_probed}).values()
+    if probed or any(span.stage in ("d2h", "h2d") for span in operation.spans):
+        raise MeasurementError(f"GDR was set up, but the {what} never copied to its staging buffer.")
+
+
+def _staging_is_probed(client: Any) -> bool:
+    return not any(point.stage == "d2d" or point.name.endswith("_gdr") for point in client.recorder.missing)

@@ -43,7 +43,7 @@ class Fit:
 
     def __init__(self, variant: VariantPlan, group: Group, node: Node, where: str, nodes: int) -> None:
         self._variant, self._group, self._node, self._where = variant, group, node, where
-        self._config = variant.requested.config
+        self._config = variant.chosen
         self._extra_units = math.ceil(max(0, variant.backend.ray_cpus(self._config) - _USUAL_ACTORS) / nodes)
         self._path = variant.backend.requested_path(self._config)
         self._variables = {**node.facts.get("variables", {}), **variant.requested.env}
@@ -101,7 +101,7 @@ class Fit:
         return [port for port in ports if port["port"] == self._variables.get("MC_IB_PORT", "1")]
 
     def _libraries(self) -> Iterator[Problem]:
-        needs = self._variant.backend.requirements(self._variant.requested.config)
+        needs = self._variant.backend.requirements(self._config)
         needs = [need for need in needs if need != GDR_LIBRARIES or self._has_device]
         for need in needs + ([ACCELERATORS[self._variant.device]] if self._has_device else []):
             if fault := self._node.facts["failed_checks"].get(need.ability):
@@ -147,7 +147,7 @@ class Fit:
         if lacking:
             yield self._problem(
                 f"has no GID on {' and '.join(map(_port_name, lacking))}, so Mooncake cannot connect through it. "
-                "On RoCE, give the port's network interface an address; a pod needs hostNetwork or a second network. "
+                "On RoCE, give the port's network interface an address; a pod needs a second network (Multus). "
                 "device_name chooses other adapters.",
                 warning=len(lacking) < self._adapters,
             )

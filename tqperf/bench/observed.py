@@ -37,7 +37,7 @@ def observe(
             raise MeasurementError(f"The {name} runs on {client.process.address}, not on {node.address}.")
     _check_one_transferqueue(processes, source_folders)
     first = next(iter(clients.values()))
-    requested = variant.backend.requested_path(variant.requested.config)
+    requested = variant.backend.requested_path(variant.chosen)
     transport = "+".join(sorted({client.path.transport for client in clients.values()}))
     gdr = None if requested.gdr is None else all(client.path.gdr for client in clients.values())
     differences = []

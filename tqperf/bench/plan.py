@@ -47,6 +47,7 @@ class VariantPlan:
     requested: Variant
     device: str  # the requested one, unless allow_fallback put the host in its place
     source: Source
+    chosen: Config  # the requested config, and the version's own defaults for what tqperf plans by
 
     @property
     def backend(self) -> type[Backend]:
@@ -54,7 +55,7 @@ class VariantPlan:
 
     def config(self, demand: Demand) -> Config:
         settings = {"tqperf_settings": self.requested.settings} if self.requested.settings else {}
-        return self.backend.configure(self.requested.config, demand) | settings
+        return self.backend.configure(self.chosen, demand) | settings
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Plan:
     @property
     def ray_cpus(self) -> int:
         """For an embedded Ray: all variants at once, and the commit that a bisection adds to its two ends."""
-        each = [variant.backend.ray_cpus(variant.requested.config) for variant in self.variants]
+        each = [variant.backend.ray_cpus(variant.chosen) for variant in self.variants]
         return 1 + sum(each) + max(each)
 
     @property

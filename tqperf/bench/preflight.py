@@ -12,7 +12,7 @@ from tqperf.bench.payloads.layout import payload_bytes
 from tqperf.bench.plan import Group, Plan, VariantPlan, place
 from tqperf.bench.scripts.choose import scripted_workloads
 from tqperf.bench.scripts.script import ScriptedWork
-from tqperf.bench.settings import check_variant, default_config
+from tqperf.bench.settings import chosen_config
 from tqperf.bench.teams import form_teams
 from tqperf.cluster.connection import connected
 from tqperf.cluster.git import Repository
@@ -132,11 +132,10 @@ def _prepare(name: str, variant: Variant, suite: Suite, groups: Sequence[Group])
             f"Variant '{name}' can only run scenario=cycle: the others need TransferQueue, and data on the CPU."
         )
     source = fetch(variant.transferqueue)
-    if BY_NAME[variant.backend].uses_transferqueue:
-        check_variant(name, variant, source)
+    chosen = chosen_config(name, variant, source) if BY_NAME[variant.backend].uses_transferqueue else variant.config
     nodes = [node for group in groups for node in group.placement.nodes]
     lacking = variant.device != "cpu" and not all(node.free.get(variant.device.upper()) for node in nodes)
-    return VariantPlan(name, variant, "cpu" if lacking and suite.allow_fallback else variant.device, source)
+    return VariantPlan(name, variant, "cpu" if lacking and suite.allow_fallback else variant.device, source, chosen)
 
 
 def _site_problems(suite: Suite, site: Site) -> Iterator[Problem]:
@@ -151,7 +150,7 @@ def _site_problems(suite: Suite, site: Site) -> Iterator[Problem]:
 
 
 def _variant_problems(variant: VariantPlan, suite: Suite, site: Site, groups: Sequence[Group]) -> Iterator[Problem]:
-    backend, config = variant.backend, variant.requested.config
+    backend, config = variant.backend, variant.chosen
     try:
         for group in groups:
             for node in group.placement.nodes:
@@ -165,7 +164,7 @@ def _variant_problems(variant: VariantPlan, suite: Suite, site: Site, groups: Se
 
 
 def _cpu_problems(variant: VariantPlan, site: Site) -> Iterator[Problem]:
-    config = variant.requested.config
+    config = variant.chosen
     cpus, free = variant.backend.ray_cpus(config), sum(node.free.get("CPU", 0) for node in site.nodes)
     if cpus > free:
         yield Problem(
@@ -174,7 +173,7 @@ def _cpu_problems(variant: VariantPlan, site: Site) -> Iterator[Problem]:
             variant.name,
         )
         return
-    pinned = variant.backend.pinned_cpus(config, default_config(variant.backend.name, variant.source), site.nodes)
+    pinned = variant.backend.pinned_cpus(config, site.nodes)
     for node in pinned:
         if pinned.count(node) > node.free.get("CPU", 0):
             yield Problem(

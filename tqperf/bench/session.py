@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import secrets
 import time
 from collections.abc import Callable, Sequence
@@ -135,6 +136,7 @@ class Session:
             (self.config,) = self.call(
                 "Starting the backend", [host], "host", self.config, index == 0, deadline_s=patient_s
             )
+        self.warnings += self.config.pop("tqperf_warnings", [])
         opened: list[Opened] = step("Starting TransferQueue", members[:1], "open", self.config, True)
         ((self.processes, self.crew.named_actors),) = step("Starting TransferQueue", members[:1], "started")
         opened += step("Joining TransferQueue", members[1:], "open", self.config, False)
@@ -156,10 +158,13 @@ class Session:
         unpack = ray.remote(num_cpus=0)(_unpack)
         asked = [unpack.options(**pinned(node)).remote(self.variant.source.archive) for node in self.plan.site.nodes]
         try:
-            folders = list(dict.fromkeys(ray.get(asked, timeout=self.plan.suite.startup_deadline_s)))
+            folders, inherited = zip(*ray.get(asked, timeout=self.plan.suite.startup_deadline_s), strict=True)
         except ray.exceptions.RayError as error:
             raise MeasurementError(f"Cannot put the TransferQueue under test on every node: {error}") from error
-        return variables | {"PYTHONPATH": ":".join([*folders, variables.get("PYTHONPATH", "${PYTHONPATH}")])}, folders
+        # Ray would fill in ${PYTHONPATH} itself, but an unset one as an empty entry, which is the working folder.
+        rest = variables.get("PYTHONPATH", "${PYTHONPATH}").replace("${PYTHONPATH}", ":".join(inherited))
+        entries = dict.fromkeys(filter(None, [*folders, *rest.split(":")]))
+        return variables | {"PYTHONPATH": ":".join(entries)}, list(folders)
 
     def _spawn(self, role: str, nodes: Sequence[Node], environment: dict[str, str]) -> list[Member]:
         members = []
@@ -212,5 +217,6 @@ class Session:
                     ray.util.remove_placement_group(process.placement_group)
 
 
-def _unpack(archive: bytes) -> str:
-    return sources.unpack(archive, str(home("transferqueue")))
+def _unpack(archive: bytes) -> tuple[str, str]:
+    """The package's folder on this node, and the node's own PYTHONPATH."""
+    return sources.unpack(archive, str(home("transferqueue"))), os.environ.get("PYTHONPATH", "")

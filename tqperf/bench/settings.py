@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-import yaml
+from omegaconf import OmegaConf
 
+from tqperf.bench.backends import BY_NAME
+from tqperf.bench.backends.base import Config
 from tqperf.cluster.sources import Source
 from tqperf.errors import InputError, suggest
 from tqperf.suites.schema import Variant
+from tqperf.validation import check_yaml_size
 
+_MALFORMED = " has a malformed config.yaml: "
 _TYPE_WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", dict: "a mapping"}
 # The keys that may be null. Where that is their default, it does not tell their type.
 _NULLABLE = {
@@ -23,32 +27,59 @@ _NULLABLE = {
 }
 
 
-def default_config(backend: str, source: Source) -> dict[str, Any]:
-    """Empty where the package cannot be read from here, or does not know the backend."""
-    return dict(yaml.safe_load(source.default_config() or "{}").get("backend", {}).get(backend) or {})
-
-
 def default_settings(source: Source) -> dict[str, Any]:
-    sections = yaml.safe_load(source.default_config() or "{}")
-    return {name: section for name, section in sections.items() if name != "backend"}
+    """The sections outside `backend`."""
+    return _defaults(source, "The installed TransferQueue")[1]
 
 
-def check_variant(name: str, variant: Variant, source: Source) -> None:
-    """TransferQueue ignores a key that it does not know, so a typing mistake would measure the default."""
+def chosen_config(name: str, variant: Variant, source: Source) -> Config:
+    """The variant's config, completed from the version's own. Raises if either is bad."""
     if "backend" in variant.settings:
         raise InputError(f"The backend's section belongs in 'variants.{name}.config', not in its settings.")
-    if source.default_config() is not None:
-        _check(variant.config, default_config(variant.backend, source), f"variants.{name}.config")
-        _check(variant.settings, default_settings(source), f"variants.{name}.settings")
+    whose = f"The TransferQueue of variant '{name}'"
+    backends, settings = _defaults(source, whose)
+    backend, section = BY_NAME[variant.backend], f"backend.{variant.backend}"
+    defaults = {} if backends.get(variant.backend) is None else backends[variant.backend]
+    _check_type(defaults, dict, section, whose + _MALFORMED)
+    for key in backend.planned.keys() & defaults.keys():
+        _check_type(defaults[key], backend.planned[key], f"{section}.{key}", whose + _MALFORMED)
+    # TransferQueue ignores a key that it does not know, so a typing mistake would measure the default.
+    _check(variant.config, defaults, f"variants.{name}.config")
+    _check(variant.settings, settings, f"variants.{name}.settings")
+    return backend.with_defaults(variant.config, defaults)
+
+
+def _defaults(source: Source, whose: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The sections in `backend`, and those beside it."""
+    try:
+        if (text := source.default_config()) is None:
+            raise FileNotFoundError("the package has no such file")
+        check_yaml_size(text)
+        sections: Any = OmegaConf.to_container(OmegaConf.create(text))  # as TransferQueue reads it
+    except Exception as error:  # the parser raises errors of every kind, down to KeyError and AssertionError
+        reason = " ".join(str(error).split()) or "it is not a mapping"
+        raise InputError(f"{whose}{_MALFORMED}{reason.removesuffix('.'):.300}.") from error
+    if not isinstance(sections, dict) or "backend" not in sections:
+        raise InputError(f"{whose}{_MALFORMED}it has no section 'backend'.")
+    for name in sections.keys() & {"backend", "controller", "metrics"}:
+        _check_type(sections[name], dict, name, whose + _MALFORMED)
+    return sections.pop("backend"), sections
+
+
+def _check_type(value: Any, expected: type | None, where: str, lead: str = "") -> None:
+    fits = type(value) is expected or (expected is float and type(value) is int)
+    if expected in _TYPE_WORDS and not fits and not (value is None and where.rpartition(".")[2] in _NULLABLE):
+        bad = f"{lead}bad" if lead else "Bad"
+        raise InputError(f"{bad} value {value!r:.100} for '{where}': it must be {_TYPE_WORDS[expected]}.")
 
 
 def _check(config: Mapping[str, Any], defaults: Mapping[str, Any], where: str) -> None:
     for key, value in config.items():
         if key not in defaults:
-            raise InputError(f"Unknown key '{where}.{key}' in this TransferQueue. {suggest(str(key), defaults)}")
+            raise InputError(
+                f"Unknown key '{where}.{key}' in this TransferQueue. {suggest(str(key), map(str, defaults))}"
+            )
         expected = _NULLABLE.get(key) if defaults[key] is None else type(defaults[key])
-        fits = type(value) is expected or (expected is float and type(value) is int)
-        if expected in _TYPE_WORDS and not fits and not (value is None and key in _NULLABLE):
-            raise InputError(f"Bad value {value!r} for '{where}.{key}': it must be {_TYPE_WORDS[expected]}.")
-        if expected is dict and defaults[key]:
+        _check_type(value, expected, f"{where}.{key}")
+        if expected is dict and defaults[key] and value:
             _check(value, defaults[key], f"{where}.{key}")

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from tqperf.bench.hardware import SHARED_BYTES, Fit
 from tqperf.bench.plan import Group, Plan, VariantPlan
-from tqperf.bench.settings import default_config
 from tqperf.cluster.survey import Node
 from tqperf.units import format_bytes
 
@@ -34,26 +33,21 @@ def form_teams(plan: Plan) -> tuple[list[list[str]], list[str]]:
 
 
 def _obstacle(plan: Plan, variants: Sequence[VariantPlan]) -> str | None:
-    shared = [variant for variant in variants if variant.backend.shares_storage(variant.requested.config)]
-    masters = [variant.requested.config["master_server_address"] for variant in shared]
+    shared = [variant for variant in variants if variant.backend.shares_storage(variant.chosen)]
+    masters = [variant.chosen["master_server_address"] for variant in shared]
     if len(set(masters)) < len(masters):
         return "they would store their data in each other's clients, by way of one Mooncake master"
     nodes = plan.site.nodes
-    cpus = sum(variant.backend.ray_cpus(variant.requested.config) for variant in variants)
+    cpus = sum(variant.backend.ray_cpus(variant.chosen) for variant in variants)
     if cpus > (free := sum(node.free.get("CPU", 0) for node in nodes)):
         return f"they reserve {cpus} Ray CPUs, and {free:g} are free"
     for node in nodes:
-        pinned = sum(_pinned(variant, nodes).count(node) for variant in variants)
+        pinned = sum(variant.backend.pinned_cpus(variant.chosen, nodes).count(node) for variant in variants)
         # A controller that is already running may have taken a CPU of this node.
         if pinned and pinned + len(variants) > node.free.get("CPU", 0):
             return f"they may need {pinned + len(variants)} Ray CPUs on {node.address}"
     found = (_on_node(plan, variants, group, node) for group in plan.groups for node in group.placement.nodes)
     return next(filter(None, found), None)
-
-
-def _pinned(variant: VariantPlan, nodes: Sequence[Node]) -> list[Node]:
-    defaults = default_config(variant.backend.name, variant.source)
-    return variant.backend.pinned_cpus(variant.requested.config, defaults, nodes)
 
 
 def _on_node(plan: Plan, variants: Sequence[VariantPlan], group: Group, node: Node) -> str | None:

@@ -27,6 +27,7 @@ from tqperf.results.files import replacing
 _START_ATTEMPTS = 2  # on a loaded host Ray sometimes fails to start, and works when tried again
 EMBEDDED_ENV = {
     "HOME": "{scratch}",
+    "TMPDIR": "{scratch}",  # so that what a killed worker leaves there goes with Ray
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
@@ -35,6 +36,7 @@ EMBEDDED_ENV = {
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
 }
+_AUTH_MODE = "RAY_AUTH_MODE"
 _UNSEEN = (
     "tqperf cannot see any process of the Ray cluster at '{}', and that is how Ray finds the node to join. Run tqperf "
     "on one of the cluster's nodes. A container beside the node must share its /tmp/ray, its /dev/shm and its "
@@ -98,6 +100,8 @@ def connected(address: str | None = None, cpus: int = 8, deadline_s: float = STA
             constants: Any = ray._private.ray_constants
             stack.callback(setattr, constants, "ENABLE_RAY_CLUSTER", constants.ENABLE_RAY_CLUSTER)
             constants.ENABLE_RAY_CLUSTER = False
+            stack.callback(_set_auth_mode, os.environ.get(_AUTH_MODE))
+            _set_auth_mode("token")
         stack.callback(_leave)
         _join(address)
         yield
@@ -106,7 +110,7 @@ def connected(address: str | None = None, cpus: int = 8, deadline_s: float = STA
 def _spawn_head(cpus: int, resources: Mapping[str, float], deadline_s: float) -> Child:
     command = [sys.executable, "-P", head.__file__, str(cpus), json.dumps(dict(resources))]
     # The private home folder must hide neither the token nor packages from `pip install --user`.
-    env = EMBEDDED_ENV | _token_setting() | {"PYTHONUSERBASE": site.getuserbase()}
+    env = EMBEDDED_ENV | {_AUTH_MODE: "token"} | _token_setting() | {"PYTHONUSERBASE": site.getuserbase()}
     waits = {
         "RAY_raylet_start_wait_time_s": deadline_s,
         "RAY_worker_register_timeout_seconds": deadline_s,
@@ -115,6 +119,16 @@ def _spawn_head(cpus: int, resources: Mapping[str, float], deadline_s: float) ->
     # Ray's own waits would otherwise end first. It keeps them in 32 bits.
     env |= {name: str(math.ceil(min(wait, 2**31 - 1))) for name, wait in waits.items() if name not in os.environ}
     return Child("The embedded Ray", command, env)
+
+
+def _set_auth_mode(mode: str | None) -> None:
+    import ray
+
+    os.environ.pop(_AUTH_MODE, None)
+    if mode is not None:
+        os.environ[_AUTH_MODE] = mode
+    native: Any = ray._raylet
+    native.Config.initialize("")  # Ray read the variable when it was imported
 
 
 def _token_setting() -> dict[str, str]:

@@ -19,7 +19,7 @@ def serve(cpus: int, resources: dict[str, float]) -> None:
         resources=resources,
         include_dashboard=False,
         log_to_driver=False,
-        _temp_dir=str(scratch),
+        _temp_dir=str(scratch / "ray"),  # Ray opens its folder to every user, so it lies inside a private one
     )
     draft = scratch / "address.tmp"
     draft.write_text(context["gcs_address"])  # type: ignore[index]

@@ -11,11 +11,13 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_INNER_DEADLINE_S = 10
 
 
 def supervise(grace_s: float, scratch: str, command: list[str]) -> int:
@@ -35,13 +37,23 @@ def supervise(grace_s: float, scratch: str, command: list[str]) -> int:
         with contextlib.suppress(subprocess.TimeoutExpired):
             child.wait(grace_s)
         status = child.poll()
+        patience_ends = time.monotonic() + _INNER_DEADLINE_S
         while descendants := psutil.Process().children(recursive=True):
             for process in descendants:
                 with contextlib.suppress(psutil.NoSuchProcess):
-                    process.kill()
+                    # A supervisor among them ends once its owner has, and has a folder of its own to remove first.
+                    if time.monotonic() > patience_ends or not _supervises(process):
+                        process.kill()
             psutil.wait_procs(descendants, timeout=1)
         shutil.rmtree(scratch, ignore_errors=True)
     return 128 - status if status is not None and status < 0 else status or 0
+
+
+def _supervises(process: psutil.Process) -> bool:
+    try:
+        return __file__ in process.cmdline()
+    except psutil.AccessDenied:
+        return False
 
 
 if __name__ == "__main__":

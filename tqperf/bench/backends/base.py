@@ -65,6 +65,16 @@ class Path:
 class Backend:
     name: ClassVar[str]
     uses_transferqueue: ClassVar[bool] = True
+    planned: ClassVar[Mapping[str, type]] = {}  # the keys of the config that tqperf itself reads
+
+    @classmethod
+    def with_defaults(cls, config: Config, defaults: Config) -> Config:
+        """The user's config, with the version's own value for each planned key that it leaves out."""
+        inherited = {key: defaults[key] for key in cls.planned if key in defaults}
+        sections = {
+            key: value | config[key] for key, value in inherited.items() if type(value) is dict and key in config
+        }
+        return inherited | config | sections
 
     @classmethod
     def requirements(cls, config: Config) -> list[Requirement]:
@@ -100,8 +110,8 @@ class Backend:
         return 1
 
     @classmethod
-    def pinned_cpus(cls, config: Config, defaults: Config, nodes: Sequence[Node]) -> list[Node]:
-        """A node for each of those CPUs that must be on a certain one. `defaults` tell the release's behaviour."""
+    def pinned_cpus(cls, config: Config, nodes: Sequence[Node]) -> list[Node]:
+        """A node for each of those CPUs that must be on a certain one."""
         return []
 
     @classmethod

@@ -4,16 +4,18 @@ import ctypes
 import glob
 import importlib
 import json
+import os
 import re
 import sys
 import urllib.parse
 import urllib.request
 from collections.abc import Callable, Sequence
-from importlib import resources
 from types import SimpleNamespace
+from typing import ClassVar
 
 from tqperf.bench.backends.base import Config, Demand, KeyValueBackend, Path, Requirement
-from tqperf.cluster.child import Child, accepts, free_ports
+from tqperf.bench.backends.mooncake_master import start_master
+from tqperf.cluster.listeners import confine, open_listeners
 from tqperf.errors import InputError, MeasurementError, PreflightError, suggest
 from tqperf.probe.usage import open_ports, ports_gbit_per_s
 from tqperf.units import GIB, MIB, format_bytes
@@ -33,19 +35,26 @@ GDR_LIBRARIES = Requirement(
     "assert not list(m.distributions(name='mooncake-transfer-engine-non-cuda')), 'the non-CUDA wheel is installed'",
     "Uninstall mooncake-transfer-engine-non-cuda and install tqperf's `mooncake-cuda12` or `mooncake-cuda13` extra.",
 )
-# As TransferQueue would start it: nothing expires and nothing is evicted.
-_MASTER_FLAGS = (
-    "--client_ttl=30",
-    "--default_kv_lease_ttl=999999",
-    "--default_kv_soft_pin_ttl=999999",
-    "--allow_evict_soft_pinned_objects=false",
-    "--eviction_high_watermark_ratio=1.0",
-    "--eviction_ratio=0.0",
-)
 
 
 class Mooncake(KeyValueBackend):
     name = "MooncakeStore"
+    planned: ClassVar = {
+        "protocol": str,
+        "metadata_server": str,
+        "local_hostname": str,
+        "device_name": str,
+        "local_buffer_size": int,
+        "offload": dict,
+        "use_gdr": bool,
+        "gdr_staging_buffer_mb": int,
+    }
+
+    @classmethod
+    def with_defaults(cls, config: Config, defaults: Config) -> Config:
+        if cls.shares_storage(config):  # the default metadata server is that of the default master
+            defaults = {key: value for key, value in defaults.items() if key != "metadata_server"}
+        return super().with_defaults(config, defaults)
 
     @classmethod
     def requirements(cls, config: Config) -> list[Requirement]:
@@ -140,22 +149,25 @@ class Mooncake(KeyValueBackend):
     def host(self, config: Config, first: bool) -> Config:
         if not first or self.shares_storage(config):
             return config
-        rpc, metrics, metadata = ports = free_ports(3)
-        program = str(resources.files("mooncake") / "mooncake_master")
-        command = [program, *_MASTER_FLAGS, f"--rpc_address={self.address}", f"--rpc_port={rpc}"]
-        command += [f"--metrics_port={metrics}", "--enable_http_metadata_server=true"]
-        command += [f"--http_metadata_server_host={self.address}", f"--http_metadata_server_port={metadata}"]
-        self.servers.append(Child("Mooncake master", command))
-        self.servers[-1].wait_until(lambda: all(accepts(self.address, port) for port in ports), self.deadline_s)
         peer_to_peer = self._metadata_mode(config) == "p2p"
+        master = start_master(self.address, not peer_to_peer, self.deadline_s)
+        self.servers += master.servers
         return config | {
-            "master_server_address": f"{self.address}:{rpc}",
-            "metadata_server": _PEER_TO_PEER if peer_to_peer else f"{self.address}:{metadata}",
-            "tqperf_metrics": f"http://{self.address}:{metrics}/metrics",
+            "master_server_address": f"{self.address}:{master.rpc_port}",
+            "metadata_server": _PEER_TO_PEER if peer_to_peer else f"{self.address}:{master.metadata_port}",
+            "tqperf_metrics": f"http://{self.address}:{master.metrics_port}/metrics",
+            "tqperf_warnings": master.warnings,
         }
 
     def open(self, config: Config, token: str, first: bool) -> None:
-        super().open(config, token, first)
+        # Despite its name it binds nothing. Without it, a client announces the host's first interface.
+        announced = os.environ.setdefault("MC_TCP_BIND_ADDRESS", self.address)
+        named = re.sub(r"^([^:]*):\d+$", r"\1", config.get("local_hostname") or self.address)
+        of_ray = open_listeners(os.getpid())
+        try:
+            super().open(config, token, first)
+        finally:
+            confine(os.getpid(), open_listeners(os.getpid()) - of_ray, {announced, named})
         # TransferQueue would register its staging buffer in the first call, and ignore a failure.
         if set_up := getattr(getattr(self.storage_client, "_gdr_staging", None), "lazy_init", None):
             set_up(SimpleNamespace(register_buffer=self._register_staging))

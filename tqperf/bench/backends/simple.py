@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, ClassVar
 
 from tqperf.bench.backends.base import Backend, Config, Demand, Path
 from tqperf.cluster.survey import Node
 from tqperf.errors import InputError, PreflightError
 
-_DEFAULT_UNITS = 2
-
 
 class SimpleStorage(Backend):
     name = "SimpleStorage"
+    planned: ClassVar = {"num_data_storage_units": int, "required_node_resource": str}
 
     @classmethod
     def requested_path(cls, config: Config) -> Path:
@@ -29,11 +28,11 @@ class SimpleStorage(Backend):
         return 1 + _units(config)
 
     @classmethod
-    def pinned_cpus(cls, config: Config, defaults: Config, nodes: Sequence[Node]) -> list[Node]:
+    def pinned_cpus(cls, config: Config, nodes: Sequence[Node]) -> list[Node]:
         """Releases that know required_node_resource deal their units out to the nodes in order of id, busy or not."""
-        if "required_node_resource" not in defaults:
+        if "required_node_resource" not in config:
             return []
-        resource = config.get("required_node_resource")
+        resource = config["required_node_resource"]
         eligible = [node for node in nodes if not resource or node.free.get(resource)]
         if not eligible:
             raise PreflightError(f"No node has the Ray resource '{resource}' that required_node_resource names.")
@@ -58,7 +57,9 @@ class SimpleStorage(Backend):
 
 
 def _units(config: Config) -> int:
-    return int(config.get("num_data_storage_units", _DEFAULT_UNITS))
+    if "num_data_storage_units" not in config:
+        raise InputError("The config.yaml of its TransferQueue has no backend.SimpleStorage.num_data_storage_units.")
+    return int(config["num_data_storage_units"])
 
 
 def _values_held(unit: Any) -> int:

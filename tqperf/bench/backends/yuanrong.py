@@ -1,7 +1,9 @@
 """Yuanrong: one datasystem worker on each client's node, reached through shared memory."""
 
+import re
 import shlex
 from importlib import resources
+from typing import ClassVar
 
 from tqperf.bench.backends.base import Config, Demand, KeyValueBackend, Path, Requirement
 from tqperf.cluster.child import Child, free_ports
@@ -9,6 +11,8 @@ from tqperf.errors import InputError
 from tqperf.units import MIB
 
 _LIBRARY = Requirement("load Yuanrong", "from yr import datasystem", "Install tqperf's `yuanrong` extra.")
+# As TransferQueue would start it. They come before worker_args, which can then change them.
+_FLAGS = ("--arena_per_tenant=1", "--enable_worker_worker_batch_get=true")
 # Relative to the worker's scratch folder.
 _FOLDERS = (
     "--ready_check_path=ready",
@@ -20,6 +24,14 @@ _FOLDERS = (
 
 class Yuanrong(KeyValueBackend):
     name = "Yuanrong"
+    planned: ClassVar = {"enable_rdma": bool, "worker_args": str}
+
+    @classmethod
+    def with_defaults(cls, config: Config, defaults: Config) -> Config:
+        """Shared memory is sized to the payload unless the user gives a size."""
+        if isinstance(arguments := defaults.get("worker_args"), str):
+            defaults = defaults | {"worker_args": re.sub(r"--shared_memory_size_mb[ =]+\d+", "", arguments).strip()}
+        return super().with_defaults(config, defaults)
 
     @classmethod
     def requirements(cls, config: Config) -> list[Requirement]:
@@ -43,10 +55,9 @@ class Yuanrong(KeyValueBackend):
             worker, metastore = free_ports(2)
             config = config | {"worker_port": worker, "tqperf_metastore": f"{self.address}:{metastore}"}
         package = resources.files("yr.datasystem")
-        command = [str(package / "datasystem_worker"), *_FOLDERS, *shlex.split(config["worker_args"])]
+        command = [str(package / "datasystem_worker"), *_FOLDERS, *_FLAGS, *shlex.split(config["worker_args"])]
         command += [f"--worker_address={self.address}:{config['worker_port']}"]
         command += [f"--metastore_address={config['tqperf_metastore']}", f"--start_metastore_service={first}".lower()]
-        command += ["--arena_per_tenant=1", "--enable_worker_worker_batch_get=true"]
         server = Child("Yuanrong worker", command, {"LD_LIBRARY_PATH": str(package / "lib")})
         self.servers.append(server)
         server.wait_until((server.scratch / "ready").exists, self.deadline_s)
