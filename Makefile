@@ -17,7 +17,7 @@ test: setup-dev
 
 # Faults, two nodes, other releases, deployments and object storage.
 test-system: setup-system
-	PATH="$(CURDIR)/.tools/minio/bin:$$PATH" $(BIN)/pytest -m system $(ARGS)
+	PATH="$(CURDIR)/.tools/seaweedfs/bin:$$PATH" $(BIN)/pytest -m system $(ARGS)
 
 # Mooncake over real verbs, in an emulated guest. It is too slow for .ci/run.
 test-rdma: setup-dev
@@ -32,7 +32,7 @@ lint: setup-dev
 
 setup: .venv/.base
 setup-dev: .venv/.dev
-setup-system: .venv/.dev .tools/releases/.done .tools/minio/bin/mc
+setup-system: .venv/.dev .tools/releases/.done .tools/seaweedfs/bin/weed
 
 setup-cuda12 setup-cuda13: setup-%: setup
 	$(BIN)/pip uninstall --quiet --yes $(addprefix mooncake-transfer-engine,-non-cuda -cuda13) mooncake-transfer-engine
@@ -53,5 +53,5 @@ setup-cuda12 setup-cuda13: setup-%: setup
 	for release in $(RELEASES); do $(BIN)/pip download --quiet --no-deps --dest $(@D) transferqueue==$$release || exit; done
 	touch $@
 
-.tools/minio/bin/mc:
-	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/minio" --channel conda-forge minio-server minio-client
+.tools/seaweedfs/bin/weed:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/seaweedfs" --channel conda-forge seaweedfs=4.18

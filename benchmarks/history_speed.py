@@ -1,7 +1,7 @@
 """What `tqperf check` costs on a made-up store of nightly runs, and how that grows with the history.
 
 python benchmarks/history_speed.py [FOLDER]                         # time; a folder keeps the stores and their pages
-PYTHONPATH=tests python benchmarks/history_speed.py --bucket PARTS  # requests, with `minio` on PATH
+PYTHONPATH=tests python benchmarks/history_speed.py --bucket PARTS  # requests, with `weed` on PATH
 
 PARTS is how many further files each run has. They stand for its iterations, which the check lists and never reads.
 """
@@ -84,14 +84,14 @@ def timed_check(folder: Path) -> tuple[float, float, int]:
 
 
 def count_requests(scratch: Path, parts: int) -> None:
-    from support.minio import running_minio
     from support.relay import relay
+    from support.s3 import running_s3
 
     from tqperf.results.index import INDEX
 
-    with running_minio(scratch) as minio, relay(minio.address) as counted:
-        os.environ.update(minio.environment)
-        uri = f"s3://{minio.new_bucket()}"
+    with running_s3(scratch) as server, relay(server.address) as counted:
+        os.environ.update(server.environment)
+        uri = f"s3://{server.new_bucket()}"
         store = Store(uri)
         command = [sys.executable, "-m", "tqperf", "check", "--results", uri, "--format", "json"]
 

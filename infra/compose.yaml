@@ -1,4 +1,4 @@
-# A Prefect server on PostgreSQL, an S3 store and a worker. See docs/operations.md.
+# A Prefect server on PostgreSQL, an S3 store and a worker. See docs/containers.md.
 #
 #   (umask 077; for name in POSTGRES_PASSWORD S3_SECRET_KEY; do echo "$name=$(openssl rand -hex 24)"; done > infra/.env)
 #   docker compose -f infra/compose.yaml up --build --detach
@@ -15,7 +15,6 @@ x-client-environment: &client-environment
   AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?Put S3_SECRET_KEY in infra/.env}
   AWS_EC2_METADATA_DISABLED: "true"
   TQPERF_RESULTS: s3://tqperf
-  TQPERF_PREFECT_DAYS: "30"
 
 services:
   postgres:
@@ -31,18 +30,29 @@ services:
       retries: 24
 
   s3:
-    image: ${S3_IMAGE:-quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z}
+    image: ${SEAWEEDFS_IMAGE:-chrislusf/seaweedfs:4.18}
     restart: unless-stopped
-    command: [server, /data]
+    # The master, the volume server and the filer have no authentication, so they stay on the container's loopback.
+    command:
+      - server
+      - -ip=127.0.0.1
+      - -master.peers=none
+      - -master.telemetry=false
+      - -volume.preStopSeconds=0
+      - -s3
+      - -s3.ip.bind=0.0.0.0
+      - -s3.port=9000
+      - -s3.port.iceberg=0
     environment:
-      MINIO_ROOT_USER: tqperf
-      MINIO_ROOT_PASSWORD: ${S3_SECRET_KEY:?Put S3_SECRET_KEY in infra/.env}
-      MINIO_BROWSER: "off"
-      MINIO_UPDATE: "off"
+      # Without keys, it would let anybody in.
+      AWS_ACCESS_KEY_ID: tqperf
+      AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?Put S3_SECRET_KEY in infra/.env}
+      # A bucket takes one volume file at a time, not seven, and so fits a small disk.
+      WEED_MASTER_VOLUME_GROWTH_COPY_1: "1"
     ports: ["127.0.0.1:9000:9000"]
-    volumes: [s3:/data]
+    volumes: [seaweedfs:/data]
     healthcheck:
-      test: [CMD, mc, ready, local]
+      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:9000/healthz"]
       interval: 5s
       retries: 24
 
@@ -95,5 +105,5 @@ services:
 volumes:
   postgres:
   prefect:
-  s3:
+  seaweedfs:
   worker:

@@ -64,20 +64,35 @@ def on_prefect(prefect_api, monkeypatch):
         yield prefect_api
 
 
-@pytest.fixture(scope="module")
-def minio_server(tmp_path_factory):
-    """A running S3 server. `minio` points this process and its children at it."""
-    from support.minio import running_minio
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    """A running S3 server. `s3` points this process and its children at it."""
+    from support.s3 import running_s3
 
-    with running_minio(tmp_path_factory.mktemp("minio")) as server:
+    with running_s3(tmp_path_factory.mktemp("s3")) as server:
         yield server
 
 
 @pytest.fixture
-def minio(minio_server, monkeypatch):
-    for name, value in minio_server.environment.items():
+def s3(s3_server, monkeypatch):
+    for name, value in s3_server.environment.items():
         monkeypatch.setenv(name, value)
-    return minio_server
+    return s3_server
+
+
+@pytest.fixture(scope="session")
+def minio_server(s3_server):
+    """The name that tests/flows still use, with the bucket as the folder that they look into."""
+
+    class Folder(str):
+        def __truediv__(self, name):
+            return Folder(name)
+
+        def glob(self, pattern):
+            return [s3_server.holds(self, pattern)]
+
+    s3_server.folder = Folder()
+    return s3_server
 
 
 @pytest.fixture(autouse=True)

@@ -17,10 +17,10 @@ pytestmark = pytest.mark.system
 
 
 @pytest.fixture
-def wire(minio, monkeypatch):
-    with relay(minio.address) as wire:
+def wire(s3, monkeypatch):
+    with relay(s3.address) as wire:
         monkeypatch.setenv("AWS_ENDPOINT_URL", wire.url)
-        monkeypatch.setenv("TQPERF_RESULTS", f"s3://{minio.new_bucket()}/team a")
+        monkeypatch.setenv("TQPERF_RESULTS", f"s3://{s3.new_bucket()}/team a")
         monkeypatch.setattr(location, "_PAUSES_S", (0, 0, 0))
         yield wire
 
@@ -141,10 +141,8 @@ def test_a_bucket_that_fails_halfway_is_an_error_and_no_verdict(nights, wire, ch
     assert check()["status"] == "failed"
 
 
-def test_chromium_goes_from_the_page_in_a_bucket_or_beside_it_to_the_last_good_run(
-    minio, store, nights, check, tmp_path
-):
-    minio.publish(store.location.root.partition("/")[0])
+def test_chromium_goes_from_the_page_in_a_bucket_or_beside_it_to_the_last_good_run(s3, store, nights, check, tmp_path):
+    s3.publish(store.location.root.partition("/")[0])
     check()
     check("--output", tmp_path / "copy.html")
     with browser(tmp_path / "profile") as page:

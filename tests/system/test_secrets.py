@@ -132,7 +132,7 @@ def test_what_was_planted_was_really_used_and_printed(outputs):
     assert "blab" in outputs["prefect artifact"] and "bucket/runs" in outputs["prefect flow_run"]
 
 
-@pytest.mark.parametrize("kind", ["command", "file", "flow"])
+@pytest.mark.parametrize("kind", ["command", "file", "flow", "prefect"])
 def test_no_output_holds_a_planted_value(outputs, kind):
     leaks = {
         name: text[max(0, at - 100) : at + 30]

@@ -40,7 +40,7 @@ def hosts(tmp_path_factory):
         folder = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
         head = ["--head", "--port=6379", "--include-dashboard=false", f"--temp-dir={folder}"]
         for address, role in ((HEAD, head), (WORKER, [f"--address={HEAD}:6379"])):
-            command = [*hosts[address].prefix, RAY, "start", "--block", "--num-cpus=4", f"--node-ip-address={address}"]
+            command = [*hosts[address].prefix, RAY, "start", "--block", "--num-cpus=8", f"--node-ip-address={address}"]
             command += [f"--min-worker-port={RAY_WORKER_PORTS[0]}", f"--max-worker-port={RAY_WORKER_PORTS[-1]}"]
             env = ENV | {"HOME": str(home), "PYTHONUNBUFFERED": "1", "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9"}
             node = stack.enter_context(Child(f"Ray on {address}", [*command, *role], env))

@@ -34,6 +34,7 @@ class Store:
         self.location = Location(uri)
 
     def check_writable(self) -> None:
+        self.location.check_reachable()  # some servers would make a missing bucket for the write
         name = f".write-check-{secrets.token_hex(4)}"
         self.location.write(name, b"tqperf")
         self.location.delete(name)
