@@ -20,7 +20,7 @@ from tqperf.bench.cycle import Cycle
 from tqperf.bench.lap import Lap
 from tqperf.bench.session import Session
 from tqperf.cluster.connection import connected
-from tqperf.probe import serving
+from tqperf.probe import server_log
 from tqperf.probe.stages import OPERATIONS
 from tqperf.suites.load import load_suite
 
@@ -40,7 +40,7 @@ def switchable_client(setup):
             self.is_on = on
             if on:
                 self._probes = Probes(self.recorder, setup.backend)
-                self.instruments.append(serving.Collections(self._name))
+                self.instruments.append(server_log.Collections(self._name))
             else:
                 self._probes.remove()
                 self.instruments.pop().remove()
@@ -54,7 +54,7 @@ def totals(session, works, index, on):
         gc.set_threshold(*NO_FULL_COLLECTIONS)
         if getattr(server, "_tqperf_log", None):
             server._tqperf_log.remove()
-        server._tqperf_log = serving.ServerLog() if on else None
+        server._tqperf_log = server_log.ServerLog() if on else None
 
     session.call("Switching", session.crew.members, "switch", on)
     session.insight.ask(dict.fromkeys(session.crew.named_actors, switch_server))

@@ -24,7 +24,7 @@ from tqperf.bench.job import Job, measure
 from tqperf.report.comparison import interval_text
 from tqperf.suites.load import load_suite
 from tqperf.suites.references import two_versions
-from tqperf.verdicts.settling import rows_of, running_verdicts
+from tqperf.verdicts.comparing.settling import rows_of, running_verdicts
 
 PLANTS = {"tiny": 0.10, "256x4x4096": 0.20}  # shares of a PUT, spent in its stage notify
 PLANT = """

@@ -15,7 +15,7 @@ from recorded_rounds import changed, duration_s, recorded_rounds, start_seconds
 from tqperf.bench.strategy import Rounds, TrialResult
 from tqperf.experiments.search import Search
 from tqperf.verdicts.compare import compare_matches
-from tqperf.verdicts.settling import rows_of, unsettled
+from tqperf.verdicts.comparing.settling import rows_of, unsettled
 
 BUDGET_S = 300
 CHANGES = (0.03, 0.05, 0.07, 0.10, 0.15, 0.20)

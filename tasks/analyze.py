@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tqperf.report import markdown
+from tqperf.report.render import markdown
 from tqperf.tasks.artifacts import show_markdown
 from tqperf.tasks.step import step
 from tqperf.traces.chart import layers_chart

@@ -11,9 +11,9 @@ from prefect.runtime import flow_run
 
 from tqperf.bench.progress import Follower, Trigger
 from tqperf.redaction import redact, redact_text
-from tqperf.report.document import Bullets, Document
-from tqperf.report.escape import markdown_text
-from tqperf.report.markdown import artifact, section
+from tqperf.report.render.blocks import Bullets, Document
+from tqperf.report.render.escape import markdown_text
+from tqperf.report.render.markdown import artifact, section
 from tqperf.tasks.flow_runs import deployed_trigger, explain_late_runs, label, optional, this_run, without_retries
 from tqperf.tasks.redacting import redact_markdown
 

@@ -17,16 +17,16 @@ from tqperf.bench.progress import follower
 from tqperf.bench.scenario import JobStep
 from tqperf.errors import StoreError, TqperfError
 from tqperf.redaction import redact, redact_results, redact_text
-from tqperf.report.document import Document, Phrase
-from tqperf.report.escape import one_line
 from tqperf.report.history import nightly_report, publish_history
 from tqperf.report.history_words import change_json, check_json, problem_json, sentence
+from tqperf.report.render.blocks import Document, Phrase
+from tqperf.report.render.escape import one_line
 from tqperf.results.run import Manifest
 from tqperf.results.store import Store
 from tqperf.tasks.flow_runs import optional, read_runs, this_run
 from tqperf.tasks.step import as_task
 from tqperf.verdicts.changes import Check, check
-from tqperf.verdicts.notes import ANNOUNCE, Note, add_note
+from tqperf.verdicts.history.notes import ANNOUNCE, Note, add_note
 
 REGRESSION_EVENT = "tqperf.regression.confirmed"
 HEALTH_EVENT = "tqperf.health.{}"  # failing, stale or incomplete

@@ -11,7 +11,7 @@ from prefect import Flow, get_client, get_run_logger
 
 from tqperf.errors import TqperfError
 from tqperf.redaction import redact, redact_text
-from tqperf.report.escape import markdown_text
+from tqperf.report.render.escape import markdown_text
 from tqperf.tasks.flow_runs import this_run
 
 Parameters = ParamSpec("Parameters")

@@ -7,7 +7,7 @@ from tqperf.bench.iterated import Measured
 from tqperf.bench.job import Job
 from tqperf.replay.job import Replayed
 from tqperf.replay.report import replay_json, replay_report
-from tqperf.report import markdown
+from tqperf.report.render import markdown
 from tqperf.report.run import run_json
 from tqperf.tasks.artifacts import show_markdown
 from tqperf.tasks.check import check_history

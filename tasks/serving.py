@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tqperf.report import markdown
+from tqperf.report.render import markdown
 from tqperf.results.store import Store
 from tqperf.serving import Ranking, parse_limit, rank, read_sweep
 from tqperf.serving.exports import serving_json

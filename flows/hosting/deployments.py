@@ -22,8 +22,8 @@ from prefect.types.entrypoint import EntrypointType
 from prefect.variables import Variable
 
 from tqperf.errors import InputError, PreflightError, suggest
-from tqperf.report.escape import markdown_text
-from tqperf.verdicts.series import digest
+from tqperf.report.render.escape import markdown_text
+from tqperf.verdicts.history.series import digest
 
 POLL_S = 3
 _SLUG = "nightly"

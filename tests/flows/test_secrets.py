@@ -17,7 +17,7 @@ from tqperf.flows.analyze import analyze
 from tqperf.flows.breakdown import breakdown
 from tqperf.flows.replay import replay
 from tqperf.flows.serving import serving
-from tqperf.report.escape import markdown_text
+from tqperf.report.render.escape import markdown_text
 from tqperf.tasks.redacting import redact_markdown, redacting_flow
 from tqperf.tasks.step import step
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tqperf.probe.inside import Servers, split
 from tqperf.probe.operation import Message, Operation, Span, attribute
-from tqperf.probe.serving import Log
+from tqperf.probe.server_log import Log
 
 ORIGIN = 5000.0
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tqperf.probe.code import Code, short_path
+from tqperf.probe.code import SourceCode, short_path
 from tqperf.probe.sampler import Sampler
 from tqperf.probe.usage import Neighbours
 
@@ -41,7 +41,7 @@ def test_where_ptrace_is_denied_it_says_how_to_allow_it():
 
 def test_a_functions_digest_ignores_comments_and_place_but_not_code():
     texts = ("def f():\n    return 1\n", "\n# why\ndef f():\n    return 1  # so\n", "def f():\n    return 2\n")
-    first, moved, changed = (Code({"a.py": text}).functions[0] for text in texts)
+    first, moved, changed = (SourceCode({"a.py": text}).functions[0] for text in texts)
     assert (first.digest == moved.digest != changed.digest, moved.line) == (True, 3)
 
 

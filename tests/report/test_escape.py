@@ -1,7 +1,7 @@
 import csv
 import io
 
-from tqperf.report.escape import csv_bytes, markdown_text, printable
+from tqperf.report.render.escape import csv_bytes, markdown_text, printable
 
 
 def test_csv_text_is_never_a_formula_and_numbers_stay_numbers():

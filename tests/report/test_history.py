@@ -4,8 +4,8 @@ import pytest
 from support.browser import browser
 from support.made_history import add_nights
 
-from tqperf.report import markdown
 from tqperf.report.history import history_page, nightly_report
+from tqperf.report.render import markdown
 from tqperf.results.store import Store
 from tqperf.verdicts.changes import check
 

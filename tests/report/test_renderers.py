@@ -10,9 +10,9 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 from support.browser import browser
 
-from tqperf.report import figures, html, markdown, terminal
-from tqperf.report.document import Bullets, Chart, Code, Document, Phrase, Section, Table, Tree
-from tqperf.report.escape import one_line
+from tqperf.report.render import figures, html, markdown, terminal
+from tqperf.report.render.blocks import Bullets, Chart, Code, Document, Phrase, Section, Table, Tree
+from tqperf.report.render.escape import one_line
 
 PIECES = [*"ab1. \n\t`*_[]()<>|~&#!\\$-+=:/;\"'\x1b\u202e", "```", "[red]", "</pre>", "<b>", "&lt;", ":smile:", "www."]
 TEXTS = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join).filter(str.strip)

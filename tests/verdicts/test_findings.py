@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from support.made_runs import iterations, run_of
 
-from tqperf.report import markdown
+from tqperf.report.render import markdown
 from tqperf.report.run import run_json, run_report
 from tqperf.results.rows import Ceiling
 from tqperf.verdicts.assessment import assess

@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 from support.made_runs import iterations, run_of
 
-from tqperf.report import html
+from tqperf.report.render import html
 from tqperf.report.run import run_json, run_report
 from tqperf.results.rows import FunctionRow, Sample
 from tqperf.verdicts.assessment import assess
-from tqperf.verdicts.hotspots import IN_NO_STACK
+from tqperf.verdicts.explaining.hotspots import IN_NO_STACK
 
 FILE, ONE_S = "transfer_queue/unit.py", 1e-4
 

@@ -2,7 +2,7 @@ import pytest
 from support.made_history import add_nights
 
 from tqperf.results.store import Store
-from tqperf.verdicts.notes import standing_notes
+from tqperf.verdicts.history.notes import standing_notes
 
 
 def test_a_note_from_a_later_release_is_read():

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tqperf.errors import InputError
-from tqperf.verdicts.series_file import file_history
+from tqperf.verdicts.history.series_file import file_history
 
 SECONDS = [20.2, 19.9, 20.1, 20.0, 19.8, 20.05, 25.1, 24.9, 25.2, 25.0]
 DAYS = [datetime(2025, 6, 2, tzinfo=UTC) + timedelta(days) for days in range(10)]

@@ -8,7 +8,7 @@ from support.simulation import Host
 from tqperf.bench.strategy import Rounds
 from tqperf.report.comparison import comparison_json, verdict_lines
 from tqperf.verdicts.assessment import assess
-from tqperf.verdicts.settling import compared_pairs, unsettled
+from tqperf.verdicts.comparing.settling import compared_pairs, unsettled
 
 
 def settle(host, budget_s=300, variants=None, rounds=3):

@@ -17,7 +17,7 @@ from tqperf.cluster.fork_server import FORKED
 from tqperf.probe.install import Probes
 from tqperf.probe.operation import Instrument, Operation
 from tqperf.probe.recorder import Recorder, span
-from tqperf.probe.serving import Collections
+from tqperf.probe.server_log import Collections
 from tqperf.probe.usage import Counters, Meter, Neighbours
 from tqperf.results.rows import Ceiling
 

@@ -7,7 +7,7 @@ from typing import Any
 from tqperf.bench import preflight
 from tqperf.cluster.survey import Node
 from tqperf.errors import StoreError
-from tqperf.report.document import Block, Bullets, Document, Phrase, Section
+from tqperf.report.render.blocks import Block, Bullets, Document, Phrase, Section
 from tqperf.results.store import Store
 from tqperf.suites.schema import Suite
 from tqperf.units import format_bytes

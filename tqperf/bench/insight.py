@@ -8,7 +8,7 @@ from typing import Any
 
 from tqperf.bench.backends.base import Process
 from tqperf.bench.crew import Crew, Member
-from tqperf.probe import sampler, serving, usage
+from tqperf.probe import sampler, server_log, usage
 from tqperf.probe.inside import Servers
 from tqperf.probe.operation import Operation
 
@@ -31,7 +31,7 @@ class Insight:
             for name, member in self._clients.items()
         }
         self._crew.wait("Starting the instruments", calls, self._deadline_s)
-        started = self.ask(dict.fromkeys(self._crew.named_actors, serving.start_log)) if with_logs else {}
+        started = self.ask(dict.fromkeys(self._crew.named_actors, server_log.start_log)) if with_logs else {}
         self._logging = [name for name, works in started.items() if works]
         return [] if all(started.values()) else [NO_MESSAGES]
 
@@ -49,7 +49,7 @@ class Insight:
 
     def servers(self) -> Servers:
         """Their logs since this was last called."""
-        return Servers(self.ask(dict.fromkeys(self._logging, serving.take_log)))
+        return Servers(self.ask(dict.fromkeys(self._logging, server_log.take_log)))
 
     def with_distant_costs(self, members: Sequence[Member], act: Callable[[], list[Operation]]) -> list[Operation]:
         """A client reads the costs on its own node. Those on other nodes are read from here, before and after."""

@@ -22,13 +22,13 @@ from tqperf.bench.strategy import Rounds, Trial
 from tqperf.errors import MeasurementError
 from tqperf.probe.operation import Operation
 from tqperf.redaction import redact_text
-from tqperf.report.document import Document
+from tqperf.report.render.blocks import Document
 from tqperf.results.kinds import kind_named
 from tqperf.results.rows import CEILINGS, CELLS, Iteration
 from tqperf.results.run import Run
 from tqperf.suites.workload import Workload
 from tqperf.verdicts.assessment import Assessment, assess
-from tqperf.verdicts.settling import compared_pairs, references, unsettled
+from tqperf.verdicts.comparing.settling import compared_pairs, references, unsettled
 
 _SHORTEST_FILL_S = 2.0
 

@@ -15,7 +15,7 @@ from tqperf.results.run import Manifest, Outcome, Run
 from tqperf.results.schema import Row, StoredTable
 from tqperf.results.store import Store
 from tqperf.results.writer import RunWriter
-from tqperf.verdicts.environment import method
+from tqperf.verdicts.comparing.environment import method
 
 _MOST_LOG_CHARACTERS = 20_000_000
 
@@ -48,6 +48,7 @@ class Record:
 
     def begin(self, kind: str, name: str, settings: Mapping[str, Any], total: int) -> None:
         environment = self.plan.site.environment(self.plan.nodes)
+        environment["trigger"] = follower().trigger()
         environment["method"] = method(self.plan.forks, any(len(team) > 1 for team in self.plan.teams))
         installed = environment["contents"].pop("transferqueue", None)
         environment["under_test"] = {each.name: each.source.content or installed for each in self.plan.variants}

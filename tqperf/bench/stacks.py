@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tqperf.probe.code import PACKAGE, Code, short_path
+from tqperf.probe.code import PACKAGE, SourceCode, short_path
 from tqperf.probe.inside import Servers, stretches
 from tqperf.probe.operation import Operation, Span, Wait
 from tqperf.probe.points import POINTS
@@ -23,7 +23,7 @@ def sample_rows(
     calls: Mapping[str, int],
     servers: Servers,
     seen: Mapping[str, Sequence[Sighting]],
-    code: Code,
+    code: SourceCode,
     **place: Any,
 ) -> list[Sample]:
     """`calls` is by kind, `seen` is by process, and `place` is the variant, scale and payload."""
@@ -88,7 +88,7 @@ def _served(operation: Operation, waits: Sequence[Wait], at_s: float, stack: Sta
     return operation.spans[nearest.span_id] if is_for_it else None
 
 
-def _awaiting(operations: Sequence[Operation], code: Code) -> Iterator[tuple[str, str, str, Stack]]:
+def _awaiting(operations: Sequence[Operation], code: SourceCode) -> Iterator[tuple[str, str, str, Stack]]:
     """A suspended coroutine is in no stack. So each stage names the probed function with most time of its own."""
     own_s: dict[tuple[str, str, str], dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for operation in operations:

@@ -11,7 +11,7 @@ from tqperf.bench.record import Record
 from tqperf.bench.scripts.script import ScriptedWork
 from tqperf.bench.session import Session
 from tqperf.bench.stacks import sample_rows
-from tqperf.probe.code import Code
+from tqperf.probe.code import SourceCode
 from tqperf.probe.operation import Operation
 from tqperf.probe.stages import STEP
 from tqperf.results.rows import FUNCTIONS, SAMPLES, SHAPES, FunctionRow
@@ -62,7 +62,7 @@ def sample_stacks(session: Session, work: Workload, record: Record, play: Play, 
         record.warnings.append(f"The stacks could not be sampled, so no function is named. {failures[0]}")
         return
     writer, servers = session.writers[0].name, session.insight.servers()
-    code: Code = session.insight.ask({writer: Code.loaded})[writer]
+    code: SourceCode = session.insight.ask({writer: SourceCode.loaded})[writer]
     place = {"variant": name, "scale": work.scale, "payload": work.payload}
     operations, calls = servers.joined(operations), Counter(each.kind for each in operations)
     if isinstance(work, ScriptedWork):

@@ -14,7 +14,7 @@ from tqperf.redaction import redact_results, redact_text, redact_texts
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from tqperf.report.document import Document
+    from tqperf.report.render.blocks import Document
 
 Results = Annotated[
     str | None,
@@ -34,7 +34,7 @@ Repeated = Annotated[tuple[str, ...], Parameter(negative=())]
 
 def show(document: "Document", data: Mapping[str, Any], format: str, verbose: bool = False) -> None:
     """Print a command's result. `data` is its JSON."""
-    from tqperf.report import markdown, terminal
+    from tqperf.report.render import markdown, terminal
 
     # The paths are where the user must go next.
     document = replace(redact_texts(replace(document, run=None)), run=document.run, files=document.files)

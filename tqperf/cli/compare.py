@@ -50,7 +50,7 @@ def command(
     from tqperf.profiling.steps import contrast_profiles, is_profile
     from tqperf.report.comparison import contrast_json, contrast_report
     from tqperf.report.comparison_charts import save_charts
-    from tqperf.verdicts.sides import contrast, load_side
+    from tqperf.verdicts.comparing.sides import contrast, load_side
 
     if baseline or gdr:
         if a or not (baseline and gdr):

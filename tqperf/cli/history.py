@@ -9,12 +9,12 @@ from cyclopts import Parameter
 
 from tqperf.cli.common import Format, ReportFormat, Results, Switch, print_json, show
 from tqperf.errors import InputError, StoreError
-from tqperf.report.escape import one_line
+from tqperf.report.render.escape import one_line
 
 if TYPE_CHECKING:
     from tqperf.results.store import Store
     from tqperf.verdicts.changes import Change, Check
-    from tqperf.verdicts.history import History
+    from tqperf.verdicts.history.reading import History
 
 SeriesFile = Annotated[Path | None, Parameter(help="A table to check instead of the stored runs.")]
 ValueColumn = Annotated[str | None, Parameter(help="The column of `--series` that holds the values.")]
@@ -114,7 +114,7 @@ def accept(
     from tqperf.report.history_words import change_json, sentence
     from tqperf.results.store import Store
     from tqperf.verdicts.changes import check
-    from tqperf.verdicts.notes import ACCEPT, add_note, withdraw
+    from tqperf.verdicts.history.notes import ACCEPT, add_note, withdraw
 
     if bool(targets) == all:
         raise InputError("Name the series or a run to accept, or give --all. `tqperf check` lists the regressions.")
@@ -158,7 +158,7 @@ def exclude(
         Take the runs back in.
     """
     from tqperf.results.store import Store
-    from tqperf.verdicts.notes import EXCLUDE, Note, add_note
+    from tqperf.verdicts.history.notes import EXCLUDE, Note, add_note
 
     if not runs or not all(runs):
         raise InputError("Name the runs to exclude. `tqperf runs` lists them.")
@@ -188,7 +188,7 @@ def _history_in(
     names: tuple[str, ...] = (),
 ) -> "History | None":
     """The history that the `--series` options name, if they name one."""
-    from tqperf.verdicts.series_file import file_history
+    from tqperf.verdicts.history.series_file import file_history
 
     if series and value:
         return file_history(series, value, by, higher_is_better, time, names)

@@ -74,7 +74,7 @@ def command(
     if output_dir:
         assessment.run.files.extend(write_old_outputs(assessment, measured.timing_logs, output_dir))
 
-    from tqperf.report.document import Section
+    from tqperf.report.render.blocks import Section
     from tqperf.report.run import run_json, run_report
 
     document, data, checked = run_report(assessment, verbose), run_json(assessment), measured.checked

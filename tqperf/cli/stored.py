@@ -9,7 +9,7 @@ from cyclopts import Parameter, validators
 
 from tqperf.cli.common import Format, ReportFormat, Results, Switch, print_json, show, warn
 from tqperf.errors import InputError
-from tqperf.report.escape import one_line
+from tqperf.report.render.escape import one_line
 
 
 def report(

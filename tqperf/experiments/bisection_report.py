@@ -13,7 +13,7 @@ from tqperf.report.comparison import (
     subject,
     verdict_text,
 )
-from tqperf.report.document import Block, Bullets, Document, Phrase, Table
+from tqperf.report.render.blocks import Block, Bullets, Document, Phrase, Table
 from tqperf.report.words import count
 from tqperf.units import format_seconds
 

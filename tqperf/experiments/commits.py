@@ -16,7 +16,7 @@ from tqperf.experiments.search import FEWEST_ROUNDS, Bisection, DoesNotRunError,
 from tqperf.suites.references import versioned_variants
 from tqperf.suites.schema import Suite
 from tqperf.verdicts.compare import Comparison
-from tqperf.verdicts.hotspots import culprits
+from tqperf.verdicts.explaining.hotspots import culprits
 
 
 @dataclass(frozen=True)

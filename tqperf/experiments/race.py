@@ -11,7 +11,7 @@ from tqperf.probe.stages import STEP
 from tqperf.results.rows import Iteration
 from tqperf.stats.summary import middle_mean
 from tqperf.verdicts.compare import compare_matches
-from tqperf.verdicts.settling import rows_of, running_verdicts
+from tqperf.verdicts.comparing.settling import rows_of, running_verdicts
 
 _FEWEST_HEATS, _FEWEST_FINALS = 2, 3
 _HEATS_SHARE = 0.4  # of the budget

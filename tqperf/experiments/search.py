@@ -11,8 +11,8 @@ from tqperf.errors import MeasurementError
 from tqperf.results.rows import Iteration
 from tqperf.stats.ratio import Estimate, judge, pooled
 from tqperf.verdicts.compare import TOLERANCE, Comparison, compare_matches
-from tqperf.verdicts.settling import WIDEST, running_verdicts
-from tqperf.verdicts.turns import Match, matches
+from tqperf.verdicts.comparing.settling import WIDEST, running_verdicts
+from tqperf.verdicts.comparing.turns import Match, matches
 
 # Given commits and variants, it opens a stored run in which trials name each variant at each commit by `side`.
 Bench = Callable[[Sequence[str], Sequence[str]], contextlib.AbstractContextManager[Measure]]

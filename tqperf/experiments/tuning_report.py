@@ -10,8 +10,8 @@ import yaml
 from tqperf.errors import some_of
 from tqperf.experiments.race import Place, ranking
 from tqperf.redaction import redact
-from tqperf.report import html
-from tqperf.report.document import Block, Code, Document, Phrase, Section, Table
+from tqperf.report.render import html
+from tqperf.report.render.blocks import Block, Code, Document, Phrase, Section, Table
 from tqperf.report.run import run_json, run_report
 from tqperf.results.run import Run
 from tqperf.results.store import Store

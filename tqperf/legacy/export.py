@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from tqperf.legacy.columns import NAMES, OPS, columns_of, telling_columns
 from tqperf.legacy.logs import gather_calls
-from tqperf.report.escape import csv_bytes
+from tqperf.report.render.escape import csv_bytes
 from tqperf.results.rows import Iteration
 from tqperf.results.run import Run
 from tqperf.suites.workload import scale_label

@@ -16,7 +16,7 @@ from tqperf.results.run import UNFINISHED, Manifest, Outcome, Run
 from tqperf.results.store import Store
 from tqperf.tables import open_lines
 from tqperf.units import GIB, format_bytes
-from tqperf.verdicts.series import digest
+from tqperf.verdicts.history.series import digest
 
 KIND = "import"
 MAX_BYTES = GIB // 4

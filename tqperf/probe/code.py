@@ -23,11 +23,11 @@ class Function:
 
 
 @dataclass(frozen=True)
-class Code:
+class SourceCode:
     texts: dict[str, str]  # by file, from the package's own folder on
 
     @classmethod
-    def loaded(cls, _: object = None) -> "Code":
+    def loaded(cls, _: object = None) -> "SourceCode":
         folder = Path(str(importlib.import_module(PACKAGE).__file__)).parent
         paths = sorted(folder.rglob("*.py"))
         return cls({str(path.relative_to(folder.parent)): path.read_text(errors="replace") for path in paths})

@@ -10,7 +10,7 @@ from itertools import pairwise
 from operator import itemgetter
 
 from tqperf.probe.operation import Message, Operation, Span, Wait, slices
-from tqperf.probe.serving import Log, Served
+from tqperf.probe.server_log import Log, Served
 from tqperf.probe.stages import IN_TRANSIT, INBOUND, OTHER, OUTBOUND, PARTS, QUEUE, SERVER_PARTS
 
 Inside = dict[str, dict[str, float]]  # seconds by stage and part

@@ -10,7 +10,7 @@ from typing import Any
 from tqperf.errors import InputError
 from tqperf.probe import stages
 from tqperf.probe.operation import Message, Operation, Span, attribute
-from tqperf.probe.serving import MOST_ENTRIES, Log, Served
+from tqperf.probe.server_log import MOST_ENTRIES, Log, Served
 from tqperf.probe.underway import OpenOperation
 
 SUFFIX = ".tqtrace"

@@ -15,7 +15,7 @@ from tqperf.probe.install import Probes
 from tqperf.probe.messages import message_class
 from tqperf.probe.points import Probe
 from tqperf.probe.recorder import Recorder
-from tqperf.probe.serving import note_requests
+from tqperf.probe.server_log import note_requests
 from tqperf.probe.underway import OpenOperation, OpenSpan, current
 from tqperf.profiling.format import header_line
 from tqperf.profiling.journal import Journal

@@ -7,9 +7,9 @@ from tqperf.errors import some_of
 from tqperf.probe import stages
 from tqperf.profiling.summary import Caller, CallTotals, InFlight, OpenCall
 from tqperf.report import words
-from tqperf.report.document import Line, Phrase, Table
+from tqperf.report.render.blocks import Line, Phrase, Table
 from tqperf.units import format_bytes, format_seconds
-from tqperf.verdicts.findings import LONG_QUEUE, behind_text
+from tqperf.verdicts.explaining.findings import LONG_QUEUE, behind_text
 
 _MOST_ROWS = 20
 _MOST_QUEUES = 2

@@ -11,8 +11,8 @@ from tqperf.results.rows import Iteration
 from tqperf.results.steps import step_rows
 from tqperf.units import format_bytes
 from tqperf.verdicts.compare import Difference, compare_matches, left_out
-from tqperf.verdicts.sides import Contrast
-from tqperf.verdicts.turns import USUAL_DRIFT, matches
+from tqperf.verdicts.comparing.sides import Contrast
+from tqperf.verdicts.comparing.turns import USUAL_DRIFT, matches
 
 MOST_CALLS = 200_000
 _LIKE_WORK = 0.05  # the share by which two jobs' calls or bytes may differ without a word

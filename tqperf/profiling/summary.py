@@ -15,7 +15,7 @@ import numpy as np
 from tqperf.errors import some_of
 from tqperf.probe import stages
 from tqperf.probe.inside import Inside, Servers, split, summed
-from tqperf.probe.serving import Log
+from tqperf.probe.server_log import Log
 from tqperf.profiling.format import Call, server_logs
 from tqperf.stats.summary import percentiles
 from tqperf.units import format_seconds
@@ -110,7 +110,7 @@ class Tallies:
 
 
 @dataclass(frozen=True)
-class Summary:
+class ProfileSummary:
     in_flight: InFlight  # open calls included, as in `callers`
     calls: list[CallTotals]
     callers: list[Caller]
@@ -143,7 +143,7 @@ class Summary:
         return found
 
 
-def summarise(files: Sequence[Tallies]) -> Summary:
+def summarise(files: Sequence[Tallies]) -> ProfileSummary:
     by_call: dict[tuple[str, str | None, str], list[tuple[_Tally, str | None]]] = defaultdict(list)
     by_process: dict[tuple[str, str | None], array[int]] = defaultdict(lambda: array("q"))
     finished: Counter[tuple[str, str | None]] = Counter()
@@ -160,7 +160,7 @@ def summarise(files: Sequence[Tallies]) -> Summary:
         Caller(**vars(in_flight([edges])), process=process, actor=actor, count=finished[process, actor])
         for (process, actor), edges in by_process.items()
     ]
-    return Summary(
+    return ProfileSummary(
         in_flight(list(by_process.values())),
         sorted(calls, key=lambda each: -each.busy_s),
         sorted(callers, key=lambda each: -each.busy_s),

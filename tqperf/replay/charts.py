@@ -7,9 +7,9 @@ import numpy as np
 
 from tqperf.probe import stages
 from tqperf.replay.rows import StepRow
-from tqperf.replay.summary import Cohort, Summary
+from tqperf.replay.summary import Cohort, ReplaySummary
 from tqperf.report import words
-from tqperf.report.figures import GRID, INK, MUTED, SERIES, SLOWER, chart, label, plain_log_axis, to_png, wrapped
+from tqperf.report.render.figures import GRID, INK, MUTED, SERIES, SLOWER, chart, label, plain_log_axis, to_png, wrapped
 from tqperf.stats.summary import PERCENTILES
 from tqperf.units import format_seconds
 
@@ -20,7 +20,7 @@ _MOST_BARS = 12
 _LEGEND: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.005, 1)}
 
 
-def timeline_chart(summary: Summary, title: str, subtitle: str) -> bytes:
+def timeline_chart(summary: ReplaySummary, title: str, subtitle: str) -> bytes:
     nodes = sorted({name for step in summary.observed for name in step.nodes}, key=lambda name: (_node(name), name))
     edges = np.arange(len(summary.timeline) + 1) * summary.interval_s
     with chart(11, 8 if nodes else 6) as figure:
@@ -38,7 +38,7 @@ def timeline_chart(summary: Summary, title: str, subtitle: str) -> bytes:
         return to_png(figure)
 
 
-def _draw_rates(axes: Any, summary: Summary, edges: Any) -> None:
+def _draw_rates(axes: Any, summary: ReplaySummary, edges: Any) -> None:
     timeline = summary.timeline
     axes.stairs([part.offered_per_s for part in timeline], edges, fill=True, color="#D5DAE0", label="offered")
     axes.stairs(
@@ -51,7 +51,7 @@ def _draw_rates(axes: Any, summary: Summary, edges: Any) -> None:
     axes.legend(**_LEGEND)
 
 
-def _draw_latency(axes: Any, summary: Summary, edges: Any) -> None:
+def _draw_latency(axes: Any, summary: ReplaySummary, edges: Any) -> None:
     axes.set_ylabel("Latency (ms), by due time")
     if not summary.completed:
         axes.text(0.5, 0.5, "No request completed", ha="center", transform=axes.transAxes)

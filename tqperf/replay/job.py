@@ -28,7 +28,7 @@ from tqperf.replay.rows import INSIDE, STEPS, InsideRow, RequestRow
 from tqperf.replay.schedule import Schedule
 from tqperf.replay.shaping import check_range, check_request_count
 from tqperf.replay.stored import KIND, load_summary, recording
-from tqperf.replay.summary import Summary
+from tqperf.replay.summary import ReplaySummary
 from tqperf.results.run import Run
 from tqperf.results.store import Store
 from tqperf.suites.load import load_suite
@@ -56,7 +56,7 @@ def replay_suite(
 @dataclass(frozen=True)
 class Replayed:
     run: Run
-    summary: Summary
+    summary: ReplaySummary
     files: dict[str, bytes]  # the charts and the page, by name
 
 

@@ -8,15 +8,16 @@ from tqperf.replay.rows import PARTS
 from tqperf.replay.schedule import Description, Schedule
 from tqperf.replay.shaping import Shaping
 from tqperf.replay.stored import load_summary
-from tqperf.replay.summary import Summary
-from tqperf.report import html, words
-from tqperf.report.document import Block, Chart, Document, Phrase, Section, Table
+from tqperf.replay.summary import ReplaySummary
+from tqperf.report import words
+from tqperf.report.render import html
+from tqperf.report.render.blocks import Block, Chart, Document, Phrase, Section, Table
 from tqperf.report.run import outcome_json
 from tqperf.results.rows import Subject
 from tqperf.results.run import Manifest, Run
 from tqperf.results.store import Store
 from tqperf.units import format_bytes, format_seconds
-from tqperf.verdicts.findings import LONG_QUEUE, behind_text
+from tqperf.verdicts.explaining.findings import LONG_QUEUE, behind_text
 
 _LARGEST_CAUSES = 6
 _PART_LABELS = {
@@ -51,7 +52,7 @@ def schedule_json(schedule: Schedule) -> dict[str, Any]:
     return {"status": "ok", **vars(schedule.description), **settings}
 
 
-def replay_report(run: Run, summary: Summary) -> Document:
+def replay_report(run: Run, summary: ReplaySummary) -> Document:
     stored = run.manifest.suite.get("shaping") or {}
     shaping = Shaping(**{key: stored[key] for key in vars(Shaping()) if key in stored})
     timeline: list[Block] = [
@@ -73,7 +74,7 @@ def replay_report(run: Run, summary: Summary) -> Document:
     return Document.of_run(run, title, _verdict(summary), evidence, run.outcome.warnings)
 
 
-def replay_json(run: Run, summary: Summary) -> dict[str, Any]:
+def replay_json(run: Run, summary: ReplaySummary) -> dict[str, Any]:
     figures = dataclasses.asdict(dataclasses.replace(summary, observed=[]))
     return {
         **outcome_json(run),
@@ -83,7 +84,7 @@ def replay_json(run: Run, summary: Summary) -> dict[str, Any]:
     }
 
 
-def replay_files(run: Run, summary: Summary) -> dict[str, bytes]:
+def replay_files(run: Run, summary: ReplaySummary) -> dict[str, bytes]:
     """The charts and the page, by name."""
     from tqperf.replay.charts import slowest_chart, timeline_chart
 
@@ -141,7 +142,7 @@ def _what_ran(manifest: Manifest) -> str:
     return f"{words.count(manifest.suite.get('clients', 0), 'client')}, {words.what_ran(subject)}"
 
 
-def _verdict(summary: Summary) -> list[Block]:
+def _verdict(summary: ReplaySummary) -> list[Block]:
     counts = ((summary.failed, "failed"), (summary.shed, "shed"), (summary.unsent, "not sent"))
     lost = "".join(f", {count:,} {fate}" for count, fate in counts if count)
     rates = (("offered", summary.offered_per_s), ("achieved", summary.achieved_per_s))
@@ -166,14 +167,14 @@ def _cause(part: str, stage: str | None) -> str:
     return " ".join(filter(None, (_PART_LABELS.get(part) or words.operation(part), stage)))
 
 
-def _latency_table(summary: Summary) -> Table:
+def _latency_table(summary: ReplaySummary) -> Table:
     figures = {"Latency": summary.latency_s} | {f"  {_cause(part, None)}": summary.parts_s[part] for part in PARTS}
     rows = [{"": name} | {key: words.seconds(value) for key, value in own.items()} for name, own in figures.items()]
     note = "Latency runs from when a request was due to the end of its clear. Each row is ranked by itself."
     return Table.of("Latency and its parts", rows, 1, [note])
 
 
-def _slowest_table(summary: Summary, most_rows: int | None = None) -> Table:
+def _slowest_table(summary: ReplaySummary, most_rows: int | None = None) -> Table:
     slowest, typical = summary.slowest, summary.typical
     rows = []
     if slowest and typical:
@@ -190,7 +191,7 @@ def _slowest_table(summary: Summary, most_rows: int | None = None) -> Table:
     return Table.of("", rows)
 
 
-def _timeline_table(summary: Summary) -> Table:
+def _timeline_table(summary: ReplaySummary) -> Table:
     rows = [
         {
             "From": f"{interval.start_s:,.10g} s",

@@ -10,7 +10,7 @@ import pyarrow as pa
 from tqperf.errors import StoreError
 from tqperf.replay.rows import INSIDE, REQUESTS, STEPS, RequestRow
 from tqperf.replay.schedule import Description
-from tqperf.replay.summary import Summary, summarise
+from tqperf.replay.summary import ReplaySummary, summarise
 from tqperf.results.run import Manifest
 from tqperf.results.store import Store
 from tqperf.results.writer import RunWriter
@@ -44,7 +44,7 @@ def recording(writer: RunWriter) -> Iterator[Callable[[RequestRow], None]]:
                 write.result()
 
 
-def load_summary(store: Store, manifest: Manifest) -> Summary:
+def load_summary(store: Store, manifest: Manifest) -> ReplaySummary:
     """The figures of a replay, from the store alone. They cover whatever a killed replay had stored."""
     try:
         description = validated(Description, manifest.suite["schedule"])

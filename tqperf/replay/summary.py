@@ -60,7 +60,7 @@ class Cohort:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Summary:
+class ReplaySummary:
     schedule: Description
     completed: int
     failed: int
@@ -81,7 +81,7 @@ class Summary:
 
 def summarise(
     schedule: Description, requests: Any, observed: Sequence[StepRow] = (), inside: Sequence[InsideRow] = ()
-) -> Summary:
+) -> ReplaySummary:
     """`requests` is the Arrow table of the stored rows."""
     status = requests["status"].to_numpy()
     completed, failed, shed = (status == name for name in (COMPLETED, FAILED, SHED))
@@ -92,7 +92,7 @@ def summarise(
     due = _column(requests, "due_s")
     elapsed_s = max(float(due.max(initial=0)) if unsent else schedule.span_s, float(ended.max(initial=0)))
     interval_s = _interval_s(schedule, elapsed_s, len(np.unique(due)))
-    summary = Summary(
+    summary = ReplaySummary(
         schedule=schedule,
         completed=len(latency),
         failed=int(failed.sum()),
@@ -169,7 +169,7 @@ def _group(done: Any, positions: NDArray[np.int64], inside: Sequence[InsideRow])
     )
 
 
-def _doubts(summary: Summary, done: Any) -> Iterator[str]:
+def _doubts(summary: ReplaySummary, done: Any) -> Iterator[str]:
     if summary.shed:
         yield (
             f"{summary.shed:,} requests were shed because the backlog was full, and are in no latency figure. "

@@ -16,7 +16,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from tqperf.probe.inside import summed
 from tqperf.probe.stages import OTHER, STEP, in_order, operations_in_order, stage
 from tqperf.report import words
-from tqperf.report.figures import INK, MUTED, SLOWER, chart, label, parts, to_png, wrapped
+from tqperf.report.render.figures import INK, MUTED, SLOWER, chart, label, parts, to_png, wrapped
 from tqperf.results.rows import Cell
 from tqperf.units import format_seconds
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from tqperf.report import words
 from tqperf.report.comparison import pair_title, signed_seconds, subject
-from tqperf.report.document import Block, Drawing, Phrase, Section, Table, Tree
 from tqperf.report.flames import flame_svg
+from tqperf.report.render.blocks import Block, Drawing, Phrase, Section, Table, Tree
 from tqperf.results.rows import Cell
 from tqperf.results.run import Run
 from tqperf.units import format_seconds
 from tqperf.verdicts.assessment import Assessment
 from tqperf.verdicts.compare import Comparison
-from tqperf.verdicts.hotspots import Hotspot, fitted
+from tqperf.verdicts.explaining.hotspots import Hotspot, fitted
 
 _LARGE_STAGE, _LARGE_LINE = 0.08, 0.03  # of the operation, and of the stage
 _MOST_LINES = 6

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from tqperf.report import words
-from tqperf.report.document import Block, Document, Line, Phrase, Section, Table, Tone
+from tqperf.report.render.blocks import Block, Document, Line, Phrase, Section, Table, Tone
 from tqperf.stats.ratio import ERROR_RATE, MOST_ROUNDS
 from tqperf.units import format_seconds
 from tqperf.verdicts.compare import HOST, Comparison, Difference, observed_differences
 
 if TYPE_CHECKING:
-    from tqperf.verdicts.sides import Contrast
+    from tqperf.verdicts.comparing.sides import Contrast
 
 _VERDICTS = ("slower", "faster", "same", "inconclusive", HOST)
 _TONES: dict[str, Tone] = {"slower": "bad", "faster": "good"}

@@ -10,11 +10,11 @@ from tqperf.probe.stages import stage
 from tqperf.report import comparison as spell
 from tqperf.report import words
 from tqperf.report.breakdown import MARGIN, WIDTH, draw_panel, panel, sheet, write
-from tqperf.report.figures import FASTER, INK, MUTED, SLOWER, label, numbered, parts, to_png, wrapped
+from tqperf.report.render.figures import FASTER, INK, MUTED, SLOWER, label, numbered, parts, to_png, wrapped
 from tqperf.results.files import write_file
 from tqperf.results.location import Location
 from tqperf.verdicts.compare import Comparison
-from tqperf.verdicts.series import digest
+from tqperf.verdicts.history.series import digest
 
 Rows = Sequence[Sequence[Comparison]]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tqperf.probe.stages import stage
 from tqperf.report.comparison import signed_seconds
-from tqperf.report.html import Markup, tag
+from tqperf.report.render.html import Markup, tag
 from tqperf.results.rows import Sample
 from tqperf.units import format_seconds
 

@@ -4,18 +4,19 @@ import dataclasses
 from collections.abc import Sequence
 from functools import cache
 
-from tqperf.report import html, words
+from tqperf.report import words
 from tqperf.report.comparison import differences_text
-from tqperf.report.document import Block, Bullets, Code, Document, Drawing, Line, Phrase, Section, Table, Tone
 from tqperf.report.history_leads import UNKNOWN_REPOSITORY, Links, bisect_command
 from tqperf.report.history_words import build_range, headline, jump_sentence, levels, sentence, size, where
+from tqperf.report.render import html
+from tqperf.report.render.blocks import Block, Bullets, Code, Document, Drawing, Line, Phrase, Section, Table, Tone
 from tqperf.report.trends import Link, trend_svg
 from tqperf.results.store import Store
 from tqperf.stats.steps import FEWEST_POINTS
 from tqperf.verdicts.changes import STATES, Change, Check, Trend
-from tqperf.verdicts.environment import surroundings
-from tqperf.verdicts.restarts import Restart
-from tqperf.verdicts.series import SeriesPoint
+from tqperf.verdicts.comparing.environment import surroundings
+from tqperf.verdicts.history.restarts import Restart
+from tqperf.verdicts.history.series import SeriesPoint
 
 PAGE = f"history/{html.PAGE}"
 _OPEN: dict[str, Tone] = {"confirmed": "bad", "suspect": "warning"}

@@ -15,8 +15,8 @@ from urllib.parse import quote
 from tqperf.errors import InputError
 from tqperf.probe.stages import OPERATIONS
 from tqperf.redaction import HIDDEN, redact
-from tqperf.report import html
-from tqperf.report.document import Phrase
+from tqperf.report.render import html
+from tqperf.report.render.blocks import Phrase
 from tqperf.results.location import Location
 from tqperf.suites.git_source import split_git_source
 from tqperf.suites.schema import CYCLE

@@ -9,10 +9,10 @@ from tqperf.report.comparison import differences_text, stage_clause
 from tqperf.report.history_leads import bisect_command
 from tqperf.stats.steps import FEWEST_POINTS
 from tqperf.verdicts.changes import STATES, Change, Check, Trend
-from tqperf.verdicts.environment import CONTENT
-from tqperf.verdicts.health import Problem
-from tqperf.verdicts.restarts import Restart
-from tqperf.verdicts.series import SeriesPoint
+from tqperf.verdicts.comparing.environment import CONTENT
+from tqperf.verdicts.history.health import Problem
+from tqperf.verdicts.history.restarts import Restart
+from tqperf.verdicts.history.series import SeriesPoint
 
 _UNCHANGED = " The code under test, its libraries and the settings are the same, so it is the host."
 _ALIKE = " The reference changed alike, so it is not the code under test."

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tqperf.report.document import Document, Table
+from tqperf.report.render.blocks import Document, Table
 from tqperf.results.run import Manifest, Outcome
 from tqperf.results.store import Listing
 

@@ -10,10 +10,21 @@ from matplotlib.lines import Line2D
 
 from tqperf.probe.stages import in_order, operations_in_order, stage
 from tqperf.report import words
-from tqperf.report.figures import INK, MARKERS, MUTED, SERIES, SLOWER, chart, label, plain_log_axis, titled, to_png
+from tqperf.report.render.figures import (
+    INK,
+    MARKERS,
+    MUTED,
+    SERIES,
+    SLOWER,
+    chart,
+    label,
+    plain_log_axis,
+    titled,
+    to_png,
+)
 from tqperf.results.rows import Cell
-from tqperf.verdicts.growth import Growth, StageGrowth
-from tqperf.verdicts.shares import CEILING_NAMES, Share
+from tqperf.verdicts.explaining.growth import Growth, StageGrowth
+from tqperf.verdicts.explaining.shares import CEILING_NAMES, Share
 
 # Smaller stages would stretch the axis over decades that say nothing.
 _SMALLEST_SHARE = 0.01

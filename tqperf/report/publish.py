@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from tqperf.report import html, words
+from tqperf.report import words
 from tqperf.report.breakdown import breakdown_chart, inside_chart
 from tqperf.report.comparison_charts import comparison_charts
-from tqperf.report.figures import numbered, parts
 from tqperf.report.load_charts import ceilings_chart, clients_chart, growth_chart
+from tqperf.report.render import html
+from tqperf.report.render.figures import numbered, parts
 from tqperf.report.run import run_report
 from tqperf.results.rows import Cell
 from tqperf.results.writer import RunWriter
 from tqperf.verdicts.assessment import Assessment
-from tqperf.verdicts.causes import CALLS, VALUES
+from tqperf.verdicts.explaining.causes import CALLS, VALUES
 
 # More than these, and a chart goes on in a second image.
 _SCALES_A_CHART = 6

@@ -10,15 +10,15 @@ from tqperf.redaction import redact
 from tqperf.report import run_tables, words
 from tqperf.report.code import culprit_section, hotspot_section
 from tqperf.report.comparison import comparison_json, comparison_tables, stage_section, verdict_lines
-from tqperf.report.document import Block, Bullets, Chart, Code, Document, Line, Phrase, Section, Table, Tree
+from tqperf.report.render.blocks import Block, Bullets, Chart, Code, Document, Line, Phrase, Section, Table, Tree
 from tqperf.results.kinds import kind_named
 from tqperf.results.rows import Cell, Iteration
 from tqperf.results.run import Run
 from tqperf.results.store import Store
 from tqperf.units import format_seconds
 from tqperf.verdicts.assessment import Assessment, assess
-from tqperf.verdicts.causes import BOTH, VALUES
-from tqperf.verdicts.settling import references
+from tqperf.verdicts.comparing.settling import references
+from tqperf.verdicts.explaining.causes import BOTH, VALUES
 
 _BAR_WIDTH = 20
 _WORTH_TELLING = 0.02

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from tqperf.report import words
-from tqperf.report.document import Table
+from tqperf.report.render.blocks import Table
 from tqperf.results.rows import Cell
 from tqperf.stats.summary import PERCENTILES
 from tqperf.units import format_bytes, format_seconds
 from tqperf.verdicts.assessment import Assessment
-from tqperf.verdicts.growth import TOTAL
-from tqperf.verdicts.shares import CEILING_NAMES
+from tqperf.verdicts.explaining.growth import TOTAL
+from tqperf.verdicts.explaining.shares import CEILING_NAMES
 
 _OF_STEPS = "A step's time is that with any call in flight. A call's is its mean, waiting for the others included."
 

@@ -8,7 +8,7 @@ from html import escape
 import numpy as np
 
 from tqperf.report import words
-from tqperf.report.html import Markup, tag
+from tqperf.report.render.html import Markup, tag
 from tqperf.verdicts.changes import STATES, Change, Trend
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 1110, 26, 156  # the plotting area, in pixels

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from tqperf.probe import stages
-from tqperf.report.document import Line, Phrase
+from tqperf.report.render.blocks import Line, Phrase
 from tqperf.results.rows import Cell, Subject
 from tqperf.units import format_bytes, format_seconds
 from tqperf.verdicts.assessment import Assessment

@@ -20,7 +20,7 @@ class Kind:
     of_versions: bool = False  # its variants are compared with their references, and not with each other
 
 
-_CELL_READINGS = "tqperf.verdicts.series:cell_readings"
+_CELL_READINGS = "tqperf.verdicts.history.series:cell_readings"
 KINDS = {
     "breakdown": Kind(readings=_CELL_READINGS, is_measured=True, has_cells=True, has_spans=True),
     "ab": Kind(has_cells=True, has_spans=True, of_versions=True),

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from tqperf.report import html, words
-from tqperf.report.document import Block, Bullets, Chart, Document, Line, Phrase, Section, Table
+from tqperf.report import words
+from tqperf.report.render import html
+from tqperf.report.render.blocks import Block, Bullets, Chart, Document, Line, Phrase, Section, Table
 from tqperf.results.run import Outcome, Run
 from tqperf.results.store import Store
 from tqperf.serving.exports import points_csv, serving_json

@@ -18,7 +18,7 @@ from tqperf.serving.folders import Place, distinct_names, place_of
 from tqperf.serving.jobs import RESULT_FOLDER
 from tqperf.serving.points import POINTS, Point
 from tqperf.serving.ranking import LENGTH_TOLERANCE
-from tqperf.verdicts.series import canonical
+from tqperf.verdicts.history.series import canonical
 
 Key = tuple[str, str]  # a series' name without its quantity, and its conditions
 

@@ -18,7 +18,7 @@ from tqperf.serving.records import name
 from tqperf.serving.series import StoredSeries, noted, series_conditions, series_key, series_time
 from tqperf.serving.sweep import Sweep
 from tqperf.validation import validated
-from tqperf.verdicts.series import Reading
+from tqperf.verdicts.history.series import Reading
 
 KIND = "serving"
 _SWEEP_FILE = "sweep.json"

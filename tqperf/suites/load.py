@@ -24,9 +24,9 @@ from tqperf.suites.schema import (
     MOST_CLIENTS,
     SCENARIOS,
     Given,
-    Step,
     Suite,
     SweepAxis,
+    TrainingStep,
     Variant,
     split_names,
 )
@@ -37,7 +37,7 @@ SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml
 _MOST_FILE_BYTES = 1_000_000
 _MOST_TRAJECTORIES = 200_000
 _UNREADABLE = (yaml.YAMLError, OmegaConfBaseException, RecursionError, ValueError)
-_SCHEMAS = {"variants": Variant, "sweep": SweepAxis, "step": Step}
+_SCHEMAS = {"variants": Variant, "sweep": SweepAxis, "step": TrainingStep}
 # Any other key holds a number, a choice or a place, which the results show in any case.
 _FREE_TEXT = ("transferqueue", "config", "settings", "env")
 
@@ -159,7 +159,9 @@ def _check_variant_exists(name: str, variants: Any) -> None:
 def _keys_set(key: Key, value: Any) -> Iterator[Key]:
     yield key
     for name, item in value.items() if isinstance(value, dict) else ():
-        if key != ("step",) or item != str(getattr(Step, name, None)):  # it may spell out its defaults, as a file may
+        if key != ("step",) or item != str(
+            getattr(TrainingStep, name, None)
+        ):  # it may spell out its defaults, as a file may
             yield from _keys_set((*key, str(name)), item)
 
 

@@ -90,7 +90,7 @@ class SweepAxis:
 
 @_closed
 @dataclass
-class Step:
+class TrainingStep:
     """The size of the scenarios rl-step and stream."""
 
     workers: Clients = 2
@@ -143,7 +143,7 @@ class Suite:
     trim_heap: bool = False  # every process gives back its free memory before each iteration
     hotspots: bool = False  # end with iterations that are not timed, in which every process's stacks are sampled
     scenario: Names = field(default_factory=lambda: [CYCLE])  # shipped ones, and folders of profiles
-    step: Step = field(default_factory=Step)
+    step: TrainingStep = field(default_factory=TrainingStep)
     if TYPE_CHECKING:
         given: Given = Given()
     else:  # no field, so that `asdict` does not store it, while `replace` keeps it

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from tqperf.probe.stages import stage
-from tqperf.report.figures import MUTED, SERIES, chart, label, to_png
+from tqperf.report.render.figures import MUTED, SERIES, chart, label, to_png
 from tqperf.traces.report import job_line
 from tqperf.traces.result import Analysis
 from tqperf.traces.totals import OPERATION

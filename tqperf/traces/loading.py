@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tqperf.errors import InputError, some_of
-from tqperf.profiling.summary import Summary, summarise
+from tqperf.profiling.summary import ProfileSummary, summarise
 from tqperf.traces.caveats import Caveats, check_assumed_unit, check_function_names, check_transfers, place_aggregates
 from tqperf.traces.engine import NS, Connection, exposed, literal, records, scalar
 from tqperf.traces.options import Options
@@ -49,7 +49,7 @@ class LoadedTrace:
     origin_ns: int
     timeless: bool
     by_midpoint: bool
-    profile: Summary | None
+    profile: ProfileSummary | None
 
 
 class MixedDetailError(Exception):

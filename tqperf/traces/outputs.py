@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from tqperf.errors import InputError
 from tqperf.profiling.summary import Caller, CallTotals, OpenCall
-from tqperf.report.escape import inert
+from tqperf.report.render.escape import inert
 from tqperf.results.files import replacing, write_file
 from tqperf.traces.engine import identifier
 from tqperf.traces.request import Request

@@ -8,7 +8,7 @@ from typing import Any
 
 from tqperf.profiling import report as profile
 from tqperf.report import words
-from tqperf.report.document import Block, Bullets, Chart, Document, Phrase, Section, Table
+from tqperf.report.render.blocks import Block, Bullets, Chart, Document, Phrase, Section, Table
 from tqperf.traces.request import Request
 from tqperf.traces.result import Analysis, Totals
 from tqperf.traces.totals import OPERATION

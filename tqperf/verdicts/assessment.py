@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 from tqperf.results.rows import Cell, Iteration
 from tqperf.results.run import Run
 from tqperf.stats.summary import variation
-from tqperf.verdicts.causes import causes
 from tqperf.verdicts.compare import ONE_ROUND, TOLERANCE, Comparison, blaming_the_host, compare_matches, left_out
-from tqperf.verdicts.environment import Build, is_unchanged
-from tqperf.verdicts.findings import Finding, findings
-from tqperf.verdicts.growth import TOTAL, Growth, sweep_growth
-from tqperf.verdicts.hotspots import Hotspot, culprits, hotspots
-from tqperf.verdicts.settling import compared_pairs, rows_of
-from tqperf.verdicts.shares import Share, ceiling_shares
-from tqperf.verdicts.spikes import Spikes, find_spikes
-from tqperf.verdicts.turns import is_one_path
+from tqperf.verdicts.comparing.environment import Build, is_unchanged
+from tqperf.verdicts.comparing.settling import compared_pairs, rows_of
+from tqperf.verdicts.comparing.turns import is_one_path
+from tqperf.verdicts.explaining.causes import causes
+from tqperf.verdicts.explaining.findings import Finding, findings
+from tqperf.verdicts.explaining.growth import TOTAL, Growth, sweep_growth
+from tqperf.verdicts.explaining.hotspots import Hotspot, culprits, hotspots
+from tqperf.verdicts.explaining.shares import Share, ceiling_shares
+from tqperf.verdicts.explaining.spikes import Spikes, find_spikes
 
 UNSTABLE = 0.25  # deviation of a cell's totals over their mean
 _NAMED_CELLS = 4

@@ -17,12 +17,17 @@ from tqperf.results.store import Store
 from tqperf.stats.steps import MIN_CHANGE, LevelStep, Shape, find_steps
 from tqperf.stats.summary import mean_parts, middle_half
 from tqperf.verdicts.compare import HOST, Difference, leading_stage, stage_deltas
-from tqperf.verdicts.environment import content_differences, environment_differences, is_unchanged, library_differences
-from tqperf.verdicts.health import HEALTHS, Health, Problem, unreadable
-from tqperf.verdicts.history import History, stored_history
-from tqperf.verdicts.notes import ACCEPT, ANNOUNCE, EXCLUDE, Note, standing_notes
-from tqperf.verdicts.restarts import Restart, find_restarts, restart_warnings
-from tqperf.verdicts.series import Series, SeriesPoint
+from tqperf.verdicts.comparing.environment import (
+    content_differences,
+    environment_differences,
+    is_unchanged,
+    library_differences,
+)
+from tqperf.verdicts.history.health import HEALTHS, Health, Problem, unreadable
+from tqperf.verdicts.history.notes import ACCEPT, ANNOUNCE, EXCLUDE, Note, standing_notes
+from tqperf.verdicts.history.reading import History, stored_history
+from tqperf.verdicts.history.restarts import Restart, find_restarts, restart_warnings
+from tqperf.verdicts.history.series import Series, SeriesPoint
 
 STATES = ("confirmed", "suspect", "accepted", HOST, "ended", "recovered", "improved")  # the most pressing first
 OPEN = STATES[:2]

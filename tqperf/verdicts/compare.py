@@ -20,9 +20,9 @@ from tqperf.stats.ratio import (
     rounds_to_settle,
 )
 from tqperf.units import format_bytes
-from tqperf.verdicts.hotspots import Culprit
-from tqperf.verdicts.stage_verdicts import StageVerdict, stage_verdicts
-from tqperf.verdicts.turns import Match
+from tqperf.verdicts.comparing.stage_verdicts import StageVerdict, stage_verdicts
+from tqperf.verdicts.comparing.turns import Match
+from tqperf.verdicts.explaining.hotspots import Culprit
 
 TOLERANCE = 0.05
 HOST = "host"

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tqperf.suites.schema import ITEM_BYTES, Step
+from tqperf.suites.schema import ITEM_BYTES, TrainingStep
 from tqperf.suites.workload import Workload
 
 Lengths = NDArray[np.int64]
@@ -70,7 +70,7 @@ def payload_bytes(work: Workload, seed: int) -> int:
     return sum(field.nbytes for field in layout(work, seed))
 
 
-def trajectory_fields(step: Step, computed: Sequence[str], seed: int) -> list[Field]:
+def trajectory_fields(step: TrainingStep, computed: Sequence[str], seed: int) -> list[Field]:
     """What verl stores of all the trajectories of a step. `computed` names further floats for each response token."""
     random, count = np.random.default_rng(seed), step.prompts * step.trajectories
     response = _text_lengths(step.response_length, count, random)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tqperf.bench.payloads.layout import Field, trajectory_fields
 from tqperf.bench.scripts.script import KEYLESS, TRAINER, Call, Phase, Script
-from tqperf.suites.schema import Step
+from tqperf.suites.schema import TrainingStep
 
 _PARTITION = "train"
 # What the trainer reads, and the field that it computes from that.
@@ -21,7 +21,7 @@ _FOR_UPDATE = ("input_ids", "response_mask", "old_log_probs", "advantages")
 _COMPUTED = ("old_log_probs", "values", "advantages", "entropy")
 
 
-def rl_step(step: Step, seed: int) -> Script:
+def rl_step(step: TrainingStep, seed: int) -> Script:
     """The prompts' keys are cleared after the step, since a key-value backend cannot clear a key without fields."""
     fields = {each.name: each for each in trajectory_fields(step, _COMPUTED, seed)}
     prompts = [f"prompt_{number}" for number in range(step.prompts)]
@@ -68,7 +68,7 @@ def rl_step(step: Step, seed: int) -> Script:
     return Script(phases)
 
 
-def stream(step: Step, seed: int) -> Script:
+def stream(step: TrainingStep, seed: int) -> Script:
     """Each prompt is one batch. The reader takes the first half while the second is written.
 
     It never asks for more than has been written, which without `polling_mode` would stall the controller.

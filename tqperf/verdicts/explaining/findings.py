@@ -10,9 +10,9 @@ from tqperf.probe.stages import SOCKET_WAIT, STEP, operation, role_of
 from tqperf.results.rows import Cell
 from tqperf.results.run import Run
 from tqperf.units import format_bytes, format_seconds
-from tqperf.verdicts.causes import BOTH, BYTES, CALLS, VALUES, Cause
-from tqperf.verdicts.shares import CEILING_NAMES, Share
-from tqperf.verdicts.spikes import Spikes
+from tqperf.verdicts.explaining.causes import BOTH, BYTES, CALLS, VALUES, Cause
+from tqperf.verdicts.explaining.shares import CEILING_NAMES, Share
+from tqperf.verdicts.explaining.spikes import Spikes
 
 _LARGE_STAGE = 0.15
 LONG_QUEUE = 0.1  # of a call's time

@@ -12,8 +12,8 @@ from tqperf.tables.header import quoted
 from tqperf.tables.order import TimeOrder
 from tqperf.tables.values import Labels
 from tqperf.verdicts.changes import named
-from tqperf.verdicts.history import History
-from tqperf.verdicts.series import Reading, Series, SeriesPoint, digest
+from tqperf.verdicts.history.reading import History
+from tqperf.verdicts.history.series import Reading, Series, SeriesPoint, digest
 
 MAX_ROWS = 200_000
 MAX_SERIES = 5_000

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from tqperf.errors import some_of
 from tqperf.stats.steps import CAP, FEWEST_POINTS, Shape
 from tqperf.verdicts.compare import Difference
-from tqperf.verdicts.environment import environment_differences, setting_differences
-from tqperf.verdicts.series import REFERENCE, Series, SeriesPoint
+from tqperf.verdicts.comparing.environment import environment_differences, setting_differences
+from tqperf.verdicts.history.series import REFERENCE, Series, SeriesPoint
 
 _USUAL_NOISE = 0.05  # assumed while every series of a name is too short to tell
 

@@ -8,7 +8,7 @@ from tqperf.results.kinds import kind_named
 from tqperf.results.rows import Iteration
 from tqperf.stats.ratio import Estimate, joint_confidence, judge, own_confidence, pooled
 from tqperf.verdicts.compare import LOOKING_ERROR_RATE, TOLERANCE
-from tqperf.verdicts.turns import Match, matches
+from tqperf.verdicts.comparing.turns import Match, matches
 
 WIDEST = 2.0  # a verdict whose interval spans more than this factor says too little
 

@@ -8,7 +8,7 @@ from tqperf.probe.stages import operation
 from tqperf.results.rows import Ceiling, Cell
 from tqperf.results.run import Run
 from tqperf.units import format_bytes, gbit_per_s
-from tqperf.verdicts.causes import Cause
+from tqperf.verdicts.explaining.causes import Cause
 
 CEILING_NAMES = {
     "tcp": "TCP stream",

@@ -22,9 +22,9 @@ from tqperf.results.store import Store
 from tqperf.stats.summary import middle_mean
 from tqperf.suites.schema import RL_STEP, STREAM
 from tqperf.verdicts.compare import stage_deltas
-from tqperf.verdicts.environment import SUITE_SETTINGS, Build, machines
-from tqperf.verdicts.settling import references
-from tqperf.verdicts.turns import matches
+from tqperf.verdicts.comparing.environment import SUITE_SETTINGS, Build, machines
+from tqperf.verdicts.comparing.settling import references
+from tqperf.verdicts.comparing.turns import matches
 
 Stages = Callable[[], dict[str, float]]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tqperf.probe.stages import in_order
 from tqperf.results.rows import Cell
 from tqperf.stats.ratio import Estimate, joint_confidence, judge, pooled
-from tqperf.verdicts.turns import Match
+from tqperf.verdicts.comparing.turns import Match
 
 # For all stages of all cells together. With that of the totals it makes 5%.
 ERROR_RATE = 0.01

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from tqperf.results.run import Manifest
 from tqperf.results.store import Store
-from tqperf.verdicts.runs import ReadRun, read_runs
-from tqperf.verdicts.series import Reading, Series, SeriesPoint, digest
+from tqperf.verdicts.history.runs import ReadRun, read_runs
+from tqperf.verdicts.history.series import Reading, Series, SeriesPoint, digest
 
 
 @dataclass(frozen=True)

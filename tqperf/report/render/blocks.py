@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from tqperf.report.escape import unbroken
+from tqperf.report.render.escape import unbroken
 
 if TYPE_CHECKING:
     from tqperf.results.run import Run

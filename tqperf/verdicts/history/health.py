@@ -15,8 +15,8 @@ from tqperf.errors import some_of
 from tqperf.results.kinds import kind_named
 from tqperf.results.run import Manifest
 from tqperf.stats.steps import FEWEST_POINTS, SHORTEST
-from tqperf.verdicts.runs import ReadRun
-from tqperf.verdicts.series import Series, digest
+from tqperf.verdicts.history.runs import ReadRun
+from tqperf.verdicts.history.series import Series, digest
 
 HEALTHS = ("failing", "stale", "incomplete")  # the most pressing first; without any, it is "ok"
 _DAY_S = 86400

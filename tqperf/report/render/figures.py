@@ -18,7 +18,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.rcsetup import cycler
 
-from tqperf.report.escape import one_line
+from tqperf.report.render.escape import one_line
 
 Item = TypeVar("Item")
 

@@ -6,9 +6,9 @@ from html import escape
 from importlib import resources
 
 from tqperf import __version__
-from tqperf.report import document as doc
-from tqperf.report.document import Block, Document, Line, Phrase, phrases, plain
-from tqperf.report.escape import address, printable
+from tqperf.report.render import blocks as doc
+from tqperf.report.render.blocks import Block, Document, Line, Phrase, phrases, plain
+from tqperf.report.render.escape import address, printable
 
 PAGE = "report.html"
 _HEAD = """<meta charset="utf-8">
@@ -48,7 +48,7 @@ def render(document: Document, files: Mapping[str, bytes]) -> bytes:
         *_blocks(document.evidence, 2, files),
         tag("footer", f"Made by tqperf {__version__}"),
     )
-    style = resources.files("tqperf.report").joinpath("page.css").read_text("utf-8")
+    style = resources.files("tqperf.report.render").joinpath("page.css").read_text("utf-8")
     head = tag("head", Markup(_HEAD), tag("title", f"tqperf: {plain(document.title)}"), tag("style", Markup(style)))
     return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en')}\n".encode(errors="replace")
 

@@ -27,15 +27,15 @@ from tqperf.verdicts.compare import (
     left_out,
     observed_differences,
 )
-from tqperf.verdicts.environment import (
+from tqperf.verdicts.comparing.environment import (
     Build,
     content_differences,
     environment_differences,
     is_unchanged,
     setting_differences,
 )
-from tqperf.verdicts.settling import compared_pairs
-from tqperf.verdicts.turns import USUAL_DRIFT, is_one_path, matches
+from tqperf.verdicts.comparing.settling import compared_pairs
+from tqperf.verdicts.comparing.turns import USUAL_DRIFT, is_one_path, matches
 
 _FILE_ENDINGS = (".csv", ".tsv", ".txt", ".log")
 

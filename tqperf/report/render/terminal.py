@@ -8,9 +8,9 @@ from rich import box
 from rich.console import Console, JustifyMethod
 from rich.text import Text
 
-from tqperf.report import document as doc
-from tqperf.report.document import Block, Document, Line, Phrase, Table, phrases
-from tqperf.report.escape import printable
+from tqperf.report.render import blocks as doc
+from tqperf.report.render.blocks import Block, Document, Line, Phrase, Table, phrases
+from tqperf.report.render.escape import printable
 
 if TYPE_CHECKING:
     from tqperf.verdicts.assessment import Assessment

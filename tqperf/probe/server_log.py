@@ -70,7 +70,7 @@ class Collections:
         return {"gc_by_process_s": {self._process: seconds}}
 
 
-class _Serving(local):
+class _InHand(local):
     request: tuple[str, str, float, float] | None = None
     answered: tuple[Any, ...] | None = None
 
@@ -81,23 +81,23 @@ def note_requests(patches: Patches, record: Callable[[tuple[Any, ...]], None]) -
 
     messages = message_class()
     decode, encode, send = messages.deserialize.__func__, messages.serialize, zmq.Socket.send_multipart
-    serving = _Serving()
+    in_hand = _InHand()
 
     @functools.wraps(decode)
     def decoding(cls: Any, *args: Any, **kwargs: Any) -> Any:
         arrived = perf_counter()
         message = decode(cls, *args, **kwargs)
         if current.get() is None and not (kind := message.request_type.name).endswith(_NOT_CALLS):
-            serving.request = message.request_id, kind, arrived, perf_counter()
+            in_hand.request = message.request_id, kind, arrived, perf_counter()
         return message
 
     @functools.wraps(encode)
     def encoding(message: Any, *args: Any, **kwargs: Any) -> Any:
         worked = perf_counter()
         frames = encode(message, *args, **kwargs)
-        if serving.request and current.get() is None:
-            (request, kind, arrived, decoded), serving.request = serving.request, None
-            serving.answered = (
+        if in_hand.request and current.get() is None:
+            (request, kind, arrived, decoded), in_hand.request = in_hand.request, None
+            in_hand.answered = (
                 request,
                 message.request_id,
                 kind,
@@ -112,8 +112,8 @@ def note_requests(patches: Patches, record: Callable[[tuple[Any, ...]], None]) -
     @functools.wraps(send)
     def sending(*args: Any, **kwargs: Any) -> Any:
         result = send(*args, **kwargs)
-        if answered := serving.answered:
-            serving.answered = None
+        if answered := in_hand.answered:
+            in_hand.answered = None
             record((*answered, perf_counter()))
         return result
 

@@ -12,8 +12,8 @@ from tqperf.errors import DamagedRunError, NewerFormatError, StoreError
 from tqperf.results.kinds import kind_named
 from tqperf.results.run import UNFINISHED, Manifest, Outcome
 from tqperf.results.store import READERS, Store
-from tqperf.verdicts.environment import environment_differences
-from tqperf.verdicts.series import Reading, rebuilt_readings
+from tqperf.verdicts.comparing.environment import environment_differences
+from tqperf.verdicts.history.series import Reading, rebuilt_readings
 
 Ending = Literal["ok", "failed", "interrupted", "unfinished"]
 

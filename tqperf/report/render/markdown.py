@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from tqperf.report import document as doc
-from tqperf.report.document import Block, Document, Line, Section, phrases, plain
-from tqperf.report.escape import address, markdown_text, printable
-from tqperf.report.html import data_uri, tag
+from tqperf.report.render import blocks as doc
+from tqperf.report.render.blocks import Block, Document, Line, Section, phrases, plain
+from tqperf.report.render.escape import address, markdown_text, printable
+from tqperf.report.render.html import data_uri, tag
 
 if TYPE_CHECKING:
     from tqperf.verdicts.assessment import Assessment

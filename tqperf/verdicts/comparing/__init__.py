@@ -1,0 +1,1 @@
+"""Whether one side is slower than another. `verdicts.compare` gives the verdict."""
