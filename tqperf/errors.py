@@ -48,3 +48,8 @@ def suggest(name: str, valid: Iterable[str]) -> str:
 def some_of(names: Sequence[str], most: int = 1) -> str:
     """For a message that concerns many: the first names, and how many more there are."""
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def exit_status(*, failed: bool = False, slower: bool = False) -> int:
+    """Of a command that came to its end. A failed measurement outranks a slowdown, which it puts in doubt."""
+    return MeasurementError.exit_status if failed else 1 if slower else 0
