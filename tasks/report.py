@@ -7,8 +7,9 @@ from tqperf.bench.iterated import Measured
 from tqperf.bench.job import Job
 from tqperf.replay.job import Replayed
 from tqperf.replay.report import replay_json, replay_report
+from tqperf.report.document import run_document
+from tqperf.report.markdown import run_markdown
 from tqperf.report.render import markdown
-from tqperf.report.run import run_json
 from tqperf.tasks.artifacts import show_markdown
 from tqperf.tasks.check import check_history
 
@@ -21,8 +22,8 @@ def show_run(job: Job[Measured], whole: bool) -> dict[str, Any]:
         job.result = dataclasses.replace(job.result, checked=check_history(job.store, writer.manifest, writer.spooled))
     checked = job.result.checked
     history = markdown.section(checked.document) if checked else ""
-    show_markdown(job.suite.name, markdown.run_markdown(job.result.assessment, job.result.files, history))
-    return run_json(job.result.assessment) | ({"check": checked.json} if checked else {})
+    show_markdown(job.suite.name, run_markdown(job.result.assessment, job.result.files, history))
+    return run_document(job.result.assessment) | ({"check": checked.json} if checked else {})
 
 
 def show_replay(job: Job[Replayed], whole: bool) -> dict[str, Any]:

@@ -8,15 +8,15 @@ import pytest
 from rich.console import Console
 from support import sweeps
 from support.interface import TESTS, copy_fixture, released
-from tqperf.report.document import run_document
-from tqperf.report.markdown import run_markdown
-from tqperf.report.terminal import print_run
 
 from tqperf import errors
 from tqperf.legacy.export import legacy_csv
 from tqperf.legacy.files import import_run, read_old_file
 from tqperf.replay import Shaping, read_schedule, read_step_table
+from tqperf.report.document import run_document
+from tqperf.report.markdown import run_markdown
 from tqperf.report.publish import render_files
+from tqperf.report.terminal import print_run
 from tqperf.results.rows import CEILINGS, CELLS, ITERATIONS, SPANS
 from tqperf.results.store import Store
 from tqperf.serving import parse_limit, rank, read_sweep

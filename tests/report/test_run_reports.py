@@ -12,11 +12,11 @@ from support.made_runs import iterations, run_of
 
 from tqperf.probe.stages import STAGES, stage
 from tqperf.report import breakdown, words
+from tqperf.report.document import run_document
+from tqperf.report.markdown import run_markdown
 from tqperf.report.publish import publish, render_files
 from tqperf.report.render import figures, markdown
-from tqperf.report.render.blocks import run_document
-from tqperf.report.render.markdown import run_markdown
-from tqperf.report.render.terminal import print_run
+from tqperf.report.terminal import print_run
 from tqperf.results.rows import Ceiling
 from tqperf.results.run import Outcome
 from tqperf.results.store import Store

@@ -4,8 +4,9 @@ from dataclasses import replace
 import pytest
 from support.made_runs import iterations, run_of
 
+from tqperf.report.document import run_document
 from tqperf.report.render import markdown
-from tqperf.report.run import run_json, run_report
+from tqperf.report.run import run_report
 from tqperf.results.rows import Ceiling
 from tqperf.verdicts.assessment import assess
 
@@ -30,7 +31,7 @@ def test_a_cost_is_told_by_two_other_shapes_and_only_bytes_are_held_against_the_
     run = replace(run_of(iterations(samples=1024), ceilings=[TCP]), shapes=shapes)
     (found,) = [each for each in of_kind("cost", run) if each.evidence["stage"] == "transfer"]
     assert (found.evidence["goes_with"], "ceiling" in found.text) == (goes_with, goes_with == "bytes")
-    assert {share["goes_with"] for share in run_json(assess(run))["shares"]} == {goes_with}
+    assert {share["goes_with"] for share in run_document(assess(run))["shares"]} == {goes_with}
 
 
 def test_shapes_that_hardly_differ_tell_nothing():

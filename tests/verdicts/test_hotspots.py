@@ -3,8 +3,9 @@ from dataclasses import replace
 import pytest
 from support.made_runs import iterations, run_of
 
+from tqperf.report.document import run_document
 from tqperf.report.render import html
-from tqperf.report.run import run_json, run_report
+from tqperf.report.run import run_report
 from tqperf.results.rows import FunctionRow, Sample
 from tqperf.verdicts.assessment import assess
 from tqperf.verdicts.explaining.hotspots import IN_NO_STACK
@@ -36,7 +37,7 @@ def compared(slower, before, after):
     digests = [("a", "encode", "1"), ("b", "encode", "2"), ("a", "send", "3"), ("b", "send", "3")]
     functions = [FunctionRow(FILE, name, 1, digest, variant=variant) for variant, name, digest in digests]
     assessment = assess(replace(run_of(rows), samples=before + after, functions=functions))
-    return assessment, next(each for each in run_json(assessment)["comparisons"] if each["op"] == "get")["culprits"]
+    return assessment, next(each for each in run_document(assessment)["comparisons"] if each["op"] == "get")["culprits"]
 
 
 def test_samples_are_scaled_to_the_timed_stage():

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from tqperf.cli.common import RayAddress, ReportFormat, Results, Switch, show
+from tqperf.cli.common import RayAddress, ReportFormat, Results, Switch, show_run
 from tqperf.durations import parse_duration
 from tqperf.errors import MeasurementError
 
@@ -49,7 +49,6 @@ def command(
     """
     from tqperf.cli.progress import run_job
     from tqperf.experiments.versions import ab_job
-    from tqperf.report.run import run_json, run_report
     from tqperf.suites.load import load_suite, split_arguments
 
     name, overrides = split_arguments(suite_and_overrides)
@@ -59,7 +58,7 @@ def command(
         overrides.append(f"tolerance={tolerance:f}")
     job = ab_job(base, new, load_suite(name or "review", overrides), repo, results, ray_address)
     assessment = run_job(job).assessment
-    show(run_report(assessment), run_json(assessment), format, verbose)
+    show_run(assessment, format, verbose, every_iteration=False)
     if assessment.run.outcome.status != "ok":
         return MeasurementError.exit_status
     return int(fail_on_regression and any(found.verdict == "slower" for found in assessment.comparisons))

@@ -3,18 +3,19 @@
 import json
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from tqperf.redaction import redact_results, redact_text, redact_texts
+from tqperf.redaction import redact_results, redact_text
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from tqperf.report.render.blocks import Document
+    from tqperf.report.render.blocks import Block, Document
+    from tqperf.verdicts.assessment import Assessment
 
 Results = Annotated[
     str | None,
@@ -36,8 +37,7 @@ def show(document: "Document", data: Mapping[str, Any], format: str, verbose: bo
     """Print a command's result. `data` is its JSON."""
     from tqperf.report.render import markdown, terminal
 
-    # The paths are where the user must go next.
-    document = replace(redact_texts(replace(document, run=None)), run=document.run, files=document.files)
+    document = document.redacted()
     if format == "json":
         print_json(data)
     elif format == "markdown":
@@ -52,6 +52,28 @@ def show(document: "Document", data: Mapping[str, Any], format: str, verbose: bo
         warn(warning)
     for error in document.errors:
         warn(error, "error")
+
+
+def show_run(
+    assessment: "Assessment",
+    format: str,
+    verbose: bool,
+    *,
+    every_iteration: bool = True,
+    notes: Sequence["Block"] = (),
+    warnings: Sequence[str] = (),
+    data: Mapping[str, Any] | None = None,
+) -> None:
+    """Print a measuring run. `notes` and `warnings` are added to its report, and `data` to its JSON."""
+    from tqperf.report.document import run_document
+    from tqperf.report.run import run_report
+    from tqperf.report.terminal import print_run
+
+    if format == "text":
+        print_run(assessment, console(), verbose, every_iteration=every_iteration, notes=notes, warnings=warnings)
+    else:
+        report = run_report(assessment, verbose and every_iteration).adding(notes, warnings)
+        show(report, {**run_document(assessment), **(data or {})}, format, verbose)
 
 
 def console(stderr: bool = False) -> "Console":

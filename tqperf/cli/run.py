@@ -1,12 +1,11 @@
 """`tqperf run`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from tqperf.cli.common import RayAddress, ReportFormat, Results, Switch, show, warn
+from tqperf.cli.common import RayAddress, ReportFormat, Results, Switch, show_run, warn
 from tqperf.errors import MeasurementError
 
 _OLD = Group("Flags of the old breakdown script", sort_key=9)
@@ -75,15 +74,13 @@ def command(
         assessment.run.files.extend(write_old_outputs(assessment, measured.timing_logs, output_dir))
 
     from tqperf.report.render.blocks import Section
-    from tqperf.report.run import run_json, run_report
 
-    document, data, checked = run_report(assessment, verbose), run_json(assessment), measured.checked
-    if checked:
+    if checked := measured.checked:
         history = checked.document
-        answer = [*document.answer, Section(history.title, history.answer)]
-        document = replace(document, answer=answer, warnings=[*document.warnings, *history.warnings])
-        data["check"] = checked.json
-    show(document, data, format, verbose)
+        notes = [Section(history.title, history.answer)]
+        show_run(assessment, format, verbose, notes=notes, warnings=history.warnings, data={"check": checked.json})
+    else:
+        show_run(assessment, format, verbose)
     if assessment.run.outcome.status != "ok" or (fail_on_regression and not checked):
         return MeasurementError.exit_status
     return checked.exit_status if checked and fail_on_regression else 0

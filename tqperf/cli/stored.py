@@ -1,15 +1,25 @@
 """The commands that read runs from the store and bring them in: `report`, `runs`, `export` and `import`."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from tqperf.cli.common import Format, ReportFormat, Results, Switch, print_json, show, warn
+from tqperf.cli.common import Format, ReportFormat, Results, Switch, print_json, show, show_run, warn
 from tqperf.errors import InputError
 from tqperf.report.render.escape import one_line
+
+if TYPE_CHECKING:
+    from tqperf.report.render.blocks import Document
+    from tqperf.results.run import Run
+    from tqperf.results.store import Store
+
+    # Gives a stored run's report, its JSON and, if it is asked to draw, its files by name.
+    Reopen = Callable[[Store, Run, bool], tuple[Document, dict[str, Any], dict[str, bytes]]]
+
+_NO_CHARTS = "This run has no stored charts; --output FOLDER draws them."
 
 
 def report(
@@ -33,19 +43,43 @@ def report(
         Also show the stage trees, one for every iteration too, and the details that otherwise only the page has.
     """
     from tqperf.results.files import write_file
-    from tqperf.results.kinds import kind_named
     from tqperf.results.store import Store
+    from tqperf.verdicts.assessment import assess
 
     folder = output and _outside_stores(output.expanduser().absolute())
     store = Store(results)
     stored = store.load(run)
-    document, data, drawn = resolve_name(kind_named(stored.manifest.kind).reopen)(store, stored, verbose, bool(folder))
-    files = [write_file(folder / name, content) for name, content in drawn.items()] if folder else stored.files
-    hint = ["This run has no stored charts; --output FOLDER draws them."] * (
-        not any(f.endswith(".html") for f in files)
-    )
-    show(replace(document, answer=[*document.answer, *hint], files=files), data | {"files": files}, format, verbose)
+
+    def saved(drawn: Mapping[str, bytes]) -> list[str]:
+        return [write_file(folder / name, content) for name, content in drawn.items()] if folder else stored.files
+
+    notes = [] if folder or any(file.endswith(".html") for file in stored.files) else [_NO_CHARTS]
+    if reopen := _own_report(stored.manifest.kind):
+        document, data, drawn = reopen(store, stored, bool(folder))
+        files = saved(drawn)
+        show(replace(document.adding(notes), files=files), data | {"files": files}, format, verbose)
+        return 0
+    assessment = assess(stored)
+    if folder:
+        from tqperf.report.publish import render_files
+
+        stored.files[:] = saved(render_files(assessment))
+    show_run(assessment, format, verbose, notes=notes)
     return 0
+
+
+def _own_report(kind: str) -> "Reopen | None":
+    """None for a measuring run, and for a kind that a later release wrote. Only the kind's own feature is imported."""
+    match kind:
+        case "tune":
+            from tqperf.experiments.tuning_report import reopen
+        case "replay":
+            from tqperf.replay.report import reopen
+        case "serving":
+            from tqperf.serving.report import reopen
+        case _:
+            return None
+    return reopen
 
 
 def runs(

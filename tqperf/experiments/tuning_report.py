@@ -10,9 +10,10 @@ import yaml
 from tqperf.errors import some_of
 from tqperf.experiments.race import Place, ranking
 from tqperf.redaction import redact
+from tqperf.report.document import run_document
 from tqperf.report.render import html
 from tqperf.report.render.blocks import Block, Code, Document, Phrase, Section, Table
-from tqperf.report.run import run_json, run_report
+from tqperf.report.run import run_report
 from tqperf.results.run import Run
 from tqperf.results.store import Store
 from tqperf.units import format_seconds
@@ -35,7 +36,7 @@ def tuning_report(assessment: Assessment, first_final: int | None) -> tuple[Docu
     evidence = [Section("Every variant's calls", document.evidence, "detail")]
     data = {"ranking": list(map(dataclasses.asdict, places)), "config": best and _config(best)}
     shown = dataclasses.replace(document, answer=answer, evidence=evidence, warnings=run.outcome.warnings)
-    return shown, run_json(assessment) | data
+    return shown, run_document(assessment) | data
 
 
 def tuning_files(assessment: Assessment, first_final: int | None) -> dict[str, bytes]:
@@ -45,7 +46,7 @@ def tuning_files(assessment: Assessment, first_final: int | None) -> dict[str, b
     return charts | {html.PAGE: html.render(tuning_report(assessment, first_final)[0], charts)}
 
 
-def reopen(store: Store, run: Run, verbose: bool, draw: bool) -> tuple[Document, dict[str, Any], dict[str, bytes]]:
+def reopen(store: Store, run: Run, draw: bool) -> tuple[Document, dict[str, Any], dict[str, bytes]]:
     assessment, first_final = assess(run), json.loads(store.read(run.run_id, RACE) or "{}").get("first_final")
     return *tuning_report(assessment, first_final), tuning_files(assessment, first_final) if draw else {}
 

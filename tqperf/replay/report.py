@@ -10,9 +10,9 @@ from tqperf.replay.shaping import Shaping
 from tqperf.replay.stored import load_summary
 from tqperf.replay.summary import ReplaySummary
 from tqperf.report import words
+from tqperf.report.document import outcome_json
 from tqperf.report.render import html
 from tqperf.report.render.blocks import Block, Chart, Document, Phrase, Section, Table
-from tqperf.report.run import outcome_json
 from tqperf.results.rows import Subject
 from tqperf.results.run import Manifest, Run
 from tqperf.results.store import Store
@@ -96,7 +96,7 @@ def replay_files(run: Run, summary: ReplaySummary) -> dict[str, bytes]:
     return charts | {html.PAGE: html.render(document, charts)}
 
 
-def reopen(store: Store, run: Run, verbose: bool, draw: bool) -> tuple[Document, dict[str, Any], dict[str, bytes]]:
+def reopen(store: Store, run: Run, draw: bool) -> tuple[Document, dict[str, Any], dict[str, bytes]]:
     summary = load_summary(store, run.manifest)
     return replay_report(run, summary), replay_json(run, summary), replay_files(run, summary) if draw else {}
 

@@ -1,6 +1,5 @@
-"""A measuring run as a report and as JSON, whose keys are a promise to scripts."""
+"""A measuring run as a report."""
 
-import dataclasses
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -9,14 +8,12 @@ from tqperf.probe.stages import in_order, stage
 from tqperf.redaction import redact
 from tqperf.report import run_tables, words
 from tqperf.report.code import culprit_section, hotspot_section
-from tqperf.report.comparison import comparison_json, comparison_tables, stage_section, verdict_lines
+from tqperf.report.comparison import comparison_tables, stage_section, verdict_lines
 from tqperf.report.render.blocks import Block, Bullets, Chart, Code, Document, Line, Phrase, Section, Table, Tree
 from tqperf.results.kinds import kind_named
 from tqperf.results.rows import Cell, Iteration
-from tqperf.results.run import Run
-from tqperf.results.store import Store
 from tqperf.units import format_seconds
-from tqperf.verdicts.assessment import Assessment, assess
+from tqperf.verdicts.assessment import Assessment
 from tqperf.verdicts.comparing.settling import references
 from tqperf.verdicts.explaining.causes import BOTH, VALUES
 
@@ -79,48 +76,6 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
         ),
     ]
     return Document.of_run(run, run.manifest.name, _answer(assessment), evidence, assessment.warnings)
-
-
-def outcome_json(run: Run) -> dict[str, Any]:
-    """What the JSON of every kind of run has."""
-    return {
-        "run_id": run.run_id,
-        "kind": run.manifest.kind,
-        "status": run.outcome.status,
-        "cancelled": run.outcome.cancelled,
-        "errors": run.outcome.errors,
-        "warnings": run.outcome.warnings,
-        "files": run.files,
-    }
-
-
-def run_json(assessment: Assessment) -> dict[str, Any]:
-    run = assessment.run
-    return outcome_json(run) | {
-        "name": run.manifest.name,
-        "started_at": run.manifest.started_at.isoformat(),
-        "warnings": assessment.warnings,
-        "cells": [
-            dataclasses.asdict(cell) | {"placement": cell.placement}
-            for cells in words.by_scale(assessment)
-            for cell in cells
-        ],
-        "comparisons": [comparison_json(comparison) for comparison in assessment.comparisons],
-        "growth": [dataclasses.asdict(line) for line in assessment.growth],
-        "ceilings": [dataclasses.asdict(ceiling) for ceiling in run.ceilings],
-        "shares": [dataclasses.asdict(share) for share in assessment.shares],
-        "findings": [dataclasses.asdict(finding) for finding in assessment.findings],
-        "hotspots": [dataclasses.asdict(hotspot) for hotspot in assessment.hotspots],
-    }
-
-
-def reopen(store: Store, run: Run, verbose: bool, draw: bool) -> tuple[Document, dict[str, Any], dict[str, bytes]]:
-    assessment, files = assess(run), {}
-    if draw:
-        from tqperf.report.publish import render_files
-
-        files = render_files(assessment)
-    return run_report(assessment, verbose), run_json(assessment), files
 
 
 def _answer(assessment: Assessment) -> list[Line]:

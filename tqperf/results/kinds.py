@@ -9,8 +9,6 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Kind:
-    # For `report`: (store, run, verbose, draw) -> the run's Document, its JSON and, if `draw`, its files by name.
-    reopen: str = "tqperf.report.run:reopen"
     # For `check`: (store, manifest) -> readings, called once for each run that is not excluded, perhaps from several
     # threads. Without it, the kind is not history.
     readings: str | None = None
@@ -25,10 +23,10 @@ KINDS = {
     "breakdown": Kind(readings=_CELL_READINGS, is_measured=True, has_cells=True, has_spans=True),
     "ab": Kind(has_cells=True, has_spans=True, of_versions=True),
     "bisect": Kind(has_cells=True, has_spans=True, of_versions=True),
-    "tune": Kind(reopen="tqperf.experiments.tuning_report:reopen", has_cells=True, has_spans=True),
+    "tune": Kind(has_cells=True, has_spans=True),
     "import": Kind(readings=_CELL_READINGS, has_cells=True),
-    "replay": Kind(reopen="tqperf.replay.report:reopen"),
-    "serving": Kind(reopen="tqperf.serving.report:reopen", readings="tqperf.serving.stored:serving_readings"),
+    "replay": Kind(),
+    "serving": Kind(readings="tqperf.serving.stored:serving_readings"),
 }
 WITH_CELLS = [name for name, kind in KINDS.items() if kind.has_cells]
 WITH_SPANS = [name for name, kind in KINDS.items() if kind.has_spans]

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tqperf.report.document import outcome_json
 from tqperf.report.render.escape import csv_bytes, inert, one_line
-from tqperf.report.run import outcome_json
 from tqperf.results.run import Run
 from tqperf.serving.points import LATENCIES, Point
 from tqperf.serving.ranking import Ranking

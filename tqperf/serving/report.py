@@ -36,7 +36,7 @@ def publish_sweep(
     return replace(run, outcome=writer.finish(run.outcome), files=writer.files), files
 
 
-def reopen(store: Store, run: Run, verbose: bool, draw: bool) -> tuple[Document, dict[str, Any], dict[str, bytes]]:
+def reopen(store: Store, run: Run, draw: bool) -> tuple[Document, dict[str, Any], dict[str, bytes]]:
     ranking = load_ranking(store, run.run_id)
     return serving_report(run, ranking), serving_json(run, ranking), serving_files(run, ranking) if draw else {}
 

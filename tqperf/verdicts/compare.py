@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -99,16 +100,26 @@ class Difference:
     b: str
 
 
-def compare_cells(a: Sequence[Cell], b: Sequence[Cell], tolerance: float = TOLERANCE) -> list[Comparison]:
-    """Compare the cells of two variants that have the same scale, payload, operation and size, in A's order.
+def compare_cells(
+    a: Sequence[Cell],
+    b: Sequence[Cell],
+    tolerance: float = TOLERANCE,
+    *,
+    estimates: Sequence[Estimate] = (),
+    budget_s: float | None = None,
+    looked: bool = False,
+) -> list[Comparison]:
+    """Compare the cells that have the same scale, payload, operation and size, in A's order.
 
-    A cell knows neither its turns nor each iteration's stages, so these are not paired and have no stage verdicts.
+    The intervals allow for all of them. A budget or `looked` says that measuring could have stopped early. A cell does
+    not know with whom it took turns, so the sides are unpaired unless `estimates` has a better one for each pair.
     """
     pairs = [(left, right) for left, right in _namesakes(a, b) if left.bytes == right.bytes]
-    estimates = [estimate_ratio(_rounds(left), _rounds(right)) for left, right in pairs]
-    confidence = joint_confidence(estimates)
+    estimates = estimates or [estimate_ratio(_rounds(left), _rounds(right)) for left, right in pairs]
+    confidence = joint_confidence(estimates, LOOKING_ERROR_RATE if budget_s or looked else ERROR_RATE)
     return [
-        _comparison(*pair, estimate, confidence, tolerance) for pair, estimate in zip(pairs, estimates, strict=True)
+        _comparison(*pair, estimate, confidence, tolerance, budget_s)
+        for pair, estimate in zip(pairs, estimates, strict=True)
     ]
 
 
@@ -119,14 +130,12 @@ def compare_matches(
     looked: bool = False,
     lenders: Sequence[Estimate] = (),
 ) -> list[Comparison]:
-    """With intervals that allow for all of them. A budget or `looked` says that measuring could have stopped early."""
+    """Compare the matches' cells with what only their iterations tell: the pairing of turns, and each stage's noise."""
+    a, b = [summarise(match.a)[0] for match in found], [summarise(match.b)[0] for match in found]
     estimates = pooled([match.estimate() for match in found], lenders)
-    confidence = joint_confidence(estimates, LOOKING_ERROR_RATE if budget_s or looked else ERROR_RATE)
-    cells = [(summarise(match.a)[0], summarise(match.b)[0]) for match in found]
-    return [
-        dataclasses.replace(_comparison(*pair, estimate, confidence, tolerance, budget_s), stage_verdicts=stages)
-        for pair, estimate, stages in zip(cells, estimates, stage_verdicts(found, cells, tolerance), strict=True)
-    ]
+    totals = compare_cells(a, b, tolerance, estimates=estimates, budget_s=budget_s, looked=looked)
+    stages = stage_verdicts(found, [(total.a, total.b) for total in totals], tolerance)
+    return [dataclasses.replace(total, stage_verdicts=own) for total, own in zip(totals, stages, strict=True)]
 
 
 def blaming_the_host(found: Comparison) -> Comparison:
@@ -183,7 +192,7 @@ def leading_stage(deltas: dict[str, float], direction: float) -> str | None:
 
 
 def _comparison(
-    a: Cell, b: Cell, estimate: Estimate, confidence: float, tolerance: float, budget_s: float | None = None
+    a: Cell, b: Cell, estimate: Estimate, confidence: float, tolerance: float, budget_s: float | None
 ) -> Comparison:
     most = _MOST_BUDGETS * min(estimate.rounds) if budget_s else MOST_ROUNDS
     confidence = own_confidence(estimate, confidence, tolerance)
@@ -209,8 +218,11 @@ def _comparison(
 
 
 def _namesakes(a: Sequence[Cell], b: Sequence[Cell]) -> list[tuple[Cell, Cell]]:
-    others = {cell.key[1:]: cell for cell in b}
-    return [(cell, others[cell.key[1:]]) for cell in a if cell.key[1:] in others]
+    """A name that comes again, for another variant, goes with the next of that name."""
+    others = defaultdict(list)
+    for cell in b:
+        others[cell.key[1:]].append(cell)
+    return [(cell, others[cell.key[1:]].pop(0)) for cell in a if others[cell.key[1:]]]
 
 
 def _rounds(cell: Cell) -> list[list[float]]:

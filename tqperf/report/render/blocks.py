@@ -6,13 +6,13 @@ Every string in a document is plain text, and the renderers escape it.
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
+from tqperf.redaction import redact_texts
 from tqperf.report.render.escape import unbroken
 
 if TYPE_CHECKING:
     from tqperf.results.run import Run
-    from tqperf.verdicts.assessment import Assessment
 
 _LONGEST_UNWRAPPED = 32  # characters in a cell
 
@@ -153,6 +153,13 @@ class Document:
     ) -> "Document":
         return cls(title, answer, evidence, run.outcome.errors, warnings, run.files, run)
 
+    def adding(self, answer: Sequence[Block], warnings: Sequence[str] = ()) -> "Document":
+        return replace(self, answer=[*self.answer, *answer], warnings=[*self.warnings, *warnings])
+
+    def redacted(self) -> "Document":
+        """Without secrets. The paths stay whole, because they are where the user must go next."""
+        return replace(redact_texts(replace(self, run=None)), run=self.run, files=self.files)
+
     def without(self, *levels: str) -> "Document":
         """Less the sections that are shown in these ways."""
 
@@ -164,10 +171,3 @@ class Document:
             ]
 
         return replace(self, answer=kept(self.answer), evidence=kept(self.evidence))
-
-
-def run_document(assessment: "Assessment") -> dict[str, Any]:
-    """A measuring run's JSON, under the name that programs know."""
-    from tqperf.report.run import run_json
-
-    return run_json(assessment)

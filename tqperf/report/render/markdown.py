@@ -3,15 +3,11 @@
 import io
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from tqperf.report.render import blocks as doc
 from tqperf.report.render.blocks import Block, Document, Line, Section, phrases, plain
 from tqperf.report.render.escape import address, markdown_text, printable
 from tqperf.report.render.html import data_uri, tag
-
-if TYPE_CHECKING:
-    from tqperf.verdicts.assessment import Assessment
 
 # An artifact lives in Prefect's database, which gains one every night.
 _IMAGE_BUDGET_BYTES = 400_000
@@ -47,12 +43,6 @@ def section(document: Document) -> str:
     brief = document.without("detail", "folded")
     blocks = [*brief.answer, doc.Bullets([*brief.errors, *brief.warnings]), *brief.evidence]
     return _block(Section(brief.title, blocks), 2, {})
-
-
-def run_markdown(assessment: "Assessment", files: Mapping[str, bytes], history: str = "") -> str:
-    from tqperf.report.run import run_report
-
-    return artifact(run_report(assessment), files, history)
 
 
 def _page(document: Document, images: Mapping[str, bytes], history: str, ending: Block) -> str:

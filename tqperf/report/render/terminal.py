@@ -1,7 +1,6 @@
 """A document in the terminal."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import rich.table
 from rich import box
@@ -11,9 +10,6 @@ from rich.text import Text
 from tqperf.report.render import blocks as doc
 from tqperf.report.render.blocks import Block, Document, Line, Phrase, Table, phrases
 from tqperf.report.render.escape import printable
-
-if TYPE_CHECKING:
-    from tqperf.verdicts.assessment import Assessment
 
 _STYLES = {None: "", "strong": "bold", "muted": "dim", "good": "bold green", "warning": "yellow", "bad": "bold red"}
 _WRAPS_WELL = 28  # a column of words may shrink to this
@@ -40,12 +36,6 @@ def render(document: Document, console: Console, verbose: bool = False) -> None:
     for part, following in zip(parts, [*parts[1:], _GAP], strict=True):
         if not (part is _GAP and following is _GAP):
             console.print(part, soft_wrap=isinstance(part, Text))
-
-
-def print_run(assessment: "Assessment", console: Console, verbose: bool = False) -> None:
-    from tqperf.report.run import run_report
-
-    render(run_report(assessment, verbose), console, verbose)
 
 
 def _blocks(blocks: Sequence[Block], width: int) -> list[Part]:

@@ -35,14 +35,13 @@ def matches(a: Iterable[Iteration], b: Iterable[Iteration], one_run: bool = True
     """
     theirs, found = _by_cell(b), []
     for key, left in _by_cell(a).items():
-        right = theirs.get(key)
-        if right and left[0].bytes == right[0].bytes:
+        if right := theirs.get(key):
             left, right = _with_the_same_stages(left, right)
             turns = {(row.turn, row.client): row for row in right} if one_run else {}
             common = [row for row in left if row.turn is not None and (row.turn, row.client) in turns]
             partners = [turns[row.turn, row.client] for row in common]
             found.append(Match(common, partners, paired=True) if common else Match(left, right, paired=False))
-    return found
+    return [match for match in found if match.a[0].bytes == match.b[0].bytes]
 
 
 def is_one_path(a: Subject, b: Subject) -> bool:

@@ -1,0 +1,42 @@
+"""A run's JSON document, whose keys are a promise to scripts."""
+
+import dataclasses
+from typing import Any
+
+from tqperf.report import words
+from tqperf.report.comparison import comparison_json
+from tqperf.results.run import Run
+from tqperf.verdicts.assessment import Assessment
+
+
+def outcome_json(run: Run) -> dict[str, Any]:
+    """What the JSON of every kind of run has."""
+    return {
+        "run_id": run.run_id,
+        "kind": run.manifest.kind,
+        "status": run.outcome.status,
+        "cancelled": run.outcome.cancelled,
+        "errors": run.outcome.errors,
+        "warnings": run.outcome.warnings,
+        "files": run.files,
+    }
+
+
+def run_document(assessment: Assessment) -> dict[str, Any]:
+    run = assessment.run
+    return outcome_json(run) | {
+        "name": run.manifest.name,
+        "started_at": run.manifest.started_at.isoformat(),
+        "warnings": assessment.warnings,
+        "cells": [
+            dataclasses.asdict(cell) | {"placement": cell.placement}
+            for cells in words.by_scale(assessment)
+            for cell in cells
+        ],
+        "comparisons": [comparison_json(comparison) for comparison in assessment.comparisons],
+        "growth": [dataclasses.asdict(line) for line in assessment.growth],
+        "ceilings": [dataclasses.asdict(ceiling) for ceiling in run.ceilings],
+        "shares": [dataclasses.asdict(share) for share in assessment.shares],
+        "findings": [dataclasses.asdict(finding) for finding in assessment.findings],
+        "hotspots": [dataclasses.asdict(hotspot) for hotspot in assessment.hotspots],
+    }
