@@ -5,6 +5,9 @@ RELEASES := 0.1.8 0.1.9 0.1.10 0.1.11
 # Mooncake's wheels share their files, so the one that is installed stays.
 has = $(wildcard .venv/lib/*/site-packages/mooncake_transfer_engine$(1)-*.dist-info)
 MOONCAKE = mooncake$(if $(call has,_cuda13),-cuda13,$(if $(call has,),-cuda12))
+# Names any files that import each other in a circle. import-linter's acyclic_siblings misses those through an __init__.py.
+NO_CIRCLES := import graphlib, grimp; graph = grimp.build_graph('tqperf'); \
+	graphlib.TopologicalSorter({name: graph.find_modules_directly_imported_by(name) for name in graph.modules}).prepare()
 
 .PHONY: run test test-system test-rdma lint setup setup-dev setup-system setup-cuda12 setup-cuda13
 
@@ -29,6 +32,7 @@ lint: setup-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy tqperf
 	$(BIN)/lint-imports
+	$(BIN)/python -c "$(NO_CIRCLES)"
 
 setup: .venv/.base
 setup-dev: .venv/.dev

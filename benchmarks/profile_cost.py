@@ -37,7 +37,7 @@ class Switch:
     def switch(self, folder, job):
         if self.recording:
             self.recording.remove()
-        self.recording = folder and Recording(Path(folder))
+        self.recording = folder and Recording(Path(folder), print)
         # The job imported these by name, perhaps before the probes came.
         job.update(async_kv_put=tq.async_kv_put, kv_clear=tq.kv_clear)
 

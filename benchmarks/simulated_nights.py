@@ -18,7 +18,7 @@ from recorded_rounds import recorded_rounds
 from tqperf.results.store import Store
 from tqperf.stats.summary import middle_mean, variation
 from tqperf.verdicts.changes import check
-from tqperf.verdicts.history.reading import History
+from tqperf.verdicts.history.runs import History
 from tqperf.verdicts.history.series import Reading, Series, SeriesPoint
 
 NIGHTS = 60

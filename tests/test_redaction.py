@@ -13,7 +13,7 @@ from tqperf.replay.rows import REQUESTS, RequestRow
 from tqperf.results.run import Manifest
 from tqperf.results.store import Store
 from tqperf.suites.load import load_suite
-from tqperf.verdicts.history.reading import stored_history
+from tqperf.verdicts.history.runs import stored_history
 
 SECRETS = {
     "HF_TOKEN": "hf_sesame1",

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from support.made_history import MACHINE, add_nights
 
-from tqperf.verdicts.history.reading import stored_history
+from tqperf.verdicts.history.runs import stored_history
 
 GET = "nightly/tcp/small/dense/get"
 

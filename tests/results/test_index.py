@@ -11,7 +11,7 @@ from support.relay import relay
 from tqperf.results import index, location
 from tqperf.results.index import INDEX, indexed
 from tqperf.results.store import Store
-from tqperf.verdicts.history.reading import stored_history
+from tqperf.verdicts.history.runs import stored_history
 
 pytestmark = pytest.mark.system
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support.sweeps import aiperf, job, vllm, write
 
 from tqperf.errors import InputError
+from tqperf.results.points import POINTS
 from tqperf.serving import rank, read_sweep
-from tqperf.serving.points import POINTS
 from tqperf.serving.records import read_records
 
 # tool, concurrency, rate, nominal lengths, status, failed, output tokens/s, median or mean TTFT, tokens/s per user

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from support.sweeps import aiperf, guidellm, job, vllm, write
 
 from tqperf.errors import InputError
+from tqperf.results.points import POINTS
 from tqperf.serving import rank, read_sweep
-from tqperf.serving.points import POINTS
 
 FOUR = {"type_": "concurrent", "streams": 4, "max_concurrency": 4}
 SGLANG = {"total_output_tokens_retokenized": 1}

@@ -14,7 +14,7 @@ from tqperf.results.rows import CELLS, ITERATIONS
 from tqperf.results.run import Manifest, Outcome
 from tqperf.stats.summary import percentiles
 from tqperf.verdicts.assessment import assess
-from tqperf.verdicts.history.reading import stored_history
+from tqperf.verdicts.history.runs import stored_history
 
 VARIANT = {"backend": "MooncakeStore", "device": "cpu"}
 SUITE = {"iterations": 4, "rounds": 3, "fork": True, "paired": True, "variants": {"tcp": VARIANT}}

@@ -14,7 +14,7 @@ from tqperf.report.render.escape import one_line
 if TYPE_CHECKING:
     from tqperf.results.store import Store
     from tqperf.verdicts.changes import Change, Check
-    from tqperf.verdicts.history.reading import History
+    from tqperf.verdicts.history.runs import History
 
 SeriesFile = Annotated[Path | None, Parameter(help="A table to check instead of the stored runs.")]
 ValueColumn = Annotated[str | None, Parameter(help="The column of `--series` that holds the values.")]

@@ -20,15 +20,14 @@ from tqperf.probe.underway import OpenOperation, OpenSpan, current
 from tqperf.profiling.format import header_line
 from tqperf.profiling.journal import Journal
 from tqperf.profiling.payload import describe
-from tqperf.profiling.session import complain
 
 _Begun = tuple[Journal, OpenSpan, dict[str, Any]]  # with the call's arguments by name
 
 
 class Recording(Recorder):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, complain: Callable[[str], None]) -> None:
         super().__init__()
-        self._folder = folder
+        self._folder, self._complain = folder, complain
         self._journals: dict[int, Journal] = {}  # by process id, since a forked child inherits this object
         self._opening = threading.Lock()
         self._ids = itertools.count()
@@ -131,7 +130,7 @@ class Recording(Recorder):
     def _stop(self, error: Exception) -> None:
         if not self._stopped:
             self._stopped = True
-            complain(f"recording stopped, and the job goes on: {error!r}")
+            self._complain(f"recording stopped, and the job goes on: {error!r}")
             # Left open, its thread would report the calls that are no longer followed as hanging.
             if journal := self._journals.get(os.getpid()):
                 journal.close()

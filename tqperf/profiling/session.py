@@ -105,7 +105,7 @@ def _begin(folder: Path, stack: ExitStack) -> None:
     def probe(_: ModuleType) -> None:
         from tqperf.profiling.recording import Recording
 
-        stack.callback(Recording(folder).remove)
+        stack.callback(Recording(folder, complain).remove)
 
     def spread(ray: Any) -> None:
         stack.callback(setattr, ray, "init", ray.init)

@@ -1,6 +1,6 @@
 """LLM serving sweeps as one table of points. docs/serving.md describes the names below."""
 
-from tqperf.serving.points import Point
+from tqperf.results.points import Point
 from tqperf.serving.ranking import Front, Limit, Ranking, parse_limit, rank
 from tqperf.serving.sweep import Missing, Sweep, read_sweep
 

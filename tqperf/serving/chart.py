@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.lines import Line2D
 
 from tqperf.report.render.figures import INK, MARKERS, MUTED, SERIES, chart, label, to_png, wrapped
-from tqperf.serving.points import Point
+from tqperf.results.points import Point
 from tqperf.serving.ranking import Front, Ranking, can_rank, position
 
 _OTHERS = "others"

@@ -6,8 +6,8 @@ from typing import Any
 
 from tqperf.report.document import outcome_json
 from tqperf.report.render.escape import csv_bytes, inert, one_line
+from tqperf.results.points import LATENCIES, Point
 from tqperf.results.run import Run
-from tqperf.serving.points import LATENCIES, Point
 from tqperf.serving.ranking import Ranking
 from tqperf.serving.sweep import job_order
 

@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from tqperf.results.points import Result
 from tqperf.serving.jobs import RESULT_FOLDER
-from tqperf.serving.points import Result
 from tqperf.serving.records import name
 
 Place = tuple[str, ...]  # what is left of the folders above a file, outermost first

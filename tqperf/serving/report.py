@@ -7,10 +7,10 @@ from typing import Any
 from tqperf.report import words
 from tqperf.report.render import html
 from tqperf.report.render.blocks import Block, Bullets, Chart, Document, Line, Phrase, Section, Table
+from tqperf.results.points import Point
 from tqperf.results.run import Outcome, Run
 from tqperf.results.store import Store
 from tqperf.serving.exports import points_csv, serving_json
-from tqperf.serving.points import Point
 from tqperf.serving.ranking import Front, Ranking, can_rank
 from tqperf.serving.stored import load_ranking, store_ranking
 

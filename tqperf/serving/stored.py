@@ -1,30 +1,33 @@
-"""Sweeps in the store, and their points as readings of the history, which follows each configuration across jobs.
+"""Sweeps in the store, and the series of the history that their points continue.
 
 Each point is in the `points` table of the first finished run that read it.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
-from tqperf.errors import DamagedRunError, NewerFormatError, StoreError
+from tqperf.errors import DamagedRunError, NewerFormatError, StoreError, some_of
+from tqperf.results.points import POINTS, Point
 from tqperf.results.run import UNFINISHED, Manifest
 from tqperf.results.store import Store
 from tqperf.results.writer import RunWriter
-from tqperf.serving.points import POINTS
-from tqperf.serving.ranking import Ranking, rank
+from tqperf.serving.folders import Place, distinct_names, place_of
+from tqperf.serving.jobs import RESULT_FOLDER
+from tqperf.serving.ranking import LENGTH_TOLERANCE, Ranking, rank
 from tqperf.serving.records import name
-from tqperf.serving.series import StoredSeries, noted, series_conditions, series_key, series_time
 from tqperf.serving.sweep import Sweep
 from tqperf.validation import validated
-from tqperf.verdicts.history.series import Reading
+from tqperf.verdicts.history.serving import Key, noted, rounded_lengths, series_conditions, series_key, series_time
 
 KIND = "serving"
 _SWEEP_FILE = "sweep.json"
-
-# At a fixed request rate a slower server keeps its throughput, so latency is followed too.
-_LATENCIES = (("tpot", ("mean", "p50")), ("ttft", ("mean", "p50")))
 
 
 def store_ranking(
@@ -79,24 +82,119 @@ def load_ranking(store: Store, run_id: str) -> Ranking:
     return rank(sweep, limits)
 
 
-def serving_readings(store: Store, manifest: Manifest) -> Iterator[Reading]:
-    folders, continued = noted(manifest)
-    for point in store.rows(manifest.run_id, POINTS):
-        if point.status == "failed":
-            continue
-        values = {"output_tps": point.output_tps}
-        for metric, statistics in _LATENCIES:
-            statistic = next((name for name in statistics if point.latency(metric, name)), statistics[0])
-            values[f"{metric}_{statistic}"] = point.latency(metric, statistic)
-        key, conditions, time = series_key(point, folders), series_conditions(point), series_time(point, manifest)
-        for quantity, value in values.items():
-            is_rate = quantity == "output_tps"
-            yield Reading(
-                name=f"{continued.get(key, key[0])}/{quantity}",
-                value=value or 0.0,  # the history leaves zeros out
-                conditions=conditions,
-                unit="tokens/s" if is_rate else "s",
-                higher_is_better=is_rate,
-                measured_at=time,
-                origin=f"job {point.job}" if point.job else f"{point.source}, line {point.line}",
-            )
+@dataclass
+class StoredSeries:
+    """What the earlier runs of a store settle about the series of a new one."""
+
+    _folders: dict[str, dict[str, Any]] = field(default_factory=dict)  # by their name in the history
+    _continued: dict[Key, str] = field(default_factory=dict)
+    # Release 0.1.0 named series without folders, streaming and most data sets. Their points, with time and run.
+    _early: dict[Key, list[tuple[float, str, Point]]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, store: Store, manifest: Manifest) -> None:
+        """Runs are added oldest first."""
+        if "continued" in manifest.suite:
+            folders, continued = noted(manifest)
+            self._folders |= {folder["name"]: folder for folder in folders.values()}
+            self._continued |= continued
+            return
+        for point in store.rows(manifest.run_id, POINTS):
+            if point.status != "failed":
+                self._early[series_key(point, {})].append((series_time(point, manifest), manifest.run_id, point))
+
+    def notes(self, points: Sequence[Point], warnings: list[str]) -> dict[str, Any]:
+        """What the manifest of a run with these points must hold."""
+        folders = self._name_folders(points)
+        ran = [point for point in points if point.status != "failed"]
+        keys = {point.point_id: series_key(point, folders) for point in ran}
+        continued = {key: self._continued[key] for key in keys.values() if key in self._continued}
+        if self._early:
+            continued = self._heirs(ran, keys) | continued
+            warnings += self._mixed(keys)
+        # In lists, since a manifest hides the value of any key that looks like a secret's.
+        return {
+            "folders": list(map(list, folders.items())),
+            "continued": [[*key, name] for key, name in continued.items()],
+        }
+
+    def _heirs(self, points: Sequence[Point], keys: Mapping[str, Key]) -> dict[Key, str]:
+        """The early series that the series of these points continue."""
+        alike: dict[tuple[object, ...], dict[str, Point]] = defaultdict(dict)
+        for point in points:
+            alike[_setup(point)][point.point_id] = point
+        taken = {(name, conditions) for (_, conditions), name in self._continued.items()}
+        decided: dict[Key, str] = {}
+        undecided: dict[Key, str] = {}
+        for early, stored in self._early.items():
+            *_, (_, _, latest) = sorted(stored, key=lambda entry: entry[0])
+            candidates = alike[_setup(latest)] if early not in taken else {}
+            # The latest point itself, read again, shows what its series is of. Otherwise only one heir may fit.
+            again = candidates.get(latest.point_id)
+            fitting = [again] if again else [point for point in candidates.values() if _may_follow(latest, point)]
+            heirs = {key for point in fitting if (key := keys[point.point_id]) == early or key not in self._early}
+            if len(heirs) > 1:  # noted, or whichever is next read alone would take the series over
+                undecided |= {key: key[0] for key in sorted(heirs)}
+            elif heirs and early not in heirs:
+                decided.setdefault(heirs.pop(), early[0])
+        return undecided | decided
+
+    def _mixed(self, keys: Mapping[str, Key]) -> list[str]:
+        mixed = [
+            early
+            for early, stored in self._early.items()
+            if len({keys[point.point_id] for _, _, point in stored if point.point_id in keys}) > 1
+        ]
+        if not mixed:
+            return []
+        runs = sorted({run_id for early in mixed for _, run_id, _ in self._early[early]})
+        return [
+            f"Release 0.1.0 stored several folders or data sets as one series: {some_of([name for name, _ in mixed])}. "
+            "Such a series goes on with those of its latest point. To separate the stored points too, delete these "
+            f"runs from the store and read their files again: {some_of(runs, 20)}."
+        ]
+
+    def _name_folders(self, points: Sequence[Point]) -> dict[str, dict[str, Any]]:
+        """A folder keeps its first name. It takes a stored folder's name only if that one is gone, as after a move."""
+        known = {tuple(folder["place"]): name for name, folder in self._folders.items()}
+        files = defaultdict(list)
+        for point in points:
+            files[point.folder, point.source].append(point)
+        places: dict[str, tuple[Place, str]] = {
+            folder: (place_of(source, own), os.path.dirname(os.path.abspath(source)))
+            for (folder, source), own in files.items()
+            if folder
+        }
+        taken = {name for name, folder in self._folders.items() if os.path.isdir(folder["path"])}
+        taken |= {known[place] for place, _ in places.values() if place in known}
+        names = known | distinct_names({place for place, _ in places.values()} - known.keys(), taken)
+        return {
+            folder: {"name": names[place], "place": place, "path": path} for folder, (place, path) in places.items()
+        }
+
+
+def _may_follow(early: Point, point: Point) -> bool:
+    """Whether `point` could be the next of a series whose folder, streaming flag and data set were not stored."""
+    if point.folder and os.path.dirname(os.path.normpath(early.source)):
+        # The source is as it was typed, perhaps from within the deployment's folder.
+        was, now = place_of(os.path.join("/", early.source), [early]), place_of(point.source, [point])
+        shared = 1 if os.path.isabs(early.source) and not os.path.exists(early.source) else len(was)
+        if was and was[-shared:] != now[-shared:]:
+            return False
+    labelled = (folder := RESULT_FOLDER.fullmatch(point.result_folder or "")) and folder["label"]
+    was_seen = early.dataset or labelled or (point.tool == "sglang" and not (point.dataset or "").startswith("random"))
+    if bool(early.job) != bool(point.job) or (was_seen and early.dataset != point.dataset):
+        return False
+    if bool(early.ttft_s and not early.came_at_once) != bool(point.ttft_s):
+        return False
+    if early.isl and early.osl and point.isl and point.osl:
+        return (early.isl, early.osl) == (point.isl, point.osl)
+    lengths = ((early.measured_isl, point.measured_isl), (early.measured_osl, point.measured_osl))
+    close = all(math.isclose(a or 0, b or 0, rel_tol=LENGTH_TOLERANCE) for a, b in lengths)
+    return rounded_lengths(early) == rounded_lengths(point) or (
+        close and (early.isl, early.osl) != (point.isl, point.osl)
+    )
+
+
+def _setup(point: Point) -> tuple[object, ...]:
+    """What every release has told series apart by."""
+    return point.model, point.topology, point.gpus, point.gpu_type, point.load, *series_conditions(point).values()

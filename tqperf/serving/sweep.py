@@ -11,11 +11,11 @@ from typing import Any
 
 from tqperf.durations import seconds_per
 from tqperf.errors import InputError
+from tqperf.results.points import Point, Result
 from tqperf.serving.folders import Place, distinct_names, place_of
 from tqperf.serving.gpus import GpuOption, Gpus
 from tqperf.serving.guidellm import benchmarks_of
 from tqperf.serving.jobs import RESULT_FOLDER, ResultFile, SlurmJob, describe_job, is_metadata, survey
-from tqperf.serving.points import Point, Result
 from tqperf.serving.records import UnreadableRecord, name, ratio, read_records
 from tqperf.serving.tools import parse_result, without_unstreamed_latencies
 

@@ -25,8 +25,8 @@ from tqperf.verdicts.comparing.environment import (
 )
 from tqperf.verdicts.history.health import HEALTHS, Health, Problem, unreadable
 from tqperf.verdicts.history.notes import ACCEPT, ANNOUNCE, EXCLUDE, Note, standing_notes
-from tqperf.verdicts.history.reading import History, stored_history
 from tqperf.verdicts.history.restarts import Restart, find_restarts, restart_warnings
+from tqperf.verdicts.history.runs import History, stored_history
 from tqperf.verdicts.history.series import Series, SeriesPoint
 
 STATES = ("confirmed", "suspect", "accepted", HOST, "ended", "recovered", "improved")  # the most pressing first

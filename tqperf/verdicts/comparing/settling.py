@@ -54,7 +54,7 @@ def unsettled(
     found = rows_of(compared_pairs(suite, kind, [name for name in suite["variants"] if name in working]), rows)
     tolerance = suite.get("tolerance", TOLERANCE)
     # The history follows a ratio to a reference, and needs it as exact when it is far from 1.
-    followed = references(suite) if kind_named(kind).readings else {}
+    followed = references(suite) if kind_named(kind).is_history else {}
     return {
         side[0].key[:3]
         for match, (verdict, width) in zip(found, running_verdicts(found, tolerance), strict=True)

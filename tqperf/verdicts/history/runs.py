@@ -1,11 +1,12 @@
-"""The stored runs as the history reads them. Whatever is wrong with one run costs only that run."""
+"""The stored runs, read into series. Whatever is wrong with one run costs only that run."""
 
 import dataclasses
-from collections.abc import Collection
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from pkgutil import resolve_name
 from typing import Literal
 
 from tqperf.errors import DamagedRunError, NewerFormatError, StoreError
@@ -13,7 +14,8 @@ from tqperf.results.kinds import kind_named
 from tqperf.results.run import UNFINISHED, Manifest, Outcome
 from tqperf.results.store import READERS, Store
 from tqperf.verdicts.comparing.environment import environment_differences
-from tqperf.verdicts.history.series import Reading, rebuilt_readings
+from tqperf.verdicts.history.series import Reading, Series, SeriesPoint, cell_readings, digest, rebuilt_readings
+from tqperf.verdicts.history.serving import serving_readings
 
 Ending = Literal["ok", "failed", "interrupted", "unfinished"]
 
@@ -32,7 +34,25 @@ class ReadRun:
     warnings: list[str] = field(default_factory=list)  # about damage that cost nothing
 
 
-def read_runs(store: Store, excluded: Collection[str | None] = ()) -> list[ReadRun]:
+@dataclass(frozen=True)
+class History:
+    source: str  # the store or the file, for people
+    series: list[Series]
+    warnings: list[str] = field(default_factory=list)
+    runs: list[ReadRun] = field(default_factory=list)  # those that gave no point too
+    unchecked: list[str] = field(default_factory=list)  # why series of a file that were asked for are missing
+
+
+def stored_history(store: Store, excluded: Collection[str | None] = ()) -> History:
+    runs = _read_runs(store, excluded)
+    series = _gather((run.manifest, run.readings) for run in runs if run.manifest)
+    warnings = [warning for run in runs for warning in run.warnings]
+    if not series:
+        warnings.append(f"The store {store.location.label} has no history yet. `tqperf run` adds to it.")
+    return History(store.location.label, series, warnings, runs)
+
+
+def _read_runs(store: Store, excluded: Collection[str | None] = ()) -> list[ReadRun]:
     """The runs of the kinds that are history, and those whose kind cannot be told; each once."""
     run_ids = [run_id for run_id in store.run_ids() if run_id not in excluded]
     with ThreadPoolExecutor(READERS) as pool:
@@ -54,7 +74,7 @@ def _read(store: Store, run_id: str) -> ReadRun | None:
     run = ReadRun(run_id=run_id)
     try:
         written = store.manifest_as_written(run_id)
-        if not kind_named(written.kind).readings:
+        if not kind_named(written.kind).is_history:
             return None
         run.first_id, manifest = written.run_id, dataclasses.replace(written, run_id=run_id)
         try:
@@ -103,14 +123,15 @@ def _ending(outcome: Outcome) -> Ending:
 
 def _readings(run: ReadRun, store: Store, manifest: Manifest) -> tuple[list[Reading], str | None]:
     """And, if they come from the iterations, the start of a sentence that says why."""
-    kind = kind_named(manifest.kind)
+    if not kind_named(manifest.kind).has_cells:
+        return list(serving_readings(store, manifest)), None
     try:
-        readings = list(resolve_name(str(kind.readings))(store, manifest))
+        readings = cell_readings(store, manifest)
     except StoreError as error:
-        if not kind.has_cells or not (readings := rebuilt_readings(store, manifest)):
+        if not (readings := rebuilt_readings(store, manifest)):
             raise
         return readings, str(error).rstrip(".")
-    if readings or not kind.has_cells or not run.has_status:
+    if readings or not run.has_status:
         return readings, None
     return rebuilt_readings(store, manifest), f"Run {run.run_id} has no cells"
 
@@ -127,3 +148,20 @@ def _without_repeats(runs: list[ReadRun]) -> list[ReadRun]:
     for run in read_in:
         run.readings = [one for one in run.readings if run.has_status or (one.name, one.value) not in stored]
     return [run for run in runs if kept[run.first_id or run.run_id] is run]
+
+
+def _gather(runs: Iterable[tuple[Manifest, list[Reading]]]) -> list[Series]:
+    by_name: dict[str, dict[tuple[tuple[str, str], ...], list[SeriesPoint]]] = defaultdict(lambda: defaultdict(list))
+    dated = [(one.measured_at or run.started_at.timestamp(), one, run) for run, readings in runs for one in readings]
+    for order, reading, manifest in sorted(dated, key=lambda entry: entry[0]):
+        if 0 < (reading.value or 0) < math.inf:
+            points = by_name[reading.name][tuple(reading.conditions.items())]
+            points.append(SeriesPoint(reading, len(points), order, manifest))
+    series: dict[str, Series] = {}
+    for name, namesakes in by_name.items():
+        for number, (conditions, points) in enumerate(namesakes.items(), 1):
+            own, first = digest(name, dict(conditions)), points[0].reading
+            former = first.former_id() if first.former_id else own
+            chosen = own if former in series else former
+            series[chosen] = Series(chosen, name if number == 1 else f"{name}#{number}", points, {own, former})
+    return list(series.values())

@@ -12,7 +12,7 @@ from tqperf.tables.header import quoted
 from tqperf.tables.order import TimeOrder
 from tqperf.tables.values import Labels
 from tqperf.verdicts.changes import named
-from tqperf.verdicts.history.reading import History
+from tqperf.verdicts.history.runs import History
 from tqperf.verdicts.history.series import Reading, Series, SeriesPoint, digest
 
 MAX_ROWS = 200_000
