@@ -80,21 +80,6 @@ def s3(s3_server, monkeypatch):
     return s3_server
 
 
-@pytest.fixture(scope="session")
-def minio_server(s3_server):
-    """The name that tests/flows still use, with the bucket as the folder that they look into."""
-
-    class Folder(str):
-        def __truediv__(self, name):
-            return Folder(name)
-
-        def glob(self, pattern):
-            return [s3_server.holds(self, pattern)]
-
-    s3_server.folder = Folder()
-    return s3_server
-
-
 @pytest.fixture(autouse=True)
 def private_folders(tmp_path, monkeypatch):
     """No test touches the user's store or tqperf home."""

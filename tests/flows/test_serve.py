@@ -1,4 +1,4 @@
-"""One `tqperf serve`, with its own Prefect server and a MinIO, lives through a few days' events."""
+"""One `tqperf serve`, with its own Prefect server and an S3 server, lives through a few days' events."""
 
 import io
 import json
@@ -37,11 +37,11 @@ def serving(flags, env, log):
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, minio_server):
+def site(tmp_path_factory, s3_server):
     folder, port = tmp_path_factory.mktemp("serve"), free_port()
-    bucket, log = minio_server.new_bucket(), folder / "serve.log"
-    env = private_environment(folder, **minio_server.environment, CUDA_VISIBLE_DEVICES="")
-    store = f"s3://{minio_server.key}:{minio_server.secret}@{bucket}"
+    bucket, log = s3_server.new_bucket(), folder / "serve.log"
+    env = private_environment(folder, **s3_server.environment, CUDA_VISIBLE_DEVICES="")
+    store = f"s3://{s3_server.key}:{s3_server.secret}@{bucket}"
     times = ["--nightly-at", "30 1 29 2 *", "--timezone", "asia/tokyo"]
     Scratch(folder / "fork").commit("Copy")
     flags = ["--port", port, "--results", store, "--follow", f"git+file://{folder}/fork@main", *times]
@@ -49,7 +49,7 @@ def site(tmp_path_factory, minio_server):
         ui = f"http://127.0.0.1:{port}"
         yield SimpleNamespace(
             folder=folder,
-            minio=minio_server,
+            s3=s3_server,
             bucket=bucket,
             flags=flags,
             env=env | {"PREFECT_API_URL": f"{ui}/api"},
@@ -70,27 +70,26 @@ def run_deployment(site, name, **parameters):
 
 
 def paths(site):
-    listed = site.minio.filesystem().get_file_info(fs.FileSelector(site.bucket, recursive=True))
+    listed = site.s3.filesystem().get_file_info(fs.FileSelector(site.bucket, recursive=True))
     return [info.path for info in listed if info.is_file]
 
 
 def objects(site):
-    bucket = site.minio.filesystem()
+    bucket = site.s3.filesystem()
     return {path: bucket.open_input_stream(path).read() for path in paths(site)}
 
 
 @pytest.fixture(scope="module")
 def interrupted(site):
-    """A run during which MinIO stopped."""
+    """A run during which the S3 server stopped."""
     overrides = [*SHORT, "name=interrupted", "iterations=10"]
     run = site.api.start("tq-breakdown/quick", parameters={"overrides": overrides})
-    on_disk = site.minio.folder / "data" / site.bucket
-    wait_for(lambda: any(on_disk.glob("runs/*/iterations/*")), "the first stored iteration", 240)
-    site.minio.stop()
+    wait_for(lambda: site.s3.holds(site.bucket, "runs/*/iterations/*"), "the first stored iteration", 240)
+    site.s3.stop()
     try:
         return site.api.ended(run)
     finally:
-        site.minio.start()
+        site.s3.start()
 
 
 @pytest.fixture(scope="module")
@@ -108,8 +107,7 @@ def cancelled(site):
     run = site.api.call("POST", path, parameters={"overrides": [*SHORT, "name=cancelled", "iterations=50000"]})
     wait_for(lambda: site.api.call("GET", f"flow_runs/{run['id']}")["state_type"] == "RUNNING", "the first run", 240)
     second = site.api.call("POST", path, name="my-try", parameters={"suite": "no-such-suite"})
-    on_disk = site.minio.folder / "data" / site.bucket
-    wait_for(lambda: any(on_disk.glob("runs/*-cancelled-*/iterations/part-00002*")), "three iterations", 240)
+    wait_for(lambda: site.s3.holds(site.bucket, "runs/*-cancelled-*/iterations/part-00002*"), "three iterations", 240)
 
     def waiting():
         now = site.api.call("GET", f"flow_runs/{second['id']}")
@@ -128,13 +126,13 @@ def family_of(process):
 def measuring(site, name, deployment="tq-breakdown/quick", iterations=50_000):
     """A run that has stored its first iteration."""
     run = site.api.start(deployment, parameters={"overrides": [*SHORT, f"name={name}", f"iterations={iterations}"]})
-    wait_for(lambda: any(f"-{name}-" in path and "/iterations/" in path for path in paths(site)), "an iteration", 240)
+    wait_for(lambda: site.s3.holds(site.bucket, f"runs/*-{name}-*/iterations/*"), "an iteration", 240)
     return run
 
 
 def stored(site, name, file):
     found = [path for path in paths(site) if f"-{name}-" in path and path.endswith(file)]
-    return found and json.loads(site.minio.filesystem().open_input_stream(found[0]).read())
+    return found and json.loads(site.s3.filesystem().open_input_stream(found[0]).read())
 
 
 def test_serve_says_where_the_ui_is_and_how_to_reach_it(site):
@@ -197,7 +195,7 @@ def test_chromium_finds_a_run_by_its_id_in_the_store_and_goes_to_its_chart(site,
         page.screenshot(Path(os.environ.get("TQPERF_TEST_SCREENSHOT") or tmp_path / "ui.png"))
 
 
-def test_stopping_minio_mid_run_loses_nothing(site, interrupted, quick):
+def test_stopping_the_s3_server_mid_run_loses_nothing(site, interrupted, quick):
     assert interrupted["state_type"] == "COMPLETED"
     (artifact,) = site.api.artifacts(interrupted, "markdown")
     assert "/tqperf/spool/" in artifact["data"]
@@ -298,7 +296,7 @@ def test_no_secret_is_in_logs_parameters_artifacts_or_the_bucket(site, quick):
     everything = [site.log.read_bytes(), *objects(site).values()]
     everything += [path.read_bytes() for path in site.folder.glob("prefect/prefect.db*")]
     assert len(everything) > 10
-    assert not any(site.minio.secret.encode() in data for data in everything)
+    assert not any(site.s3.secret.encode() in data for data in everything)
 
 
 def test_a_killed_serve_takes_its_run_with_it_and_the_next_keeps_the_uis_pause_and_ends_on_ctrl_c(site):

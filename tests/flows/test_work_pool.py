@@ -23,7 +23,7 @@ pytestmark = pytest.mark.system
 
 
 @pytest.fixture(scope="module")
-def pool(tmp_path_factory, minio_server):
+def pool(tmp_path_factory, s3_server):
     """Three scheduled runs of `nightly` come due before the worker starts."""
     folder, port = tmp_path_factory.mktemp("pool"), free_port()
     shutil.copytree(ROOT / "deployments", folder / "source" / "deployments")
@@ -33,7 +33,7 @@ def pool(tmp_path_factory, minio_server):
     api = Api(f"http://127.0.0.1:{port}/api")
     env = private_environment(
         folder,
-        **minio_server.environment,
+        **s3_server.environment,
         PATH=f"{programs}{os.pathsep}{os.environ['PATH']}",
         PREFECT_API_URL=api.url,
         TQPERF_FOLLOW=str(Scratch(folder / "fork").folder),
@@ -52,7 +52,7 @@ def pool(tmp_path_factory, minio_server):
         call("deploy", "--all", "--prefect-file", "deployments/prefect.yaml")
         miss_three_nights(api)
         with service([*prefect, "worker", "start", "--pool", "tqperf", "--limit", "1"], env, folder / "worker.log"):
-            yield SimpleNamespace(folder=folder, minio=minio_server, api=api, call=call, programs=programs)
+            yield SimpleNamespace(folder=folder, s3=s3_server, api=api, call=call, programs=programs)
 
 
 def miss_three_nights(api):
@@ -108,8 +108,8 @@ def test_the_nightly_artifact_has_the_check_of_the_history(pool, nights):
 
 
 def test_a_deployment_puts_parquet_and_charts_in_the_bucket(pool, nights):
-    name, bucket = pool.minio.new_bucket(), pool.minio.filesystem()
-    parameters = {"overrides": SHORT, "results": f"s3://{pool.minio.key}:{pool.minio.secret}@{name}"}
+    name, bucket = pool.s3.new_bucket(), pool.s3.filesystem()
+    parameters = {"overrides": SHORT, "results": f"s3://{pool.s3.key}:{pool.s3.secret}@{name}"}
     pool.call(
         "deployment",
         "run",
@@ -126,7 +126,7 @@ def test_a_deployment_puts_parquet_and_charts_in_the_bucket(pool, nights):
     assert bucket.open_input_stream(f"{folder}/breakdown.png").read(4) == b"\x89PNG"
     (run,) = pool.api.runs_of("tq-breakdown/quick")
     shown = [run, pool.api.log(run), pool.api.artifacts(run, "markdown"), (pool.folder / "worker.log").read_text()]
-    assert pool.minio.secret not in json.dumps(shown)
+    assert pool.s3.secret not in json.dumps(shown)
 
 
 def test_deploying_again_leaves_a_pause(pool, nights):
