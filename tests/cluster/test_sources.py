@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -77,3 +79,13 @@ def test_a_library_that_is_edited_in_place_has_other_content(tmp_path, monkeypat
         (package / "__init__.py").write_text(text)
         seen.add(gather({})["contents"]["nixl"])
     assert len(seen) == 2
+
+
+def test_what_a_killed_run_had_begun_to_unpack_is_removed(tmp_path):
+    source, cache = fetch(str(Scratch(tmp_path / "copy").folder)), tmp_path / "cache"
+    dying = "import os, sys, tqperf.cluster.sources as sources; sources.compileall.compile_dir = lambda *_, **__: "
+    dying += "os._exit(0); sources.unpack(sys.stdin.buffer.read(), sys.argv[1])"
+    subprocess.run([sys.executable, "-c", dying, cache], input=source.archive, check=True, timeout=60)
+    assert any(cache.glob("*/transfer_queue"))
+    folder = Path(unpack(source.archive, str(cache)))
+    assert [path for path in cache.iterdir() if path.is_dir()] == [folder]

@@ -4,6 +4,7 @@ import compileall
 import hashlib
 import io
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -79,10 +80,10 @@ def unpack(archive: bytes, cache: str) -> str:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock", timeout=_INSTALL_DEADLINE_S):
         if not folder.exists():
-            draft = Path(tempfile.mkdtemp(dir=folder.parent))
-            zipfile.ZipFile(io.BytesIO(archive)).extractall(draft)
-            compileall.compile_dir(draft, ddir=folder, quiet=2)
-            draft.rename(folder)
+            with _draft_of(folder) as draft:
+                zipfile.ZipFile(io.BytesIO(archive)).extractall(draft)
+                compileall.compile_dir(draft, ddir=folder, quiet=2)
+                Path(draft).rename(folder)
     return str(folder)
 
 
@@ -101,7 +102,7 @@ def loaded_commit(package_file: str) -> str | None:
 def _release(version: str) -> bytes:
     cached = home("releases", f"{version}.zip")
     cached.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{cached}.lock", timeout=_INSTALL_DEADLINE_S), tempfile.TemporaryDirectory() as target:
+    with FileLock(f"{cached}.lock", timeout=_INSTALL_DEADLINE_S), _draft_of(cached) as target:
         if not cached.exists():
             command = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--target", target]
             try:
@@ -117,6 +118,14 @@ def _release(version: str) -> bytes:
                 raise PreflightError(f"pip could not install TransferQueue {version}: {reason}") from error
             write_file(cached, _zipped(Path(target)))
         return cached.read_bytes()
+
+
+def _draft_of(path: Path) -> tempfile.TemporaryDirectory[str]:
+    """For whoever holds the lock of `path`, so that any other draft is that of a run that was killed."""
+    prefix = f"{path.name}.draft-"
+    for left in path.parent.glob(f"{prefix}*"):
+        shutil.rmtree(left, ignore_errors=True)
+    return tempfile.TemporaryDirectory(prefix=prefix, dir=path.parent)
 
 
 def _zipped(folder: Path) -> bytes:
