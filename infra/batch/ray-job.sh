@@ -18,6 +18,9 @@ run_on_ray() {
   [ -x "$bin/ray" ] || { echo "Activate the environment that has tqperf before submitting." >&2; return 2; }
   port=${TQPERF_RAY_PORT:-$("$bin/python" -c 'import socket; s = socket.socket(); s.bind(("", 0)); print(s.getsockname()[1])')}
   local settings=(RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_worker_niceness=0)
+  # Ray's three pages of metrics listen on every interface and ask for no token. --no-monitor closes the autoscaler's.
+  # The dashboard's has no switch, but Ray goes on without it if its port is impossible.
+  settings+=(RAY_enable_metrics_collection=0 DASHBOARD_METRIC_PORT=-1)
   if [ ${#NODES[@]} -eq 1 ] && [ -z "${TQPERF_RAY_HEAD:-}" ]; then
     # One node needs no network. The variable keeps Ray from replacing this address with the host's outward one.
     head=127.0.0.1
@@ -50,7 +53,8 @@ run_on_ray() {
   echo '{}' > "$secrets/ray_bootstrap_config.yaml"
   [ "$1" = profile ] || private=("HOME=$secrets" "PYTHONUSERBASE=$("$bin/python" -m site --user-base || true)")
   env "${private[@]}" RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ \
-    "${start[@]}" --head --node-ip-address "$head" --port "$port" --temp-dir "$scratch/ray" --include-dashboard false >&2 &
+    "${start[@]}" --head --node-ip-address "$head" --port "$port" --temp-dir "$scratch/ray" \
+    --include-dashboard false --no-monitor >&2 &
   started+=($!)
   wait_for_nodes "$bin/python" 1 || return 3
   for node in "${NODES[@]:1}"; do

@@ -1,17 +1,18 @@
 """The batch jobs. Slurm is real. PBS and LSF are not packaged, so their launchers are replaced by a local one."""
 
 import getpass
+import http.client
 import json
 import os
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
-from support.network import two_hosts
+from support.network import FIRST, FIRST_PUBLIC, two_hosts
 from support.pfw import call, write
 from support.programs import need_program
 from support.services import service
@@ -150,3 +151,26 @@ def test_a_job_of_one_node_listens_only_on_loopback(env, tmp_path):
     assert job.returncode == 0, (tmp_path / "output").read_text()
     assert "raylet" in {listener.program for listener in listeners}
     assert [listener for listener in listeners if not listener.on_loopback] == []
+
+
+def test_a_job_of_two_nodes_shows_no_page_on_another_network(env, tmp_path):
+    """What stays open there speaks gRPC, which Ray guards with the job's token."""
+
+    def shows_a_page(port):
+        connection = http.client.HTTPConnection(FIRST_PUBLIC, port, timeout=2)
+        with closing(connection), suppress(OSError, http.client.HTTPException):
+            connection.request("GET", "/metrics")
+            return connection.getresponse().status
+
+    (tmp_path / "hosts").write_text("a\nb\n")
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    env |= {"LSB_DJOB_HOSTFILE": str(tmp_path / "hosts"), "LS_SUBCWD": str(tmp_path), "TQPERF_ARGS": "doctor legacy"}
+    env |= {"TQPERF_RAY_CPUS": "4", "TQPERF_RAY_HEAD": FIRST, "HOME": str(tmp_path)}
+    with two_hosts() as (head, other):
+        (tmp_path / "blaunch").write_text(f'#!/bin/bash\nshift 2 && exec {" ".join(other.prefix)} "$@"\n')
+        (tmp_path / "blaunch").chmod(0o755)
+        with service([*head.prefix, "bash", BATCH / "tqperf.lsf"], env, tmp_path / "output") as job:
+            pages = {listener: other.call(shows_a_page, listener.port) for listener in head.watch(job, 200)}
+    assert job.returncode == 0, (tmp_path / "output").read_text()
+    assert {"gcs_server", "raylet"} <= {listener.program for listener in pages}
+    assert [listener for listener in pages if pages[listener]] == []
