@@ -94,7 +94,9 @@ services:
   worker:
     <<: *tqperf
     restart: unless-stopped
-    environment: *client-environment
+    environment:
+      <<: *client-environment
+      TQPERF_FOLLOW: ${TQPERF_FOLLOW:-}
     shm_size: 4gb
     stop_grace_period: 1m
     # Holds the spool and the TransferQueue versions under test.

@@ -7,7 +7,8 @@
 #
 #   kubectl create secret generic tqperf --from-env-file=tqperf.env
 #
-# tqperf.env holds PREFECT_API_URL, TQPERF_RESULTS, the store's keys and RAY_AUTH_TOKEN (openssl rand -hex 32).
+# tqperf.env holds PREFECT_API_URL, TQPERF_RESULTS, the store's keys, TQPERF_FOLLOW and RAY_AUTH_TOKEN
+# (openssl rand -hex 32).
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
