@@ -9,7 +9,7 @@ from tqperf.cluster.facts import gather
 from tqperf.cluster.git import Repository
 from tqperf.cluster.sources import fetch, loaded_commit, unpack
 from tqperf.errors import InputError
-from tqperf.suites.git_source import split_git_source
+from tqperf.suites.references import split_git_source
 
 
 def unpacked(source, tmp_path):

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from tqperf.errors import InputError
 from tqperf.legacy.files import read_old_file
+from tqperf.legacy.flags import OldFlags
 from tqperf.legacy.logs import gather_calls
+from tqperf.suites.load import load_suite
 
 DATA = Path(__file__).parent / "data"
 LOG, CSV = (DATA / "gdr.log").read_text(), (DATA / "baseline.csv").read_text()
@@ -149,3 +151,18 @@ def test_the_forks_log_and_csv_agree_and_the_stock_csv_has_wall_times_only(sampl
     rows = csv.DictReader((samples / "legacy" / "stock_no_timings_results.csv").read_text().splitlines())
     assert stock.cells[0].totals_s == [[float(row["put_wall_s"]) for row in rows]]
     assert (stock.cells[0].stages_s, stock.cells[0].batches) == ({}, None)
+
+
+def test_a_backend_is_named_as_in_suites_however_the_first_row_spells_it(read):
+    run = read("backend,total_data_size_gb,put_time,get_time\nMOONCAKESTORE,7.5,9,9\nMooncakeStore,7.5,1,2\n")
+    assert run.variants == ["MooncakeStore"]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "section"), [("simplestorage", "SimpleStorage"), ("SimpleStorage", "simplestorage")]
+)
+def test_a_backend_config_keeps_its_section_in_any_case(tmp_path, chosen, section):
+    path = tmp_path / "tq.yaml"
+    path.write_text(f"backend:\n  storage_backend: {chosen}\n  {section}:\n    num_data_storage_units: 7\n")
+    (variant,) = load_suite(*OldFlags(path, *[None] * 6).translate(None, [])).variants.values()
+    assert (variant.backend, variant.config) == ("SimpleStorage", {"num_data_storage_units": 7})

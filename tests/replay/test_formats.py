@@ -7,7 +7,6 @@ import pytest
 
 from tqperf.errors import InputError
 from tqperf.replay import Shaping, read_schedule
-from tqperf.tables import header
 
 VIDUR = "arrived_at,num_prefill_tokens,num_decode_tokens\n"
 FIGURES = ("requests", "span_s", "input_tokens", "output_tokens")
@@ -195,7 +194,7 @@ def test_damaged_gzip_is_refused_and_never_read_as_a_shorter_trace(read):
 
 @pytest.mark.parametrize("start", [objects([0]), rows([0])])
 def test_the_limits_hold_for_what_gzip_unpacks(read, monkeypatch, start):
-    monkeypatch.setattr(header, "MAX_EMPTY_LINES", 5000)
+    monkeypatch.setattr("tqperf.tables.table.MAX_EMPTY_LINES", 5000)
     for rest, message in (("\n" * 20_000, "without data"), ("1" * 2**23, "a line of more than")):
         with pytest.raises(InputError, match=message):
             read(gzip.compress((start + rest).encode(), 1))

@@ -172,3 +172,8 @@ def test_written_numbers_come_back_by_row_and_by_batch(numbers, style):
 @pytest.mark.parametrize("spelled", ["1701011212000", "1701011212000.0", "1701011212000,0"])
 def test_a_unix_time_is_never_an_iso_date_of_the_1700s(spelled):
     assert values(f'n,value\n0,"{spelled}"\n', Row.time) == [datetime(2023, 11, 26, 15, 6, 52, tzinfo=UTC)]
+
+
+@pytest.mark.parametrize("spelled", ["\x1b[32mcaf\u00e9\x1b[0m", "caf\u00e9\0", " cafe\u0301 "])
+def test_what_cannot_be_seen_makes_no_second_name(spelled):
+    assert values(f"n,value\n0,{spelled}\n1,caf\u00e9\n", Row.text) == ["caf\u00e9"] * 2

@@ -20,8 +20,7 @@ from tqperf.cluster.sources import fetch
 from tqperf.cluster.survey import FOREIGN_CONTROLLER, Node, Site, survey_cluster, survey_host
 from tqperf.durations import STARTUP_DEADLINE_S
 from tqperf.errors import InputError, PreflightError
-from tqperf.suites.git_source import split_git_source
-from tqperf.suites.references import is_pinned, with_references
+from tqperf.suites.references import is_pinned, split_git_source, with_references
 from tqperf.suites.schema import CYCLE, Suite, Variant
 from tqperf.suites.workload import Workload, workloads
 

@@ -46,8 +46,8 @@ def command(
     fail_on_regression
         End with the check of the history, and exit as `tqperf check` would: 1 for a confirmed regression.
     """
+    from tqperf.legacy.export import prepare_output_dir, write_old_outputs
     from tqperf.legacy.flags import OldFlags
-    from tqperf.legacy.outputs import prepare_output_dir, write_old_outputs
     from tqperf.suites.load import load_suite, split_arguments
 
     name, overrides = split_arguments(suite_and_overrides)

@@ -20,8 +20,7 @@ from tqperf.cluster.git import Repository, working_commit
 from tqperf.errors import InputError, PreflightError
 from tqperf.folders import home
 from tqperf.results.files import write_file
-from tqperf.suites.git_source import split_git_source
-from tqperf.suites.references import RELEASE
+from tqperf.suites.references import RELEASE, split_git_source
 from tqperf.suites.schema import INSTALLED
 
 PACKAGE = "transfer_queue"

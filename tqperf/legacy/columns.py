@@ -35,22 +35,25 @@ OUTER = {
 
 
 @dataclass(frozen=True)
-class Dimensions:
-    samples: int
-    fields: int
-    length: int
+class Size:
+    """Of the data in one call, as far as the file tells."""
 
-    @property
-    def bytes(self) -> int:
-        return self.samples * self.fields * self.length * _FLOAT32
+    bytes: int
+    samples: int | None = None
+    fields: int | None = None
+    length: int | None = None
+
+
+def _dense(samples: int, fields: int, length: int) -> Size:
+    return Size(samples * fields * length * _FLOAT32, samples, fields, length)
 
 
 # Files that were written long ago keep these meanings, whatever becomes of the suites' presets.
 PRESETS = {
-    "tiny": Dimensions(64, 4, 1024),
-    "small": Dimensions(1024, 9, 8192),
-    "medium": Dimensions(4096, 15, 32768),
-    "large": Dimensions(8192, 18, 100000),
+    "tiny": _dense(64, 4, 1024),
+    "small": _dense(1024, 9, 8192),
+    "medium": _dense(4096, 15, 32768),
+    "large": _dense(8192, 18, 100000),
 }
 
 
@@ -61,40 +64,34 @@ def split_label(label: str) -> tuple[str, str]:
     return scale.lower() if scale.lower() in PRESETS else scale, payload
 
 
-def shape_of(scale: str) -> Dimensions | None:
+def shape_of(label: str) -> Size | None:
+    """Only a dense payload's size follows from its scale."""
+    scale, payload = split_label(label)
+    if payload != DENSE:
+        return None
     found = re.fullmatch(r"([0-9]{1,9})x([0-9]{1,9})x([0-9]{1,9})", scale)
-    return Dimensions(*map(int, found.groups())) if found else PRESETS.get(scale)
+    return _dense(*map(int, found.groups())) if found else PRESETS.get(scale)
 
 
-def is_size_of(shape: Dimensions, gib: float) -> bool:
+def is_size_of(shape: Size, gib: float) -> bool:
     """Whether `gib` is the shape's size, perhaps as a spreadsheet rounded it."""
     exact = shape.bytes / GIB
     return any(abs(gib - exact) <= 0.5001 * 10**-digits and round(gib, digits) == gib for digits in range(2, 17))
 
 
-@dataclass(frozen=True)
 class Names:
     """The columns, or their beginnings, that differ between PUT and GET only by that word."""
 
-    total: str
-    client: str
-    batch: str
-    loop: str
-    gdr_batch: str
-    gdr_loop: str
+    def __init__(self, op: str) -> None:
+        self.total = f"kv_batch_{op}.total_s"
+        self.client = f"mooncake.{op}"
+        self.batch = f"mooncake.batch_{op}_tensor"
+        self.loop = f"mooncake.{op}_loop"
+        self.gdr_batch = f"mooncake.gdr_batch_{op}"
+        self.gdr_loop = f"mooncake.gdr_{op}_loop"
 
 
-NAMES = {
-    op: Names(
-        total=f"kv_batch_{op}.total_s",
-        client=f"mooncake.{op}",
-        batch=f"mooncake.batch_{op}_tensor",
-        loop=f"mooncake.{op}_loop",
-        gdr_batch=f"mooncake.gdr_batch_{op}",
-        gdr_loop=f"mooncake.gdr_{op}_loop",
-    )
-    for op in OPS
-}
+NAMES = {op: Names(op) for op in OPS}
 
 
 def own_column(stage: str) -> str:
@@ -198,37 +195,21 @@ class OldResults:
     partial_totals: bool = False  # the totals cover only the inner part of each call
 
 
-@dataclass(frozen=True)
-class Payload:
-    label: str
-    bytes: int
-    samples: int | None = None
-    fields: int | None = None
-    length: int | None = None
-
-    @classmethod
-    def of(cls, label: str, shape: Dimensions) -> "Payload":
-        return cls(label, shape.bytes, shape.samples, shape.fields, shape.length)
-
-
 def variant_for(gdr: bool) -> str:
     return "gdr" if gdr else "baseline"
 
 
 def old_iteration(
-    variant: str, payload: Payload, op: str, columns: Columns, total_s: float, iteration: int, round_: int = 0
+    variant: str, label: str, size: Size, op: str, columns: Columns, total_s: float, iteration: int, round_: int = 0
 ) -> Iteration:
     """Transport, device, nodes and version stay unknown: the old files never recorded them."""
-    scale, kind = split_label(payload.label)
+    scale, kind = split_label(label)
     return Iteration(
         variant=variant,
         scale=scale,
         payload=kind,
         op=op,
-        bytes=payload.bytes,
-        samples=payload.samples,
-        fields=payload.fields,
-        length=payload.length,
+        **vars(size),
         gdr=used_gdr(op, columns),
         round=round_,
         iteration=iteration,

@@ -11,7 +11,7 @@ from tqperf.legacy.columns import (
     OPS,
     PRESETS,
     OldResults,
-    Payload,
+    Size,
     is_size_of,
     old_iteration,
     shape_of,
@@ -21,6 +21,7 @@ from tqperf.legacy.columns import (
     variant_for,
 )
 from tqperf.results.rows import Iteration
+from tqperf.suites.schema import BACKENDS
 from tqperf.tables import Column, InputTable, Row, any_of, open_table
 from tqperf.tables.values import Labels
 from tqperf.units import GIB, format_bytes
@@ -46,21 +47,21 @@ def read_csv(path: str | os.PathLike[str]) -> OldResults:
 
 
 def _breakdown(table: InputTable) -> Iterator[Iteration]:
-    scale, size = table.require("scale"), table.require("data_gb")
+    scale, gib = table.require("scale"), table.require("data_gb")
     samples, fields, round_column = table.find("batch_size"), table.find("field_num"), table.find("round")
     totals = {op: (table.find(f"{op}.{NAMES[op].total}"), table.find(f"{op}_wall_s")) for op in OPS}
     ops = [op for op in OPS if any(totals[op])]
     if not ops:
         table.require("put_wall_s")
     telling = {op: {name: found for name in telling_columns(op) if (found := table.find(f"{op}.{name}"))} for op in ops}
-    payloads: dict[tuple[str, str], Payload] = {}
+    sizes: dict[tuple[str, str], int] = {}
     seen: Counter[object] = Counter()
     labels = Labels(PRESETS)
     for row in table.rows():
         label = labels(row.required(scale, Row.text))
-        payload = _payload(label, _positive(row, size), _count(row, samples), _count(row, fields))
-        if payloads.setdefault(split_label(label), payload).bytes != payload.bytes:
-            raise row.error(size, "an earlier row gives this scale another size. Give each size its own name.")
+        size = _size(label, _positive(row, gib), _count(row, samples), _count(row, fields))
+        if sizes.setdefault(split_label(label), size.bytes) != size.bytes:
+            raise row.error(gib, "an earlier row gives this scale another size. Give each size its own name.")
         columns = {
             op: {name: value for name, column in telling[op].items() if (value := _amount(row, column)) is not None}
             for op in ops
@@ -71,23 +72,22 @@ def _breakdown(table: InputTable) -> Iterator[Iteration]:
         for op in ops:
             inner, wall = totals[op]
             total_s = _amount(row, inner) or _positive(row, wall or inner)
-            yield old_iteration(variant, payload, op, columns[op], total_s, seen[place], round_)
+            yield old_iteration(variant, label, size, op, columns[op], total_s, seen[place], round_)
         seen[place] += 1
 
 
-def _payload(label: str, gib: float, samples: int | None, fields: int | None) -> Payload:
-    scale, kind = split_label(label)
-    shape = shape_of(scale)
-    if shape and kind == DENSE and samples in (None, shape.samples) and is_size_of(shape, gib):
-        return Payload(label, shape.bytes, shape.samples, fields or shape.fields, shape.length)
-    return Payload(label, round(gib * GIB), samples, fields)
+def _size(label: str, gib: float, samples: int | None, fields: int | None) -> Size:
+    shape = shape_of(label)
+    if shape and samples in (None, shape.samples) and is_size_of(shape, gib):
+        return Size(shape.bytes, shape.samples, fields or shape.fields, shape.length)
+    return Size(round(gib * GIB), samples, fields)
 
 
 def _perftest(table: InputTable) -> Iterator[Iteration]:
     size, backend, device = table.require("total_data_size_gb"), table.require("backend"), table.find("device")
     gdr, times = table.find("use_gdr"), {op: table.require(f"{op}_time") for op in OPS}
     seen: Counter[tuple[str, str]] = Counter()
-    labels = Labels()
+    labels = Labels(BACKENDS)
     for row in table.rows():
         gib = _positive(row, size)
         preset = next((name for name, shape in PRESETS.items() if is_size_of(shape, gib)), None)

@@ -1,18 +1,54 @@
-"""A run as the old script's breakdown_results.csv."""
+"""A run as the three files that the old breakdown script left in `--output_dir`."""
 
+import re
+import tempfile
 from collections import Counter, defaultdict
+from collections.abc import Mapping
+from pathlib import Path
 
+from tqperf.errors import InputError
 from tqperf.legacy.columns import NAMES, OPS, columns_of, telling_columns
 from tqperf.legacy.logs import gather_calls
+from tqperf.redaction import redact_text
+from tqperf.report import words
 from tqperf.report.render.escape import csv_bytes
+from tqperf.results.files import write_file
 from tqperf.results.rows import Iteration
 from tqperf.results.run import Run
 from tqperf.suites.workload import scale_label
 from tqperf.units import GIB
+from tqperf.verdicts.assessment import Assessment
 
 Record = dict[str, float | str | None]
 
 _FIRST = ("scale", "batch_size", "field_num", "data_gb", "bq_calls", "put_wall_s", "get_wall_s")
+
+
+def prepare_output_dir(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"Cannot write to --output_dir {folder}: {error.strerror}.") from error
+
+
+def write_old_outputs(assessment: Assessment, timing_logs: Mapping[str, str], folder: Path) -> list[str]:
+    """The first variant's files have the old names. Those of any other carry its name too."""
+    from tqperf.report.breakdown import breakdown_chart
+
+    run = assessment.run
+    files = {}
+    for index, variant in enumerate(run.variants):
+        suffix = "_" + re.sub(r"\W", "_", variant) if index else ""
+        log = timing_logs.get(variant, "")
+        files[f"breakdown_results{suffix}.csv"] = legacy_csv(run, log, variant).encode()
+        files[f"breakdown_raw_tqtiming{suffix}.log"] = redact_text(log).encode()
+    if run.cells:
+        files["breakdown_chart.png"] = breakdown_chart(words.by_scale(assessment), run.manifest.name)
+    try:
+        return [write_file(folder / name, data) for name, data in files.items()]
+    except InputError as error:
+        raise InputError(f"{error} The run is stored as {run.run_id}.") from error
 
 
 def legacy_csv(run: Run, timing_log: str, variant: str | None = None) -> str:
@@ -39,10 +75,8 @@ def legacy_csv(run: Run, timing_log: str, variant: str | None = None) -> str:
             ending: Record = {"round": round_ if several_rounds else None, "iter": numbers[label]}
             records.append(_record(label, calls, printed) | ending)
     present = dict.fromkeys(name for record in records for name, value in record.items() if value is not None)
-    header = sorted(present, key=lambda name: (name == "iter", name == "round", name not in _FIRST)) or [
-        *_FIRST,
-        "iter",
-    ]
+    header = sorted(present, key=lambda name: (name == "iter", name == "round", name not in _FIRST))
+    header = header or [*_FIRST, "iter"]
     return csv_bytes(header, ([record.get(name) or 0 for name in header] for record in records)).decode()
 
 

@@ -11,6 +11,8 @@ from tqperf.bench.settings import default_settings
 from tqperf.cluster.sources import Source
 from tqperf.errors import InputError
 from tqperf.suites.load import load_suite, read_yaml
+from tqperf.suites.schema import BACKENDS
+from tqperf.tables.values import Labels
 from tqperf.units import MIB
 
 _SUITE = "legacy"
@@ -56,8 +58,10 @@ class OldFlags:
         section = whole.pop("backend", None)
         if not isinstance(section, dict):
             raise InputError(f"{path} is not a TransferQueue config: it has no `backend` section.")
-        backend = str(section.get("storage_backend", "SimpleStorage"))
-        own = section.get(backend) or {}
+        # A suite takes a backend's name in any case, so its section must be found in any case too.
+        spelled = Labels(BACKENDS)
+        backend = spelled(str(section.get("storage_backend", "SimpleStorage")))
+        own: Any = next((each for name, each in section.items() if each and spelled(str(name)) == backend), {})
         if not isinstance(own, dict):
             raise InputError(f"In {path}, backend.{backend} must hold `key: value` pairs.")
         config = {key: value for key, value in own.items() if key not in ("zmq_info", "client_name")}

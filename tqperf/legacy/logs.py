@@ -2,24 +2,21 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tqperf.errors import InputError
 from tqperf.legacy.columns import (
-    DENSE,
     NAMES,
     OPS,
     PRESETS,
-    Dimensions,
     OldResults,
-    Payload,
+    Size,
     client_stages,
     old_iteration,
     outer_stages,
     shape_of,
-    split_label,
     used_gdr,
     variant_for,
 )
@@ -29,7 +26,7 @@ from tqperf.units import GIB, format_bytes
 
 MARK = "[TQ-TIMING]"
 HEADING = re.compile(r"=== scale=(.{1,200}?) iter=([0-9]{1,9})\b.{0,200}===")
-WHOLE_CALL = 5
+_WHOLE_CALL = 5
 _FIELD = re.compile(r"(?<!\S)(\w+)=([^\s:,]*)")
 _NUMBER = r"((?:[0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE](?:-[0-9]{1,3}|\+?0*[0-9]))?)"
 _COUNTS = ("n", "fields", "batches")
@@ -42,7 +39,7 @@ _SIZE_SLACK = 0.02
 @dataclass(frozen=True)
 class LineKind:
     op: str
-    depth: int  # 0 is a batch and WHOLE_CALL the public function; inner lines are printed first
+    depth: int  # 0 is a batch and _WHOLE_CALL the public function; inner lines are printed first
     prefix: str  # of its columns
     fields: str  # the times that it prints
 
@@ -56,7 +53,7 @@ KINDS = {
     name: kind
     for op in OPS
     for name, kind in {
-        f"kv_batch_{op}": LineKind(op, WHOLE_CALL, f"kv_batch_{op}", f"retrieve_meta storage_{op} total"),
+        f"kv_batch_{op}": LineKind(op, _WHOLE_CALL, f"kv_batch_{op}", f"retrieve_meta storage_{op} total"),
         f"mooncake::{op}": LineKind(op, 2, NAMES[op].client, "classify scatter gather total"),
         f"mooncake::{op}_loop": LineKind(op, 1, NAMES[op].loop, "rdma_total py_overhead loop_total"),
         f"mooncake::gdr_{op}_loop": LineKind(op, 1, NAMES[op].gdr_loop, "rdma_total d2d_total loop_total"),
@@ -73,7 +70,7 @@ class LoggedCall:
     scale: str | None  # from the heading above it
     iteration: int | None
     depth: int = 0
-    columns: dict[str, float] = field(default_factory=dict)
+    columns: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     samples: int | None = None
     fields: int | None = None
     keys: int | None = None
@@ -94,18 +91,16 @@ class LoggedCall:
         if "batches" in values:
             # Ray drops repeated lines from its log, so the loop's own count is the one to trust.
             names = NAMES[self.op]
-            self.columns[f"{names.gdr_batch if kind.prefix == names.gdr_loop else names.batch}.count"] = values[
-                "batches"
-            ]
+            batch = names.gdr_batch if kind.prefix == names.gdr_loop else names.batch
+            self.columns[f"{batch}.count"] = values["batches"]
 
     def _add_batch(self, kind: LineKind, values: dict[str, float]) -> None:
         self.batch_keys += int(values.get("n", 0))
         self.batch_gib += values.get("data", 0.0)
         sums = {"total_s": "rdma"} if kind.fields == "rdma" else {"d2d_total_s": "d2d", "rdma_total_s": "rdma"}
-        for column, amount in (
-            {"count": 1.0} | {column: values.get(name, 0.0) for column, name in sums.items()}
-        ).items():
-            self.columns[f"{kind.prefix}.{column}"] = self.columns.get(f"{kind.prefix}.{column}", 0.0) + amount
+        self.columns[f"{kind.prefix}.count"] += 1
+        for column, name in sums.items():
+            self.columns[f"{kind.prefix}.{column}"] += values.get(name, 0.0)
 
 
 def gather_calls(lines: Iterable[str]) -> tuple[list[LoggedCall], list[int]]:
@@ -169,17 +164,17 @@ def read_log(path: str | os.PathLike[str]) -> OldResults:
             f"{path} has calls under no '=== scale=… ===' heading. Any warm-up among them counts as measured."
         )
     iterations = []
-    payloads: dict[str, Payload] = {}
+    sizes: dict[str, Size] = {}
     seen: Counter[object] = Counter()
     gdr_scales = {(call.scale, call.iteration) for call in whole if call.scale and used_gdr(call.op, call.columns)}
     for call in whole:
-        payload = _payload(call, path)
-        first = payloads.setdefault(payload.label, payload)
-        if abs(first.bytes - payload.bytes) > _SIZE_SLACK * first.bytes:
+        label, size = _sized(call, path)
+        first = sizes.setdefault(label, size)
+        if abs(first.bytes - size.bytes) > _SIZE_SLACK * first.bytes:
             raise InputError(f"{path}, line {call.line}: an earlier call gives this scale another size.")
         variant = variant_for((call.scale, call.iteration) in gdr_scales or bool(used_gdr(call.op, call.columns)))
-        place = variant, payload.label, call.op
-        iterations.append(old_iteration(variant, first, call.op, call.columns, _total(call), seen[place]))
+        place = variant, label, call.op
+        iterations.append(old_iteration(variant, label, first, call.op, call.columns, _total(call), seen[place]))
         seen[place] += 1
     return OldResults("timing log", iterations, warnings, partial)
 
@@ -200,26 +195,26 @@ def _total(call: LoggedCall) -> float:
     return call.columns.get(names.total) or in_client + sum(outer_stages(call.op, call.columns).values())
 
 
-def _payload(call: LoggedCall, path: str | os.PathLike[str]) -> Payload:
-    """A log states no exact size. It is that of a known shape if the lines agree, else the batches' sum."""
+def _sized(call: LoggedCall, path: str | os.PathLike[str]) -> tuple[str, Size]:
+    """Label and size. A log states none: it is that of a known shape if the lines agree, else the batches' sum."""
     if call.scale is None:
         shapes = PRESETS if call.samples or call.keys else {}
     else:
-        scale, kind = split_label(call.scale)
-        shapes = {call.scale: shape} if kind == DENSE and (shape := shape_of(scale)) else {}
+        shapes = {call.scale: shape} if (shape := shape_of(call.scale)) else {}
     for label, shape in shapes.items():
         if _agrees(call, shape):
-            return Payload.of(label, shape)
+            return label, shape
     if not (size := round(_batch_gib(call) * GIB)):
         raise InputError(
             f"{path}, line {call.line}: the size of this call is unknown, because it fits no known scale and its batch "
             "lines are missing. Use breakdown_results.csv of the same run."
         )
-    return Payload(call.scale or format_bytes(size).replace(" ", ""), size, call.samples, call.fields)
+    return call.scale or format_bytes(size).replace(" ", ""), Size(size, call.samples, call.fields)
 
 
-def _agrees(call: LoggedCall, shape: Dimensions) -> bool:
-    expected = ((call.samples, shape.samples), (call.fields, shape.fields), (call.keys, shape.samples * shape.fields))
+def _agrees(call: LoggedCall, shape: Size) -> bool:
+    keys = shape.samples and shape.fields and shape.samples * shape.fields
+    expected = ((call.samples, shape.samples), (call.fields, shape.fields), (call.keys, keys))
     exact, summed = shape.bytes / GIB, _batch_gib(call)
     close = not summed or abs(summed - exact) <= _SIZE_SLACK * exact + _PRINTED_GIB
     return close and all(seen in (None, wanted) for seen, wanted in expected)

@@ -14,10 +14,9 @@ import numpy as np
 
 from tqperf.errors import InputError
 from tqperf.replay.arrivals import MAX_ROWS, MAX_TOKENS, UNKNOWN, Chunk, Trace, Wholes, to_microseconds
-from tqperf.replay.clock import LOOKS_LIKE_A_DATE, clock_of
-from tqperf.replay.layouts import MOONCAKE, Layout, choose_layout
-from tqperf.tables.header import check_empty_lines, name_key, quoted
-from tqperf.tables.values import parse_time
+from tqperf.replay.layouts import LOOKS_LIKE_A_DATE, MOONCAKE, Layout, choose_layout, clock_of
+from tqperf.tables.table import check_empty_lines
+from tqperf.tables.values import name_key, parse_time, quoted
 
 _LINES_PER_CHUNK = 2048
 
@@ -33,10 +32,11 @@ def json_trace(lines: Iterator[str], source: str, named: Layout | None, time_uni
     for key in keys[:2]:
         if key not in record:
             present = quoted(", ".join(record))
-            raise head.error(0, key, f"it is missing among {present}. --columns names the keys to read.")
+            raise head.error(key, 0, f"it is missing among {present}. --columns names the keys to read.")
     layout = replace(layout, time=keys[0], input=keys[1], output=keys[2] or None)
-    first = None if _is_date(record[layout.time]) else head.number(0, record, layout.time)
-    clock = clock_of(layout, layout.time, first, time_unit, partial(head.error, 0, layout.time))
+    time = record[layout.time]
+    first = None if isinstance(time, str) and LOOKS_LIKE_A_DATE.search(time) else head.number(0, record, layout.time)
+    clock = clock_of(layout, layout.time, first, time_unit, partial(head.error, layout.time, 0))
     return Trace(source, layout, clock, _chunks(chain([head], blocks), layout, clock.unit), [])
 
 
@@ -63,17 +63,9 @@ def _chunks(blocks: Iterable["_Records"], layout: Layout, unit: str | None) -> I
             records = records.filled()
             read = records.number if unit else records.microseconds
             times = np.array([read(at, records.parse(at), layout.time) for at in range(len(records.texts))])
-        error = partial(_time_error, records, layout.time)
+        error = partial(records.error, layout.time)
         microseconds = to_microseconds(times, unit, error) if unit else times.astype(np.int64)
         yield Chunk(microseconds, partial(records.requests, layout), error)
-
-
-def _time_error(records: "_Records", key: str, position: int, problem: str) -> InputError:
-    return records.error(position, key, problem)
-
-
-def _is_date(value: object) -> bool:
-    return isinstance(value, str) and bool(LOOKS_LIKE_A_DATE.search(value))
 
 
 def is_filler(line: str) -> bool:
@@ -116,24 +108,24 @@ class _Records:
     def number(self, position: int, record: dict[str, Any], key: str) -> float:
         value = record.get(key)
         if value is None:
-            raise self.error(position, key, "it is missing, and every request needs it.")
+            raise self.error(key, position, "it is missing, and every request needs it.")
         with suppress(TypeError, ValueError, OverflowError):
             if not isinstance(value, bool) and math.isfinite(number := float(value)):
                 return number
-        raise self.error(position, key, f"{value!r:.80} is not a finite number.")
+        raise self.error(key, position, f"{value!r:.80} is not a finite number.")
 
     def microseconds(self, position: int, record: dict[str, Any], key: str) -> int:
         """A date, since 1970."""
         try:
             return round(parse_time(str(record.get(key)), None).timestamp() * 1e6)
         except ValueError as error:
-            raise self.error(position, key, f"{record.get(key)!r:.80} {error}.") from error
+            raise self.error(key, position, f"{record.get(key)!r:.80} {error}.") from error
 
     def _tokens(self, position: int, record: dict[str, Any], key: str) -> int:
         count = self.number(position, record, key)
         if not count.is_integer() or not 0 <= count <= MAX_TOKENS:
-            raise self.error(position, key, f"a token count is a whole number between 0 and {MAX_TOKENS:,}.")
+            raise self.error(key, position, f"a token count is a whole number between 0 and {MAX_TOKENS:,}.")
         return int(count)
 
-    def error(self, position: int, key: str, problem: str) -> InputError:
+    def error(self, key: str, position: int, problem: str) -> InputError:
         return InputError(f"{self.source}, line {self.lines[position]}, key '{key}': {problem}")

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from tqperf.replay.clock import UNIT_NAMES
+from tqperf.replay.layouts import UNIT_NAMES
 from tqperf.replay.rows import PARTS
 from tqperf.replay.schedule import Description, Schedule
 from tqperf.replay.shaping import Shaping

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from tqperf.errors import InputError
-from tqperf.replay.arrivals import MAX_ROWS, UNKNOWN, Arrivals, Trace, Wholes, select_window, table_trace
+from tqperf.replay import arrivals
+from tqperf.replay.arrivals import UNKNOWN, Arrivals, Seconds, Trace, Wholes
 from tqperf.replay.json_lines import is_filler, json_trace
 from tqperf.replay.layouts import choose_layout, header_of, named_layout
 from tqperf.replay.rows import StepRow
 from tqperf.replay.shaping import Shaping
-from tqperf.replay.steps import StepTable, steps_of
-from tqperf.replay.timing import Seconds, time_arrivals, time_steps
+from tqperf.replay.steps import StepTable, steps_of, time_steps
 from tqperf.tables import InputTable, open_lines
 from tqperf.units import MIB, format_bytes
 
@@ -42,14 +42,14 @@ class Description:
     size_capped: int = 0
     gaps_capped: int = 0  # in one lap
     time_unit: str | None = None  # of timestamps that are numbers
-    time_unit_from: str | None = None  # a clock's Basis
+    time_unit_from: str | None = None  # a Clock's basis
 
     @property
     def offered_per_s(self) -> float | None:
         return self.requests / self.span_s if self.span_s else None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Schedule:
     """The arrays have one entry for each request, in the order in which they are due."""
 
@@ -59,8 +59,8 @@ class Schedule:
     bytes: Wholes
     line: Wholes  # 0 in a step that fills a gap
     injection_s: Seconds
-    observed: list[StepRow] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    observed: list[StepRow] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.due_s)
@@ -75,11 +75,11 @@ def read_schedule(trace: str | os.PathLike[str] | None = None, shaping: Shaping 
         is_json, lines = _peek(stream)
         if is_json:
             return _from_arrivals(json_trace(lines, source, named, shaping.time_unit), shaping)
-        table = InputTable(lines, source, *header_of(named), MAX_ROWS)
+        table = InputTable(lines, source, *header_of(named), arrivals.MAX_ROWS)
         layout = choose_layout({column.key for column in table.columns}, named)
         if layout is None:
             return _from_steps(steps_of(table, shaping.missing_steps), source, shaping)
-        return _from_arrivals(table_trace(table, layout, shaping.time_unit), shaping)
+        return _from_arrivals(arrivals.table_trace(table, layout, shaping.time_unit), shaping)
 
 
 def _peek(lines: Iterator[str]) -> tuple[bool, Iterator[str]]:
@@ -100,8 +100,7 @@ def _from_arrivals(trace: Trace, shaping: Shaping) -> Schedule:
         shaping.refuse(["time_unit"], "the trace's times are dates")
     if name != "burstgpt":
         shaping.refuse(["keep_failed"], "only BurstGPT marks failed requests")
-    window, extent = select_window(trace, shaping)
-    warnings = [*trace.warnings, *clock.doubts(source, extent)]
+    window, warnings = arrivals.select_window(trace, shaping), trace.warnings
     failed = (window.output_tokens == 0) & (name == "burstgpt" and not shaping.keep_failed)
     if failed.all():
         raise InputError(f"{source} marks every request of the window as failed. --keep-failed sends them anyway.")
@@ -111,11 +110,11 @@ def _from_arrivals(trace: Trace, shaping: Shaping) -> Schedule:
     if unknown := int((window.output_tokens == UNKNOWN).sum()):
         output = trace.layout.output or "output tokens"
         warnings.append(f"{unknown:,} requests have no {output}, so their size counts input tokens only.")
-    due, gaps_capped = time_arrivals(window.offset_s, shaping)
+    due, gaps_capped = arrivals.time_arrivals(window.offset_s, shaping)
     tokens = np.tile(window.input_tokens + np.maximum(window.output_tokens, 0), shaping.loop)
-    schedule = _sized(source, name, due, tokens, np.tile(window.line, shaping.loop), shaping, warnings)
+    sizes, description = _sized(source, name, due, tokens, shaping, warnings)
     description = replace(
-        schedule.description,
+        description,
         input_tokens=int(window.input_tokens.sum()) * shaping.loop,
         output_tokens=None if unknown else int(window.output_tokens.sum()) * shaping.loop,
         skipped=skipped,
@@ -123,7 +122,7 @@ def _from_arrivals(trace: Trace, shaping: Shaping) -> Schedule:
         time_unit=clock.unit,
         time_unit_from=clock.basis,
     )
-    return replace(schedule, description=description)
+    return Schedule(description, shaping, due, sizes, np.tile(window.line, shaping.loop), np.zeros(len(due)), warnings)
 
 
 def _from_steps(table: StepTable, source: str, shaping: Shaping) -> Schedule:
@@ -132,31 +131,29 @@ def _from_steps(table: StepTable, source: str, shaping: Shaping) -> Schedule:
     if not len(timed.due_s):
         raise InputError(f"The rates in {source} add up to no request at all in the chosen window.")
     lines = np.repeat([step.line or 0 for step in timed.steps], timed.counts)
-    tokens = np.full(len(lines), shaping.request_tokens)
-    schedule = _sized(source, "steps", timed.due_s, tokens, lines, shaping, list(table.warnings))
-    edges = timed.edges_s.tolist()
-    return replace(
-        schedule,
-        description=replace(schedule.description, span_s=edges[-1], steps=len(timed.steps), step_s=shaping.step_s),
-        injection_s=np.repeat([step.latency_injection_s or 0.0 for step in timed.steps], timed.counts),
-        observed=[
-            StepRow(start_s=start, end_s=end, p99_latency_s=step.p99_latency_s, nodes=dict(step.nodes))
-            for step, start, end in zip(timed.steps, edges, edges[1:], strict=False)
-            if step.nodes or step.p99_latency_s is not None
-        ],
-    )
+    tokens, warnings, edges = np.full(len(lines), shaping.request_tokens), list(table.warnings), timed.edges_s.tolist()
+    sizes, description = _sized(source, "steps", timed.due_s, tokens, shaping, warnings)
+    description = replace(description, span_s=edges[-1], steps=len(timed.steps), step_s=shaping.step_s)
+    injection_s = np.repeat([step.latency_injection_s or 0.0 for step in timed.steps], timed.counts)
+    observed = [
+        StepRow(start_s=start, end_s=end, p99_latency_s=step.p99_latency_s, nodes=dict(step.nodes))
+        for step, start, end in zip(timed.steps, edges, edges[1:], strict=False)
+        if step.nodes or step.p99_latency_s is not None
+    ]
+    return Schedule(description, shaping, timed.due_s, sizes, lines, injection_s, warnings, observed)
 
 
 def _sized(
-    source: str, name: str, due: Seconds, tokens: Wholes, lines: Wholes, shaping: Shaping, warnings: list[str]
-) -> Schedule:
+    source: str, name: str, due: Seconds, tokens: Wholes, shaping: Shaping, warnings: list[str]
+) -> tuple[Wholes, Description]:
+    """Each request's bytes, and what can be said of any format."""
     cap = int(shaping.max_request_mib * MIB)
     sizes = np.maximum(tokens, 1) * shaping.bytes_per_token
     if capped := int((sizes > cap).sum()):
         warnings.append(f"{capped:,} requests are cut to {format_bytes(cap)} (--max-request-mib).")
         sizes = np.minimum(sizes, cap)
     generated = source == os.fspath(GENERATED_TRACE)
-    description = Description(
+    return sizes, Description(
         trace=GENERATED_TRACE.name if generated else source,
         format=name,
         generated=generated,
@@ -166,13 +163,4 @@ def _sized(
         largest_request_bytes=int(sizes.max()),
         peak_per_s=int(np.unique(np.floor(due), return_counts=True)[1].max()),
         size_capped=capped,
-    )
-    return Schedule(
-        description=description,
-        shaping=shaping,
-        due_s=due,
-        bytes=sizes,
-        line=lines,
-        injection_s=np.zeros(len(due)),
-        warnings=warnings,
     )

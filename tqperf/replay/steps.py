@@ -1,4 +1,4 @@
-"""Step tables: one row for each interval of load."""
+"""Step tables: one row for each interval of load, and the times at which its requests are due."""
 
 import math
 import os
@@ -7,7 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 
-from tqperf.replay.shaping import MissingSteps
+import numpy as np
+from numpy.typing import NDArray
+
+from tqperf.errors import InputError
+from tqperf.replay.shaping import MissingSteps, Shaping, check_request_count
 from tqperf.tables import Column, InputTable, Row, any_of, open_table
 
 MAX_STEPS = 1_000_000
@@ -122,3 +126,37 @@ def _doubts(source: str, steps: tuple[Step, ...], unused: list[str], missing_ste
             f"{source}, line {step.line}, column {name}: {step.nodes[name]:g} is above 1, so probably a percentage. "
             "It is shown as written."
         )
+
+
+@dataclass(frozen=True)
+class TimedSteps:
+    steps: list[Step]  # of every lap
+    edges_s: NDArray[np.float64]  # one more than there are steps
+    due_s: NDArray[np.float64]
+    counts: NDArray[np.int64]  # requests in each step
+
+
+def time_steps(table: StepTable, shaping: Shaping, source: str) -> TimedSteps:
+    edges = np.clip(np.round(np.arange(len(table) + 1) * shaping.step_s, 9), shaping.start_s, round(shaping.end_s, 9))
+    inside = np.flatnonzero(np.diff(edges) > 0)
+    if not len(inside):
+        raise InputError(f"{source} ends at {len(table) * shaping.step_s:,.10g} s, before the window starts.")
+    if len(inside) * shaping.loop > MAX_STEPS:
+        raise InputError(f"The replay would have more than {MAX_STEPS:,} steps, which is the limit.")
+    steps = [table.steps[position] for position in inside] * shaping.loop
+    lengths = np.tile(np.diff(edges)[inside], shaping.loop)
+    rates = np.array([step.request_rate for step in steps])
+    with np.errstate(over="ignore"):
+        expected = rates * lengths
+        check_request_count(expected.sum())
+    random = np.random.default_rng(shaping.seed)
+    if shaping.poisson:
+        counts = random.poisson(expected)
+        within = random.random(counts.sum())
+    else:
+        # The allowance keeps ten steps of 0.1 from adding up to just under one request.
+        counts = np.diff(np.floor(np.cumsum(expected) + 1e-6), prepend=0).astype(np.int64)
+        within = (np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)) / np.repeat(counts, counts)
+    starts = np.round(np.cumsum(np.append(0.0, lengths)), 9)
+    due = np.sort(np.repeat(starts[:-1], counts) + within * np.repeat(lengths, counts))
+    return TimedSteps(steps, starts / shaping.speedup, due / shaping.speedup, counts)

@@ -18,7 +18,7 @@ from tqperf.redaction import HIDDEN, redact
 from tqperf.report.render import html
 from tqperf.report.render.blocks import Phrase
 from tqperf.results.location import Location
-from tqperf.suites.git_source import split_git_source
+from tqperf.suites.references import split_git_source
 from tqperf.suites.schema import CYCLE
 from tqperf.suites.workload import scenario_label
 from tqperf.verdicts.changes import Change

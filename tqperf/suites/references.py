@@ -5,7 +5,6 @@ import re
 
 from tqperf.errors import InputError
 from tqperf.suites.effects import refuse_overrides, refuse_versions, with_fixed
-from tqperf.suites.git_source import split_git_source
 from tqperf.suites.schema import COMPARING_ROUNDS, INSTALLED, Suite, Variant
 
 AUTO = "auto"
@@ -52,6 +51,14 @@ def two_versions(suite: Suite, base: str, new: str) -> Suite:
         sides[f"{prefix}base"] = twin(variant, f"{prefix}new", base)
         sides[f"{prefix}new"] = dataclasses.replace(variant, transferqueue=new)
     return with_enough_rounds(dataclasses.replace(with_fixed(suite, "ab", reference=None, check=False), variants=sides))
+
+
+def split_git_source(requested: str) -> tuple[str, str]:
+    """URL and ref. An @ before the path belongs to a login, and no ref means the default branch."""
+    match = re.fullmatch(r"git\+((?:\w+://[^/]*|[^/@:]+@[^/:]+:)?[^@]*)(?:@(.+))?", requested)
+    if not match or not match[1]:
+        raise InputError(f"Cannot read '{requested}' as git+URL@REF.")
+    return match[1], match[2] or "HEAD"
 
 
 def is_pinned(git_source: str) -> bool:

@@ -7,7 +7,7 @@ with open_table(path, any_of("value"), "a 'value' column") as table:
 print(table.warnings)
 """
 
-from tqperf.tables.header import Column, any_of, name_key, open_lines
-from tqperf.tables.table import InputTable, Row, RowBatch, open_table
+from tqperf.tables.table import Column, InputTable, Row, RowBatch, any_of, open_lines, open_table
+from tqperf.tables.values import name_key, quoted
 
-__all__ = ["Column", "InputTable", "Row", "RowBatch", "any_of", "name_key", "open_lines", "open_table"]
+__all__ = ["Column", "InputTable", "Row", "RowBatch", "any_of", "name_key", "open_lines", "open_table", "quoted"]

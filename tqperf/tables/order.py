@@ -2,15 +2,14 @@
 
 import re
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
 from tqperf.errors import InputError
-from tqperf.tables.header import Column, quoted
-from tqperf.tables.table import InputTable, Row
-from tqperf.tables.values import is_missing, parse_number, parse_time
+from tqperf.tables.table import Column, InputTable, Row
+from tqperf.tables.values import is_missing, parse_number, parse_time, quoted
 
 ROW_ORDER = "none"  # in place of a column's name
 
@@ -35,21 +34,21 @@ class _Times:
     column: Column
     values: list[float | None]  # by row
 
-    def steps(self, groups: Groups) -> list[bool]:
+    def rises(self, groups: Groups) -> list[bool]:
         """Whether time rises, wherever it changes from one dated row of a group to the next."""
         dated = ([value for row in rows if (value := self.values[row]) is not None] for rows in groups)
         return [later > earlier for values in dated for earlier, later in pairwise(values) if later != earlier]
 
     def in_order(self, groups: Groups) -> bool:
-        return len(set(self.steps(groups))) < 2
+        return len(set(self.rises(groups))) < 2
 
     def sort(self, groups: Groups) -> list[list[int]]:
         """Rows of one date run the way the others do. So do rows without a date, which are lost if there is no way."""
         ordered = []
         for rows in groups:
-            steps = self.steps([rows])
-            forward = list(reversed(rows) if sum(steps) < len(steps) / 2 else rows)
-            if len(set(steps)) > 1:
+            rises = self.rises([rows])
+            forward = list(reversed(rows) if sum(rises) < len(rises) / 2 else rows)
+            if len(set(rises)) > 1:
                 dated = {row: value for row in forward if (value := self.values[row]) is not None}
                 forward = sorted(dated, key=dated.__getitem__)
             ordered.append(forward)
@@ -62,7 +61,7 @@ class TimeOrder:
     def __init__(self, table: InputTable, chosen: str | None, first_rows: Sequence[Row], taken: Collection[object]):
         """`chosen` is what `--time` names. The columns in `taken` have another use."""
         self.warnings: list[str] = []
-        self._source, self._spelling = table.source, first_rows[0].spelling
+        self._table, self._source = table, table.source
         self._chosen = bool(chosen)
         if chosen:
             columns = [] if chosen.casefold() == ROW_ORDER else [table.require(chosen)]
@@ -82,7 +81,7 @@ class TimeOrder:
     def sort(self, groups: Groups) -> list[list[int]]:
         """Each group, oldest row first."""
         unsorted = [list(rows) for rows in groups]
-        read = [times for column in self._texts if (times := self._read(column, groups)) and times.steps(groups)]
+        read = [times for column in self._texts if (times := self._read(column, groups)) and times.rises(groups)]
         dates = [times for times in read if self._chosen or self._is_dates(times, groups)]
         if not dates:
             self.warnings += [doubt for times in read if (doubt := self._doubt(times, groups))]
@@ -104,18 +103,7 @@ class TimeOrder:
         return readable or not texts or _is_named(column, _DATE_NAME)
 
     def _moments(self, texts: Sequence[str], day_first: bool) -> list[float | None]:
-        found: dict[str, float] = {}
-        for text in set(texts):
-            with suppress(ValueError, OverflowError):
-                found[text] = parse_time(text, day_first, self._spelling.decimal_marks).timestamp()
-        return [found.get(text) for text in texts]
-
-    def _numbers(self, texts: Sequence[str]) -> Iterator[float | None]:
-        for text in texts:
-            try:
-                yield parse_number(text, self._spelling.decimal_marks)
-            except ValueError:
-                yield None
+        return _readable(texts, lambda text: parse_time(text, day_first, self._table.decimal_marks).timestamp())
 
     def _read(self, column: Column, groups: Groups) -> _Times | None:
         """None unless most of the column's cells can be read."""
@@ -123,7 +111,8 @@ class TimeOrder:
         filled = [row for row, text in enumerate(texts) if not is_missing(text)]
         readings = [self._moments(texts, day_first) for day_first in _day_orders(texts)]
         if self._chosen or column.key == "timestamp":
-            readings.append(list(self._numbers(texts)))  # build numbers, or seconds from a start
+            # Build numbers, or seconds from a start.
+            readings.append(_readable(texts, lambda text: parse_number(text, self._table.decimal_marks)))
         fewest = min(values.count(None) for values in readings)
         best = [_Times(column, values) for values in readings if values.count(None) == fewest]
         if len(texts) - fewest > len(filled) / 2:
@@ -172,7 +161,7 @@ class TimeOrder:
         """Several columns need no choice if they agree, as a day does with a full time."""
         finest = max(dates, key=lambda times: len(set(times.values)))
         ordered = finest.sort(groups)
-        if all(all(times.steps(ordered)) for times in dates):
+        if all(all(times.rises(ordered)) for times in dates):
             return finest
         names = " and ".join(quoted(times.column.name) for times in dates[:5])
         problem = f"{self._source}: the dates in {names} put the rows in different orders."
@@ -181,6 +170,14 @@ class TimeOrder:
             raise InputError(f"{problem} Choose one with --time.")
         self.warnings.append(f"{problem} {quoted(usual.column.name)} is used; --time chooses another.")
         return usual
+
+
+def _readable(texts: Sequence[str], parse: Callable[[str], float]) -> list[float | None]:
+    found = {}
+    for text in set(texts):
+        with suppress(ValueError, OverflowError):
+            found[text] = parse(text)
+    return [found.get(text) for text in texts]
 
 
 def _day_orders(texts: Sequence[str]) -> tuple[bool, ...]:
@@ -197,5 +194,5 @@ def _is_recent(times: _Times) -> bool:
 
 
 def _rising(times: _Times, groups: Groups) -> float:
-    steps = times.steps(groups)
-    return sum(steps) / len(steps)
+    rises = times.rises(groups)
+    return sum(rises) / len(rises)

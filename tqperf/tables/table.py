@@ -1,62 +1,96 @@
 """A table of text, streamed as typed cells, with everything that is not a data row taken out or refused."""
 
 import csv
+import gzip
+import io
 import os
 import re
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import accumulate, chain, islice
 from operator import itemgetter
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from tqperf.errors import InputError
-from tqperf.tables.header import Column, IsHeader, check_empty_lines, find_header, name_key, open_lines, quoted
-from tqperf.tables.values import (
-    EPOCH,
-    day_first_in,
-    decimal_marks_of,
-    is_missing,
-    parse_number,
-    parse_time,
-    parse_whole,
-)
+from tqperf.tables import values
+from tqperf.tables.values import name_key, quoted
 
 MAX_ROWS = 2_000_000
+MAX_COLUMNS = 20_000
+MAX_LINE_CHARS = 2**22
+MAX_TITLE_LINES = 100
+# More than a spreadsheet's whole sheet. Without it, a small gzip file of empty lines could be read for hours.
+MAX_EMPTY_LINES = 2_000_000
+_BLOCK_CHARS = 2**18
 _BATCH_CELLS = 4_000
 _SPELLING_BATCHES = 25
+# On a tie the first wins, so that a single column is not split at its decimal commas.
+_SEPARATORS = "\t,;|"
 _TOTALS = ("total", "totals", "grandtotal", "sum")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
-RawBatch = tuple[Sequence[int], list[list[str]]]
+IsHeader = Callable[[Sequence[str]], bool]
 Value = TypeVar("Value")
 
 
-class Spelling:
-    """How one file writes numbers and dates, judged from its first rows."""
+@contextmanager
+def open_lines(path: str | os.PathLike[str], unpack: bool = False) -> Iterator[Iterator[str]]:
+    """The lines of a UTF-8 file with their line ends. Whatever stops the reading is an InputError.
 
-    def __init__(self, source: str, separator: str, first_rows: Sequence[Sequence[str]]) -> None:
-        self.source = source
-        self._separator = separator
-        self._rows = first_rows
-        self._day_first: dict[int, bool | None] = {}
+    With `unpack` the file may be gzipped, so its size says nothing about how much there is to read.
+    """
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(open(path, "rb"))
+            # A pipe has no name to go by, and may have only one byte ready. No text starts with this one.
+            packed = unpack and file.peek(1).startswith(b"\x1f")
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        stream = io.TextIOWrapper(gzip.GzipFile(fileobj=file) if packed else file, "utf-8-sig", newline="")
+        yield chain.from_iterable(_blocks(stack.enter_context(stream), path))
 
-    @cached_property
-    def decimal_marks(self) -> str:
-        return decimal_marks_of({cell for row in self._rows for cell in row}, self._separator)
 
-    def day_first(self, column: Column) -> bool | None:
-        index = column.index
-        if index not in self._day_first:
-            self._day_first[index] = day_first_in(row[index] for row in self._rows if index < len(row))
-        return self._day_first[index]
+def _blocks(stream: TextIO, path: str | os.PathLike[str]) -> Iterator[io.StringIO]:
+    """Whole lines a block at a time, which bounds a line's length at no cost per line."""
+    try:
+        while block := stream.read(_BLOCK_CHARS):
+            rest = stream.readline(MAX_LINE_CHARS)
+            if len(rest) == MAX_LINE_CHARS:
+                raise InputError(f"{path} has a line of more than {MAX_LINE_CHARS:,} characters, which is the limit.")
+            yield io.StringIO(block + rest, newline="")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Unpack it, or save it as UTF-8 ('CSV UTF-8').") from error
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path} is a gzip file that is damaged or cut short ({error}).") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def check_empty_lines(source: str, count: int) -> None:
+    if count > MAX_EMPTY_LINES:
+        raise InputError(f"{source} has more than {MAX_EMPTY_LINES:,} lines on end without data, which is the limit.")
+
+
+def any_of(*names: str) -> IsHeader:
+    """Takes the first line that has one of these column names for the header."""
+    wanted = set(map(name_key, names))
+    return lambda keys: not wanted.isdisjoint(keys)
+
+
+@dataclass(frozen=True)
+class Column:
+    index: int
+    name: str  # as typed, without padding
+    key: str  # name_key(name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,20 +99,20 @@ class Row:
 
     line: int
     cells: Sequence[str]
-    spelling: Spelling
+    table: "InputTable"
 
     def text(self, column: Column | None) -> str | None:
-        return (self.cells[column.index].strip() or None) if column else None
+        return (values.visible(self.cells[column.index]) or None) if column else None
 
     def number(self, column: Column | None) -> float | None:
-        return self._parsed(column, parse_number)
+        return self._parsed(column, values.parse_number)
 
     def whole(self, column: Column | None) -> int | None:
-        return self._parsed(column, parse_whole)
+        return self._parsed(column, values.parse_whole)
 
     def time(self, column: Column | None) -> datetime | None:
-        day_first = self.spelling.day_first(column) if column else None
-        return self._parsed(column, lambda text, marks: parse_time(text, day_first, marks))
+        day_first = self.table.day_first(column) if column else None
+        return self._parsed(column, lambda text, marks: values.parse_time(text, day_first, marks))
 
     def required(self, column: Column, getter: Callable[["Row", Column], Value | None]) -> Value:
         """A value that must be there: `row.required(column, Row.number)`."""
@@ -91,13 +125,13 @@ class Row:
     def error(self, column: Column | None, problem: str) -> InputError:
         """An error to raise, which names the file, this line and the column."""
         where = f", column {column.index + 1} ({quoted(column.name)[1:-1]})" if column else ""
-        return InputError(f"{self.spelling.source}, line {self.line}{where}: {problem}")
+        return InputError(f"{self.table.source}, line {self.line}{where}: {problem}")
 
     def _parsed(self, column: Column | None, parse: Callable[[str, str], Value]) -> Value | None:
-        if column is None or is_missing(text := self.cells[column.index]):
+        if column is None or values.is_missing(text := self.cells[column.index]):
             return None
         try:
-            return parse(text, self.spelling.decimal_marks)
+            return parse(text, self.table.decimal_marks)
         except ValueError as error:
             raise self.error(column, f"{quoted(text.strip())} {error}.") from error
 
@@ -108,23 +142,23 @@ class RowBatch:
 
     lines: Sequence[int]
     cells: Sequence[Sequence[str]]
-    spelling: Spelling
+    table: "InputTable"
 
     def __iter__(self) -> Iterator[Row]:
         return map(self.row, range(len(self.cells)))
 
     def row(self, position: int) -> Row:
-        return Row(self.lines[position], self.cells[position], self.spelling)
+        return Row(self.lines[position], self.cells[position], self.table)
 
     def part(self, start: int, stop: int) -> "RowBatch":
-        return RowBatch(self.lines[start:stop], self.cells[start:stop], self.spelling)
+        return RowBatch(self.lines[start:stop], self.cells[start:stop], self.table)
 
     def numbers(self, column: Column) -> NDArray[np.float64]:
-        if self.spelling.decimal_marks == ".":
+        if self.table.decimal_marks == ".":
             with suppress(ValueError):
-                values = np.fromiter(map(float, self._texts(column)), np.float64)
-                if np.isfinite(values).all():
-                    return values
+                numbers = np.fromiter(map(float, self._texts(column)), np.float64)
+                if np.isfinite(numbers).all():
+                    return numbers
         return np.array([row.required(column, Row.number) for row in self], np.float64)
 
     def wholes(self, column: Column) -> NDArray[np.int64]:
@@ -141,7 +175,7 @@ class RowBatch:
                 texts[:1].cast(kind)
                 return np.asarray(texts.cast(kind).cast(pa.int64()), np.int64) // 1000
         tick = timedelta(microseconds=1)
-        return np.array([(row.required(column, Row.time) - EPOCH) // tick for row in self], np.int64)
+        return np.array([(row.required(column, Row.time) - values.EPOCH) // tick for row in self], np.int64)
 
     def _texts(self, column: Column) -> Iterator[str]:
         return map(itemgetter(column.index), self.cells)
@@ -157,7 +191,7 @@ def open_table(
 
 
 class InputTable:
-    """Its rows can be read once.
+    """Its rows can be read once. The first of them show how it spells numbers and dates.
 
     The header is the first line whose column names, each as its `name_key`, satisfy `is_header`. If there is none,
     `expected` completes the message "… has no header with …".
@@ -168,17 +202,29 @@ class InputTable:
     ) -> None:
         self.source = source
         self.warnings: list[str] = []
-        self._header = find_header(lines, source, is_header, expected)
-        self.columns = self._header.columns
+        self._header_line, self._separator, names = _find_header(lines, source, is_header, expected)
+        if len(names) > MAX_COLUMNS:
+            raise InputError(f"{source} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
+        self.columns = [Column(index, name, name_key(name)) for index, name in enumerate(names)]
         self._max_rows = max_rows
         raw = self._raw_batches(lines)
         first = list(islice(raw, _SPELLING_BATCHES))
-        first_rows = [row for _, rows in first for row in rows]
+        self._first_rows = [row for _, rows in first for row in rows]
         self._raw = chain(first, raw)
-        self._spelling = Spelling(source, self._header.separator, first_rows)
-        labels = Counter(row[0] for row in first_rows if row)
+        self._day_first: dict[int, bool | None] = {}
+        labels = Counter(row[0] for row in self._first_rows if row)
         # A label that starts several rows is data: a series may well be called "total".
         self._totals = set(_TOTALS) - {name_key(label) for label, count in labels.items() if count > 1}
+
+    @cached_property
+    def decimal_marks(self) -> str:
+        return values.decimal_marks_of({cell for row in self._first_rows for cell in row}, self._separator)
+
+    def day_first(self, column: Column) -> bool | None:
+        index = column.index
+        if index not in self._day_first:
+            self._day_first[index] = values.day_first_in(row[index] for row in self._first_rows if index < len(row))
+        return self._day_first[index]
 
     def find(self, *names: str) -> Column | None:
         """The column with the first of these names that the table has, whatever its case and punctuation."""
@@ -204,7 +250,7 @@ class InputTable:
 
     def batches(self) -> Iterator[RowBatch]:
         """The data rows, in batches that are never empty. A table without any is an error."""
-        count, last_line = 0, self._header.line
+        count, last_line = 0, self._header_line
         for lines, rows in self._raw:
             check_empty_lines(self.source, lines[0] - last_line - 1)
             if not self._all_data(rows):
@@ -215,15 +261,15 @@ class InputTable:
                 raise InputError(f"{self.source} has more than {self._max_rows:,} rows, which is the limit.")
             if rows:
                 last_line = lines[-1]
-                yield RowBatch(lines, rows, self._spelling)
+                yield RowBatch(lines, rows, self)
         if not count:
             raise self._header_error("there are no rows below this header.")
 
-    def _raw_batches(self, lines: Iterator[str]) -> Iterator[RawBatch]:
-        reader = csv.reader(lines, delimiter=self._header.separator, skipinitialspace=True)
+    def _raw_batches(self, lines: Iterator[str]) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
+        reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
         size = max(1, _BATCH_CELLS // len(self.columns))
         while True:
-            start = self._header.line + reader.line_num + 1
+            start = self._header_line + reader.line_num + 1
             rows: list[list[str]] = []
             try:
                 rows.extend(islice(reader, size))
@@ -232,19 +278,16 @@ class InputTable:
                 raise InputError(f"{self.source}, line {line}: {error}. Is a quote left open?") from error
             if not rows:
                 return
-            stop = self._header.line + reader.line_num + 1
+            stop = self._header_line + reader.line_num + 1
             if stop - start == len(rows):
                 yield range(start, stop), rows
                 continue
             starts = list(accumulate(map(_height, rows[:-1]), initial=start))
-            self._check_quotes(starts, rows)
+            # An open quote swallows the rows below it, up to the final line end.
+            last = rows[-1][-1] if rows[-1] else ""
+            if last.endswith(("\n", "\r")) and self._separator in last:
+                raise InputError(f"{self.source}, line {starts[-1]}: a quote is opened and never closed.")
             yield starts, rows
-
-    def _check_quotes(self, lines: Sequence[int], rows: Sequence[Sequence[str]]) -> None:
-        """An open quote swallows the rows below it, up to the final line end."""
-        last = rows[-1][-1] if rows[-1] else ""
-        if last.endswith(("\n", "\r")) and self._header.separator in last:
-            raise InputError(f"{self.source}, line {lines[-1]}: a quote is opened and never closed.")
 
     def _all_data(self, rows: list[list[str]]) -> bool:
         """A quick test that no row needs a closer look."""
@@ -259,9 +302,9 @@ class InputTable:
         width = len(self.columns)
         if not filled or (len(filled) == 1 and cells[0].startswith(("#", "```")) and cells[0] != "#N/A"):
             return False
-        if line == self._header.line + 1 and width > 1 and not "".join(filled).strip("-"):
+        if line == self._header_line + 1 and width > 1 and not "".join(filled).strip("-"):
             return False
-        row = Row(line, cells, self._spelling)
+        row = Row(line, cells, self)
         label = name_key(cells[0])
         if label == self.columns[0].key and [name_key(cell) for cell in cells[:width]] == [c.key for c in self.columns]:
             raise row.error(self.columns[0], "the header is repeated. Were two files joined? Remove this line.")
@@ -278,7 +321,35 @@ class InputTable:
         return True
 
     def _header_error(self, problem: str) -> InputError:
-        return InputError(f"{self.source}, line {self._header.line}: {problem}")
+        return InputError(f"{self.source}, line {self._header_line}: {problem}")
+
+
+def _find_header(lines: Iterator[str], source: str, is_header: IsHeader, expected: str) -> tuple[int, str, list[str]]:
+    """Its line, separator and names. `lines` goes on below it."""
+    first = None
+    for number, line in enumerate(islice(lines, MAX_TITLE_LINES + 1), 1):
+        first = first or line.strip()
+        splits = {separator: _names(line, separator) for separator in _SEPARATORS}
+        fitting = [sep for sep, names in splits.items() if names and is_header([name_key(name) for name in names])]
+        if fitting:
+            separator = max(fitting, key=lambda sep: (len(splits[sep]), sep in line))
+            return number, separator, splits[separator]
+    if not first:
+        raise InputError(f"{source} is empty.")
+    raise InputError(
+        f"{source} has no header with {expected}, separated by commas, semicolons, tabs or bars. "
+        f"It begins {quoted(first)}."
+    )
+
+
+def _names(line: str, separator: str) -> list[str]:
+    try:
+        names = [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+    except csv.Error:
+        return []
+    while names and not names[-1]:
+        names.pop()
+    return names
 
 
 def _height(cells: Sequence[str]) -> int:

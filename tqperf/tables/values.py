@@ -10,6 +10,8 @@ from functools import lru_cache
 
 from dateutil import parser
 
+from tqperf.redaction import COLOURS
+
 MISSING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"})
 
 _SPACED = re.compile(r"[+-]?\d{1,3}(?:[ '’]\d{3})+(?:[.,]\d*)?")  # noqa: RUF001
@@ -160,6 +162,11 @@ def _aware(time: datetime) -> datetime:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
+def visible(cell: str) -> str:
+    """A cell as it looks, so that a terminal's colours, padding or macOS's way with accents make no second name."""
+    return unicodedata.normalize("NFC", COLOURS.sub("", cell).replace("\0", "")).strip()
+
+
 def label_key(text: str) -> str:
     """What all spellings of a name have in common."""
     return unicodedata.normalize("NFKC", text).strip().casefold().rstrip(".")
@@ -175,3 +182,13 @@ class Labels:
 
     def __call__(self, text: str) -> str:
         return self._first.setdefault(label_key(text), text)
+
+
+def name_key(name: str) -> str:
+    """What two spellings of a column name share: its letters and digits, in lower case."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def quoted(text: str) -> str:
+    """Users' text for a message: short, and with control characters spelled out."""
+    return repr(text if len(text) <= 80 else text[:80] + "…")

@@ -7,8 +7,7 @@ import numpy as np
 
 from tqperf.errors import some_of
 from tqperf.report.words import count
-from tqperf.tables.header import quoted
-from tqperf.tables.values import label_key
+from tqperf.tables.values import label_key, quoted
 from tqperf.traces.engine import NS, Connection, arrow, scalar
 from tqperf.traces.options import Options
 from tqperf.traces.readers.events import FUNCTIONS, OTHER, WINDOW

@@ -7,8 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from tqperf.errors import InputError
-from tqperf.tables import Column, Row, any_of, name_key, open_table
-from tqperf.tables.header import quoted
+from tqperf.tables import Column, Row, any_of, name_key, open_table, quoted
 from tqperf.tables.order import TimeOrder
 from tqperf.tables.values import Labels
 from tqperf.verdicts.changes import named
