@@ -170,5 +170,4 @@ def test_impossible_requests_are_refused(tmp_path, options, message):
 @pytest.mark.parametrize("calls", [4, 10, 100, 170])
 def test_percentiles_of_calls_are_those_of_every_other_report(tmp_path, calls):
     trace = write(tmp_path / "t.pfw", [call("read", 0, n + 1, ret=1) for n in range(calls)])
-    supported = {name: value for name, value in percentiles(range(1, calls + 1)).items() if value}
-    assert analyze(trace, Options(quantiles=True)).layers["posix"].call_time_s == supported
+    assert analyze(trace, Options(quantiles=True)).layers["posix"].call_time_s == percentiles(range(1, calls + 1))

@@ -162,3 +162,9 @@ def test_an_endless_line_stops_the_reading(tmp_path):
     file = LineFile(tmp_path / "t.pfw.gz")
     assert sum(map(len, file.chunks())) < 2**25
     assert "longer than 16 MiB" in file.warnings()[0]
+
+
+def test_a_trace_in_another_encoding_is_refused_for_that(tmp_path):
+    (tmp_path / "t.pfw").write_text(json.dumps(call("read", 0, 1, ret=1)) + "\n", "utf-16")
+    with pytest.raises(InputError, match=r"no events.*not valid UTF-8"):
+        analyze(tmp_path / "t.pfw")

@@ -73,7 +73,7 @@ def select_window(trace: Trace, shaping: Shaping) -> Arrivals:
             break
     if not offsets:
         extent = f"The trace ends at {latest / 1e6:,.10g} s." if latest < start else "The trace is idle there."
-        unit = f" Its times were read in {trace.clock.unit} (--time-unit)." * trace.clock.open_to_doubt
+        unit = f" Its times were read in {trace.clock.unit} (--time-unit)." if trace.clock.open_to_doubt else ""
         raise InputError(
             f"{trace.source} has no request in the window that starts at {shaping.start_s:,.10g} s. {extent}{unit}"
         )

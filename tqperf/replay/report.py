@@ -66,7 +66,7 @@ def replay_report(run: Run, summary: ReplaySummary) -> Document:
     ]
     evidence: list[Block] = [
         Section("Over time", timeline),
-        *[_latency_table(summary)] * bool(summary.completed),
+        *([_latency_table(summary)] if summary.completed else []),
         Section("Where the slowest 1% spent their time", slowest),
         Section("What ran", [*_trace_lines(summary.schedule, shaping), f"{_what_ran(run.manifest)}."]),
     ]
@@ -127,7 +127,7 @@ def _trace_lines(schedule: Description, shaping: Shaping) -> list[str]:
         clock = "It does not state the length of a step, so one second is assumed; --step-length sets another."
     return [
         ", ".join([f"{schedule.trace} is {kind}", *(text for text in settings if isinstance(text, str))]) + ".",
-        *[clock] * bool(clock),
+        *([clock] if clock else []),
         f"{words.count(schedule.requests, 'request')} in {schedule.span_s:,.6g} s{mean}, "
         f"at most {schedule.peak_per_s:,} in one second.",
         f"{amount} at {shaping.bytes_per_token:,} bytes each: {format_bytes(schedule.bytes)} in all, "

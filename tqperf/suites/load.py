@@ -159,9 +159,8 @@ def _check_variant_exists(name: str, variants: Any) -> None:
 def _keys_set(key: Key, value: Any) -> Iterator[Key]:
     yield key
     for name, item in value.items() if isinstance(value, dict) else ():
-        if key != ("step",) or item != str(
-            getattr(TrainingStep, name, None)
-        ):  # it may spell out its defaults, as a file may
+        # `step` may spell out its defaults, as a file may.
+        if key != ("step",) or item != str(getattr(TrainingStep, name, None)):
             yield from _keys_set((*key, str(name)), item)
 
 

@@ -1,4 +1,4 @@
-"""The steps of an analysis, in order, and its checkpoint, keyed on the inputs' content, preset and options."""
+"""An analysis from beginning to end, and its checkpoint, keyed on the inputs' content, preset and options."""
 
 import hashlib
 import json
@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,19 +13,18 @@ import pyarrow.parquet as pq
 from tqperf import __version__
 from tqperf.errors import InputError
 from tqperf.results.files import replacing, write_file
-from tqperf.traces import buckets, intervals, layers, stack, totals, views, wide
-from tqperf.traces.engine import DEFAULT_MEMORY_MIB, NS, Connection, arrow, connect, scalar
-from tqperf.traces.loading import LoadedTrace, MixedDetailError, load
+from tqperf.traces import buckets, intervals, layers, stack, totals, views
+from tqperf.traces.engine import DEFAULT_MEMORY_MIB, NS, Connection, arrow, connect, parse, scalar
+from tqperf.traces.loading import LoadedTrace, MixedDetailError, Scanned, load, scan_here, scan_on_ray
 from tqperf.traces.options import Options
 from tqperf.traces.presets import Preset, load_preset
 from tqperf.traces.readers import READERS, TraceFile, find_sources
 from tqperf.traces.result import Analysis
-from tqperf.traces.scanning import scan_here, scan_on_ray
 from tqperf.validation import validated
 
 _LEAST_MEMORY_MIB = 128
 # Raise it when the same input gives another result, or checkpoints of the same version would keep the old one.
-_CHECKPOINT_REVISION = 5
+_CHECKPOINT_REVISION = 6
 
 
 def analyze(
@@ -79,25 +77,18 @@ def _suitable_preset(sources: Sequence[TraceFile]) -> str:
 def _compute(sources: list[TraceFile], preset: Preset, options: Options, on_ray: bool, memory_mib: int) -> Analysis:
     try:
         with connect(memory_mib) as db, closing((scan_on_ray if on_ray else scan_here)(sources, options)) as scanned:
-            predicates = layers.check_predicates(db, preset)
-            metrics = wide.check_metrics(db, preset.additional_metrics)
-            trace = load(db, sources, scanned, preset, options)
-            layering = layers.assign(db, preset, predicates, options.epochs)
-            return _summarise(db, sources, trace, layering, metrics, options)
+            return _analysed(db, sources, scanned, preset, options)
     except MixedDetailError:
         counters = [replace(source, reader="darshan-counters") for source in sources]
         analysis = _compute(counters, preset, options, on_ray, memory_mib)
         return replace(analysis, warnings=["not every log has DXT, so all were read as counters", *analysis.warnings])
 
 
-def _summarise(
-    db: Connection,
-    sources: list[TraceFile],
-    trace: LoadedTrace,
-    layering: layers.Layering,
-    metrics: Any,
-    options: Options,
-) -> Analysis:
+def _analysed(db: Connection, sources: list[TraceFile], scanned: Scanned, preset: Preset, options: Options) -> Analysis:
+    predicates = layers.check_predicates(db, preset)
+    metrics = {name: parse(db, sql, f"Additional metric '{name}'") for name, sql in preset.additional_metrics.items()}
+    trace = load(db, sources, scanned, preset, options)
+    layering = layers.assign(db, preset, predicates, options.epochs)
     width = round(options.time_granularity * NS)
     chosen, warnings = _views(trace, options, width)
     warnings += _unmatched(db, layering)
@@ -111,7 +102,7 @@ def _summarise(
         table = tables[view.name] = views.build(db, view, layering, options.all_views, options.quantiles)
         by_view[view.name] = totals.view_totals(db, view, table)
         if metrics:
-            tables[f"{view.name}_metrics"] = wide.additional_metrics(db, table, layering, metrics, constants)
+            tables[f"{view.name}_metrics"] = views.additional_metrics(db, table, layering, metrics, constants)
     if not trace.timeless:
         tables["timeline"] = buckets.timeline(db)
     if scalar(db, "SELECT count(*) FROM gauges"):
@@ -124,12 +115,7 @@ def _summarise(
         preset=layering.preset.name,
         trace_files=len(sources),
         job_time_s=trace.job_time_s,
-        events=trace.events,
-        processes=trace.processes,
-        threads=trace.threads,
-        hosts=trace.hosts,
-        files=trace.files,
-        bad_lines=trace.bad_lines,
+        **trace.counts,
         time_granularity_s=float(options.time_granularity),
         dropped=trace.dropped,
         layers=overall,

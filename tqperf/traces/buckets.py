@@ -9,12 +9,12 @@ from tqperf.traces.readers.events import CALL, WINDOW
 from tqperf.traces.readers.profile import FINISHED, OPEN
 
 # Closed above: 4 KiB rising fourfold to 4 GiB, then the overflow.
-SIZE_EDGES = [4096 * 4**step for step in range(11)]
+SIZE_EDGES = [4096 * 4**power for power in range(11)]
 SIZE_BINS = ["4kib", "16kib", "64kib", "256kib", "1mib", "4mib", "16mib", "64mib", "256mib", "1gib", "4gib", "over"]
 MOST_PIECES = 100_000_000
-TIMELINE_STEPS = 240
+TIMELINE_BUCKETS = 240
 # A cut call's count is shared in multiples of 2^-24, which doubles add without rounding.
-_COUNT_STEPS = 2**24
+_COUNT_PARTS = 2**24
 
 
 def cut(source: str, width: int, which: str = "true") -> str:
@@ -54,13 +54,13 @@ def _shared_threads() -> str:
             SELECT thread, moment, sum(change)::BIGINT AS change
             FROM (SELECT thread, unnest([start_ns, end_ns]) AS moment, unnest([1, -1]) AS change
                   FROM events WHERE form = {CALL} AND {calls}) GROUP BY ALL
-        ), steps AS (
+        ), earnings AS (
             SELECT thread, moment,
                    (moment - lag(moment) OVER own) // nullif(sum(change) OVER own - change, 0) AS earned
             FROM edges WINDOW own AS (PARTITION BY thread ORDER BY moment)
         ), credits AS (
             SELECT thread, moment, sum(coalesce(earned, 0)) OVER (PARTITION BY thread ORDER BY moment) AS credit
-            FROM steps
+            FROM earnings
         )
         SELECT e.*, if({calls}, time_ns * (b.credit - a.credit) // greatest(end_ns - start_ns, 1), time_ns)::BIGINT
                    AS own_ns
@@ -78,7 +78,7 @@ def make_cells(db: Connection, trace: LoadedTrace, width: int, sliced: bool) -> 
     if trace.by_midpoint and not sliced:
         bucket = f"greatest(start_ns + time_ns // 2 - 1, 0) // {width}"
     bins = " ".join(f"WHEN size <= {edge} THEN {index}" for index, edge in enumerate(SIZE_EDGES))
-    count = f"if(to_ns - from_ns = end_ns - start_ns, count, {_portion(f'count * {_COUNT_STEPS}')} / {_COUNT_STEPS})"
+    count = f"if(to_ns - from_ns = end_ns - start_ns, count, {_portion(f'count * {_COUNT_PARTS}')} / {_COUNT_PARTS})"
     # A record of many calls has a size but no bin.
     db.execute(f"""
         CREATE TABLE cells AS
@@ -91,8 +91,8 @@ def make_cells(db: Connection, trace: LoadedTrace, width: int, sliced: bool) -> 
 
 
 def timeline(db: Connection) -> Any:
-    """Each layer's mean number of calls in progress, in equal steps over the job, whatever the granularity."""
-    width = max(1, -(-scalar(db, "SELECT max(greatest(end_ns, start_ns + 1)) FROM events") // TIMELINE_STEPS))
+    """Each layer's mean number of calls in progress, in equal buckets over the job, whatever the granularity."""
+    width = max(1, -(-scalar(db, "SELECT max(greatest(end_ns, start_ns + 1)) FROM events") // TIMELINE_BUCKETS))
     return arrow(
         db,
         f"""

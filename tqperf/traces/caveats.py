@@ -1,7 +1,8 @@
 """What a loaded trace leaves open: its time unit, the windows of its aggregate records, and sizes and names."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,19 +11,35 @@ from tqperf.report.words import count
 from tqperf.tables.values import label_key, quoted
 from tqperf.traces.engine import NS, Connection, arrow, scalar
 from tqperf.traces.options import Options
-from tqperf.traces.readers.events import FUNCTIONS, OTHER, WINDOW
+from tqperf.traces.readers import TraceFile
+from tqperf.traces.readers.dftracer import TICKS_PER_SECOND, unit_of_date
+from tqperf.traces.readers.events import FUNCTIONS, OTHER, WINDOW, Notes
 from tqperf.traces.readers.profile import FINISHED
-from tqperf.traces.readers.time_unit import TICKS_PER_SECOND, unit_of_date
 from tqperf.units import format_seconds
 
+_MOST_FILE_WARNINGS = 50
 _PLAUSIBLE_JOB_S = (0.1, 7 * 86400)
 _UNIT_NAMES = {"MS": "milliseconds", "SEC": "seconds"}
 
 
 @dataclass
 class Caveats:
-    warnings: list[str] = field(default_factory=list)
-    assumptions: list[str] = field(default_factory=list)
+    warnings: list[str]
+    assumptions: list[str]
+
+
+def noted(sources: Sequence[TraceFile], notes: Mapping[int, Notes]) -> Caveats:
+    """What the readers said of their files."""
+    alike = defaultdict(list)
+    for index, note in notes.items():
+        for text in note.common_warnings:
+            alike[text].append(sources[index].path.name)
+    warnings = [f"{some_of(names)}: {text}" for text, names in alike.items()]
+    warnings += [f"{sources[index].path.name}: {text}" for index, note in notes.items() for text in note.warnings]
+    if len(warnings) > _MOST_FILE_WARNINGS:
+        rest = len(warnings) - _MOST_FILE_WARNINGS
+        warnings[_MOST_FILE_WARNINGS:] = [f"{rest:,} more warnings about files are not shown"]
+    return Caveats(warnings, [*dict.fromkeys(text for note in notes.values() for text in note.assumptions)])
 
 
 def _procs_of(sources: Iterable[int]) -> str:
@@ -117,24 +134,36 @@ def check_transfers(db: Connection, dftracer: bool, by_name: bool, caveats: Cave
 
     if unsized:
         effect = "unknown" if unsized == calls else "too low, or unknown"
-        advice = "; DFTracer records sizes and file names when run with DFTRACER_INC_METADATA=1" * dftracer
+        advice = "; DFTracer records sizes and file names when run with DFTRACER_INC_METADATA=1" if dftracer else ""
         caveats.warnings.append(f"sizes are missing for {portion(unsized)}, so bytes and rates are {effect}{advice}")
     # Other tracers also see pipes and sockets, which have no name to lose.
     if dftracer and unnamed and (by_name or unnamed < calls):
-        cause = "; DFTracer's aggregate records may name no file" * summed
+        cause = "; DFTracer's aggregate records may name no file" if summed else ""
         caveats.warnings.append(
             f"file names are missing for {portion(unnamed)}, so counts of files, file views, ignore lists and "
             f"suffixes (and so layers such as reader_posix) pass them over{cause}"
         )
 
 
-def check_function_names(db: Connection, caveats: Caveats) -> None:
-    """A function's name is a symbol, so `READ` is not `read`. A trace that somebody converted may still mean it."""
+def check_names(db: Connection, caveats: Caveats) -> None:
+    warnings = caveats.warnings
+    if files := scalar(db, "SELECT count(DISTINCT file_name) FROM files WHERE unresolved"):
+        warnings.append(
+            f"the names of {files:,} of the job's files are lost, as no FH record defines their hashes; their events "
+            "are kept, but ignore lists and suffixes (and so layers such as reader_posix) cannot apply to them"
+        )
+    if hosts := scalar(db, "SELECT count(DISTINCT host) FROM procs WHERE unresolved"):
+        warnings.append(f"the names of {hosts:,} of the job's hosts are lost, as no HH record defines their hashes")
+    if clashes := scalar(
+        db, "SELECT count(*) FROM (SELECT 1 FROM hashes GROUP BY source, kind, hash HAVING min(text) <> max(text))"
+    ):
+        warnings.append(f"{clashes:,} hashes stand for several names within one trace file; the first name is used")
+    # A function's name is a symbol, so `READ` is not `read`. A trace that somebody converted may still mean it.
     known = {name for names in FUNCTIONS.values() for name in names}
     others = f"SELECT DISTINCT func_name FROM calls WHERE cat IN ('posix', 'stdio') AND io_cat = {OTHER} ORDER BY 1"
     names = [name for (name,) in db.execute(others).fetchall() if name and name not in known]
     if near := [quoted(name) for name in names if label_key(name) in known]:
-        caveats.warnings.append(
+        warnings.append(
             f"{some_of(near)} differs from a known function only in its spelling, so its calls count as no read, "
             "write or metadata call, and as no bytes"
         )

@@ -20,15 +20,15 @@ def layers_chart(analysis: Analysis, name: str) -> bytes | None:
     layers = [layer for layer in analysis.layers if layer in heaviest]
     if timeline is None or not layers:
         return None
-    step = timeline["end_s"][0].as_py() - timeline["start_s"][0].as_py()
-    edges = np.arange(round(pc.max(timeline["end_s"]).as_py() / step) + 1) * step
+    staged, left_out = "tqperf" in analysis.readers, len(layers) < len(analysis.layers)
+    width = timeline["end_s"][0].as_py() - timeline["start_s"][0].as_py()
+    edges = np.arange(round(pc.max(timeline["end_s"]).as_py() / width) + 1) * width
     with chart(10, 1.5 + 0.55 * len(layers)) as figure:
         strips = figure.subplots(len(layers), sharex=True, squeeze=False)[:, 0]
         for index, (layer, axes) in enumerate(zip(layers, strips, strict=True)):
             own = timeline.filter(pc.equal(timeline["layer"], layer))
             heights = np.zeros(len(edges) - 1)
-            heights[np.rint(own["start_s"].to_numpy() / step).astype(int)] = own["calls_in_progress"].to_numpy()
-            staged = "tqperf" in analysis.readers
+            heights[np.rint(own["start_s"].to_numpy() / width).astype(int)] = own["calls_in_progress"].to_numpy()
             colour = (MUTED if layer == OPERATION else stage(layer).colour) if staged else SERIES[index % len(SERIES)]
             axes.stairs(heights, edges, fill=True, color=colour, linewidth=0)
             peak = heights.max() or 1
@@ -40,11 +40,11 @@ def layers_chart(analysis: Analysis, name: str) -> bytes | None:
         strips[-1].set_xlim(0, edges[-1])
         strips[-1].set_xlabel("Seconds from the job's start")
         figure.align_ylabels(strips)
-        shown = f" The {len(layers)} largest of {len(analysis.layers)} layers." * (len(layers) < len(analysis.layers))
-        spread = " A stage's time is spread evenly over its call." * ("tqperf" in analysis.readers)
+        shown = f" The {len(layers)} largest of {len(analysis.layers)} layers." if left_out else ""
+        spread = " A stage's time is spread evenly over its call." if staged else ""
         figure.suptitle(f"Layers over time: {label(name, 70)}", x=0.01, ha="left")
         strips[0].set_title(
-            f"{job_line(analysis)}.{shown}\nHeight: calls in progress, the mean over {format_seconds(step)}. "
+            f"{job_line(analysis)}.{shown}\nHeight: calls in progress, the mean over {format_seconds(width)}. "
             f"Each strip has its own scale.{spread}",
             color=MUTED,
             fontsize=9,

@@ -1,4 +1,4 @@
-"""The DuckDB connection that every step runs in, and the check of users' SQL.
+"""The DuckDB connection that an analysis runs in, and the check of users' SQL.
 
 Data enters and leaves it as Arrow tables only. A user's SQL is one expression over the columns of one row, and no more.
 """
@@ -99,12 +99,18 @@ def parse(db: Connection, text: str, owner: str, known: Collection[str] | None =
     if len(text) > LONGEST_EXPRESSION:
         raise InputError(f"{owner} is longer than {LONGEST_EXPRESSION:,} characters.")
     sql = f"({text}\n)"
+    nodes = []
+
+    def noting(item: dict[str, Any]) -> dict[str, Any]:
+        if "class" in item:
+            nodes.append(item)
+        return item
+
     # Text that parses both bare and in brackets cannot close the brackets around it.
     for statement in (f"SELECT {text}", f"SELECT {sql}"):
-        tree = json.loads(scalar(db, f"SELECT json_serialize_sql({literal(statement)})"))
+        tree = json.loads(scalar(db, f"SELECT json_serialize_sql({literal(statement)})"), object_hook=noting)
         if tree["error"]:
             raise InputError(f"{owner} is not one SQL expression: {tree['error_message']}.")
-    nodes = list(_nodes(tree))
     if any(node["class"] not in _ROW_LOCAL for node in nodes):
         raise InputError(f"{owner} may use only the columns of one row: no subqueries, windows or files.")
     columns = frozenset(".".join(node["column_names"]).lower() for node in nodes if node["class"] == "COLUMN_REF")
@@ -128,15 +134,3 @@ def blamed_on(owner: str) -> Iterator[None]:
         raise
     except duckdb.Error as error:
         raise InputError(f"{owner} cannot be evaluated: {str(error).splitlines()[0]}") from error
-
-
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    pending = [tree]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict):
-            if "class" in item:
-                yield item
-            pending.extend(item.values())
-        elif isinstance(item, list):
-            pending.extend(item)

@@ -1,23 +1,25 @@
-"""Loads the scanned files into DuckDB, resolves hashed names, and applies ignore lists and suffixes.
+"""Scans the files into DuckDB, here or as Ray tasks, resolves hashed names, and applies ignore lists and suffixes.
 
 Events are stored as numbers (`raw`) that point at their texts (`calls`, `files`, `procs`), so that each text is
 resolved and filtered once, however many events carry it. The view `kept` holds the events that remain.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
 
-from tqperf.errors import InputError, some_of
+from tqperf.errors import InputError, PreflightError
 from tqperf.profiling.summary import ProfileSummary, summarise
-from tqperf.traces.caveats import Caveats, check_assumed_unit, check_function_names, check_transfers, place_aggregates
-from tqperf.traces.engine import NS, Connection, exposed, literal, records, scalar
+from tqperf.traces.caveats import Caveats, check_assumed_unit, check_names, check_transfers, noted, place_aggregates
+from tqperf.traces.engine import NS, Connection, connect, exposed, literal, records, scalar
 from tqperf.traces.options import Options
 from tqperf.traces.presets import Preset
 from tqperf.traces.readers import READERS, TraceFile
 from tqperf.traces.readers.events import FUNCTIONS, METADATA, NUMBERS, OTHER, TEXTS, EventBatch, Notes
 from tqperf.traces.result import Dropped
-from tqperf.traces.scanning import Scanned
 
 _TABLES = """
     CREATE TABLE raw (call UBIGINT, file UBIGINT, proc UBIGINT, start_ns BIGINT, end_ns BIGINT, time_ns BIGINT,
@@ -30,7 +32,12 @@ _TABLES = """
     CREATE TABLE marks (source INT, pid TEXT, name TEXT, at_ns BIGINT, window_ns BIGINT);
     CREATE TABLE gauges (source INT, host TEXT, host_hash TEXT, start_ns BIGINT, gauge TEXT, metric TEXT, value DOUBLE)
 """
-_MOST_FILE_WARNINGS = 50
+BATCH_DEADLINE_S = 1200
+# How far a task may read ahead of the driver, which bounds the object store's use.
+_BATCHES_AHEAD = 8
+_SCAN_MEMORY_MIB = 512
+
+Scanned = Generator[tuple[int, EventBatch | Notes], None, None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,22 +45,75 @@ class LoadedTrace:
     """The job's figures, from before any event was dropped, and how to place its events in time."""
 
     job_time_s: float
-    events: int
-    processes: int
-    threads: int
-    hosts: int
-    files: int | None
-    bad_lines: int
+    counts: dict[str, Any]  # by their names in Analysis
     dropped: list[Dropped]
     caveats: Caveats
     origin_ns: int
     timeless: bool
-    by_midpoint: bool
+    by_midpoint: bool  # a call's middle, not its start, picks its time bucket, as in Recorder's own tools
     profile: ProfileSummary | None
 
 
 class MixedDetailError(Exception):
     """Some Darshan logs have single calls and others only counters."""
+
+
+def scan_here(sources: Sequence[TraceFile], options: Options) -> Scanned:
+    index = 0
+    with connect(_SCAN_MEMORY_MIB) as db:
+        for reader, group in groupby(sources, lambda source: source.reader):
+            try:
+                for item in READERS[reader].scan(db, [source.path for source in group], options):
+                    yield index, item
+                    index += isinstance(item, Notes)
+            except OSError as error:
+                raise InputError(f"{sources[index].path} cannot be read: {error.strerror or error}.") from error
+
+
+def scan_on_ray(sources: Sequence[TraceFile], options: Options) -> Scanned:
+    """The same batches in the same order, from a Ray whose nodes have tqperf and see the files under these paths."""
+    import ray
+
+    remote: Any = ray.remote
+    task = remote(num_cpus=1, max_retries=0, _generator_backpressure_num_objects=_BATCHES_AHEAD)(_scan_one)
+    # More tasks than free CPUs could leave the next file queued behind tasks that wait for the driver.
+    width = max(1, int(ray.available_resources().get("CPU", 1)))
+    running: deque[Any] = deque()
+    try:
+        for index, source in enumerate(sources):
+            ahead = sources[index + len(running) : index + width]
+            running.extend(task.remote(each, each.path.stat().st_size, options) for each in ahead)
+            for item in _results(running[0], source):
+                yield index, item
+            running.popleft()
+    finally:
+        for stream in running:
+            ray.cancel(stream)
+
+
+def _scan_one(source: TraceFile, size: int, options: Options) -> Iterator[EventBatch | Notes]:
+    if not source.path.is_file() or source.path.stat().st_size < size:
+        raise InputError("a Ray node does not see this file as this host does; it must be on a shared file system")
+    for _, item in scan_here([source], options):
+        yield item
+
+
+def _results(stream: Any, source: TraceFile) -> Iterator[EventBatch | Notes]:
+    import ray
+
+    item = None
+    while not isinstance(item, Notes):
+        deadline = time.monotonic() + BATCH_DEADLINE_S
+        # Short waits, so that a signal is noticed.
+        while not ray.wait([stream], timeout=1)[0]:
+            if time.monotonic() > deadline:
+                raise PreflightError(f"Ray gave nothing of {source.path} for {BATCH_DEADLINE_S} s. Is a CPU free?")
+        try:
+            item = ray.get(next(stream))
+        except ray.exceptions.RayError as error:
+            cause = str(getattr(error, "cause", error)).strip().splitlines()[-1]
+            raise PreflightError(f"Scanning {source.path} on Ray failed: {cause}") from error
+        yield item
 
 
 def load(
@@ -68,17 +128,16 @@ def load(
             _insert(db, index, READERS[sources[index].reader].filtered, item)
     if len({note.timeless for note in notes.values() if note.span_s}) > 1:
         raise MixedDetailError
-    caveats = _noted(sources, notes)
+    caveats = noted(sources, notes)
     if not scalar(db, "SELECT count(*) FROM raw"):
         where = sources[0].path if len(sources) == 1 else f"any of {len(sources)} files"
         unsplit = any(note.bad_lines and not note.common_warnings for note in notes.values())
-        hint = ["A trace has one JSON record on each line, with LF or CRLF between them"] * unsplit
+        hint = ["A trace has one JSON record on each line, in UTF-8, with LF or CRLF between them"] if unsplit else []
         raise InputError(". ".join([f"There are no events in {where}", *caveats.warnings[:5], *hint]) + ".")
     place_aggregates(db, [index for index, note in notes.items() if note.aggregated], options, caveats)
     check_assumed_unit(db, [index for index, note in notes.items() if note.unit_assumed], caveats)
     _resolve(db, preset)
-    caveats.warnings += _unresolved(db)
-    check_function_names(db, caveats)
+    check_names(db, caveats)
     trace = _describe(db, sources, list(notes.values()), caveats)
     if scalar(db, "SELECT count(*) FROM raw") == sum(each.events for each in trace.dropped):
         rules = ", ".join(f"'{each.rule}'" for each in trace.dropped[:3])
@@ -92,19 +151,6 @@ def load(
     by_name = preset.goes_by_file_names or any(view.startswith("file_") for view in options.all_views)
     check_transfers(db, any(source.reader == "dftracer" for source in sources), by_name, caveats)
     return trace
-
-
-def _noted(sources: Sequence[TraceFile], notes: Mapping[int, Notes]) -> Caveats:
-    alike = defaultdict(list)
-    for index, note in notes.items():
-        for text in note.common_warnings:
-            alike[text].append(sources[index].path.name)
-    warnings = [f"{some_of(names)}: {text}" for text, names in alike.items()]
-    warnings += [f"{sources[index].path.name}: {text}" for index, note in notes.items() for text in note.warnings]
-    if len(warnings) > _MOST_FILE_WARNINGS:
-        rest = len(warnings) - _MOST_FILE_WARNINGS
-        warnings[_MOST_FILE_WARNINGS:] = [f"{rest:,} more warnings about files are not shown"]
-    return Caveats(warnings, [*dict.fromkeys(text for note in notes.values() for text in note.assumptions)])
 
 
 def _insert(db: Connection, source: int, filtered: bool, batch: EventBatch) -> None:
@@ -173,22 +219,6 @@ def _resolve(db: Connection, preset: Preset) -> None:
             FROM {named("(SELECT DISTINCT * FROM raw_procs)", "HH")}""")
 
 
-def _unresolved(db: Connection) -> list[str]:
-    warnings = []
-    if files := scalar(db, "SELECT count(DISTINCT file_name) FROM files WHERE unresolved"):
-        warnings.append(
-            f"the names of {files:,} of the job's files are lost, as no FH record defines their hashes; their events "
-            "are kept, but ignore lists and suffixes (and so layers such as reader_posix) cannot apply to them"
-        )
-    if hosts := scalar(db, "SELECT count(DISTINCT host) FROM procs WHERE unresolved"):
-        warnings.append(f"the names of {hosts:,} of the job's hosts are lost, as no HH record defines their hashes")
-    if clashes := scalar(
-        db, "SELECT count(*) FROM (SELECT 1 FROM hashes GROUP BY source, kind, hash HAVING min(text) <> max(text))"
-    ):
-        warnings.append(f"{clashes:,} hashes stand for several names within one trace file; the first name is used")
-    return warnings
-
-
 def _describe(db: Connection, sources: Sequence[TraceFile], notes: list[Notes], caveats: Caveats) -> LoadedTrace:
     first, last, rows, calls = db.execute(
         "SELECT min(start_ns), max(end_ns), count(*), sum(count) FROM raw"
@@ -197,6 +227,7 @@ def _describe(db: Connection, sources: Sequence[TraceFile], notes: list[Notes], 
     origins = [note.origin_ns for note in notes if note.origin_ns is not None]
     profiles = [note.calls for note in notes if note.calls is not None]
     timeless = any(note.timeless for note in notes)
+    bad_lines = sum(note.bad_lines for note in notes)
     dropped = f"""
         SELECT coalesce(files.rule, calls.rule) AS rule, count(*) AS events,
                coalesce(sum(time_ns), 0) / {NS} AS time_sum_s
@@ -209,13 +240,11 @@ def _describe(db: Connection, sources: Sequence[TraceFile], notes: list[Notes], 
         FROM procs"""
     return LoadedTrace(
         job_time_s=float(max(end for _, end in spans) - min(at for at, _ in spans)) if spans else (last - first) / NS,
-        events=calls if timeless else rows,
-        bad_lines=sum(note.bad_lines for note in notes),
+        counts=records(db, counts)[0] | {"events": calls if timeless else rows, "bad_lines": bad_lines},
         dropped=[Dropped(**row) for row in records(db, dropped)],
         caveats=caveats,
         origin_ns=min(origins, default=first),
         timeless=timeless,
-        by_midpoint=READERS[sources[0].reader].by_midpoint,
+        by_midpoint=sources[0].reader == "recorder",
         profile=summarise(profiles) if profiles else None,
-        **records(db, counts)[0],
     )

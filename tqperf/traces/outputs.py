@@ -19,7 +19,7 @@ from tqperf.results.files import replacing, write_file
 from tqperf.traces.engine import identifier
 from tqperf.traces.request import Request
 from tqperf.traces.result import Analysis
-from tqperf.traces.wide import is_view, side_by_side
+from tqperf.traces.views import is_view, side_by_side
 
 DEFAULT_FOLDER = Path("tqperf-analysis")
 CHART = "layers.png"

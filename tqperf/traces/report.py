@@ -27,7 +27,7 @@ def analysis_report(analysis: Analysis, request: Request, written: Sequence[Path
         if view in request.views_to_show(analysis):
             tables += [_view(analysis, view), _metrics(analysis.tables.get(f"{view}_metrics"), view)]
     tables.append(_stack(analysis.tables.get("stack")))
-    kept = ", from a checkpoint" * analysis.from_checkpoint
+    kept = ", from a checkpoint" if analysis.from_checkpoint else ""
     source = f"Reader {' and '.join(analysis.readers)}, preset {analysis.preset}, trace files: {analysis.trace_files:,}"
     evidence: list[Block] = [source + kept, *analysis.assumptions, Chart("layers", "Layers over time")]
     evidence += filter(None, tables)
@@ -51,7 +51,7 @@ def analysis_report(analysis: Analysis, request: Request, written: Sequence[Path
 def job_line(analysis: Analysis) -> str:
     counts = {"event": analysis.events, "process": analysis.processes, "thread": analysis.threads}
     counts |= {"host": analysis.hosts, "file": analysis.files or 0}
-    spelled = [f"{n:,} {noun}{'' if n == 1 else 'es' if noun[-1] == 's' else 's'}" for noun, n in counts.items() if n]
+    spelled = [words.count(n, noun, "processes" if noun == "process" else "") for noun, n in counts.items() if n]
     return f"{format_seconds(analysis.job_time_s)}, {', '.join(spelled)}"
 
 
@@ -62,7 +62,8 @@ def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> 
 def _dropped(analysis: Analysis, verbose: bool) -> Table:
     shown = analysis.dropped if verbose else analysis.dropped[:3]
     title = f"Left out by the ignore lists: {sum(each.events for each in analysis.dropped):,} events"
-    title += f" (the largest {len(shown)} of {len(analysis.dropped)} rules)" * (len(shown) < len(analysis.dropped))
+    if len(shown) < len(analysis.dropped):
+        title += f" (the largest {len(shown)} of {len(analysis.dropped)} rules)"
     rows = [[each.rule, f"{each.events:,}", _seconds(each.time_sum_s)] for each in shown]
     return _table(title, ["Rule", "Events", "Time"], rows)
 
@@ -116,23 +117,18 @@ def _operations(analysis: Analysis) -> Table | None:
 
 
 def _view(analysis: Analysis, view: str) -> Table:
-    rule = f"the slowest thread in each {analysis.time_granularity_s:g} s, summed" if view == "time_range" else None
-    rule = rule or (
-        "the slowest row" if view.startswith(("proc", "host", "thread")) else "each row's slowest thread, summed"
-    )
-    rows = [
-        [
-            name,
-            _seconds(each.time_s),
-            "" if each.ops_per_s is None else f"{each.ops_per_s:,.{0 if each.ops_per_s >= 100 else 2}f}",
-            f"{'at least ' * bool(analysis.layers[name].unsized_calls)}{_bytes(each.bytes_per_s)}/s"
-            if each.bytes_per_s
-            else "",
-            str(each.heaviest),
-            _seconds(each.heaviest_time_s),
-        ]
-        for name, each in analysis.views[view].items()
-    ]
+    if view == "time_range":
+        rule = f"the slowest thread in each {analysis.time_granularity_s:g} s, summed"
+    elif view.startswith(("proc", "host", "thread")):
+        rule = "the slowest row"
+    else:
+        rule = "each row's slowest thread, summed"
+    rows = []
+    for name, each in analysis.views[view].items():
+        calls = "" if each.ops_per_s is None else f"{each.ops_per_s:,.{0 if each.ops_per_s >= 100 else 2}f}"
+        bound = "at least " if analysis.layers[name].unsized_calls else ""
+        rate = f"{bound}{_bytes(each.bytes_per_s)}/s" if each.bytes_per_s else ""
+        rows.append([name, _seconds(each.time_s), calls, rate, str(each.heaviest), _seconds(each.heaviest_time_s)])
     return _table(f"View {view}: {rule}", ["Layer", "Time", "Calls/s", "Rate", "Heaviest", "Its time"], rows)
 
 
@@ -143,7 +139,7 @@ def _metrics(table: Any, view: str) -> Table | None:
         ["" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value) for value in row.values()]
         for row in table[:_MOST_ROWS].to_pylist()
     ]
-    cut = f", the first {_MOST_ROWS} of {len(table):,} rows" * (len(table) > _MOST_ROWS)
+    cut = f", the first {_MOST_ROWS} of {len(table):,} rows" if len(table) > _MOST_ROWS else ""
     return _table(f"Additional metrics by {view}{cut}", table.column_names, rows)
 
 
@@ -151,11 +147,7 @@ def _stack(table: Any) -> Table | None:
     if table is None:
         return None
     rows = [
-        [
-            row["path"],
-            f"{row['count']:,}",
-            *(_seconds(row[key]) for key in ("time", "self_time", "child_time")),
-        ]
+        [row["path"], f"{row['count']:,}", *(_seconds(row[key]) for key in ("time", "self_time", "child_time"))]
         for row in table.sort_by([("self_time", "descending")])[:_MOST_ROWS].to_pylist()
     ]
     title = f"Call paths with the most self time ({len(rows)} of {len(table):,})"

@@ -27,7 +27,7 @@ class Totals:
     unoverlapped_s: float | None = None
     unoverlapped_by_proc_s: float | None = None
     overlap: float | None = None  # the share of busy_s that compute hides
-    call_time_s: dict[str, float] = field(default_factory=dict)  # p50, p90 and p99 of single calls
+    call_time_s: dict[str, float | None] = field(default_factory=dict)  # p50, p90 and p99 of single calls
     sub_metrics: dict[str, "Totals"] = field(default_factory=dict)
 
 

@@ -61,7 +61,7 @@ def layer_totals(db: Connection, layering: Layering, trace: LoadedTrace, quantil
     layers: dict[str, Totals] = {}
     for row in records(db, _TOTALS):
         series = layering.series[row.pop("series")]
-        if row.pop("moves") or trace.files is None:
+        if row.pop("moves") or trace.counts["files"] is None:
             row["files"] = row["files"] or None
         totals = Totals(**row, call_time_s=_call_times(db, series.id) if quantiles else {})
         totals = replace(totals, time_by_time_range_s=None) if trace.timeless else totals
@@ -72,13 +72,13 @@ def layer_totals(db: Connection, layering: Layering, trace: LoadedTrace, quantil
     return layers
 
 
-def _call_times(db: Connection, series: int) -> dict[str, float]:
-    """By nearest rank, and only those that the count supports."""
+def _call_times(db: Connection, series: int) -> dict[str, float | None]:
+    """By nearest rank. None for those that the count cannot support."""
     shares = [rank / 100 for rank in PERCENTILES.values()]
     ranked = f"if(max(form) = {CALL}, quantile_disc(time_ns, {shares}), [])"
     calls, times = db.execute(f"SELECT count(*), {ranked} FROM events WHERE {kinds_of(series)}").fetchall()[0]
     found = zip(PERCENTILES.items(), times, strict=False)
-    return {name: ns / NS for (name, rank), ns in found if has_percentile(calls, rank)}
+    return {name: ns / NS if has_percentile(calls, rank) else None for (name, rank), ns in found}
 
 
 def view_totals(db: Connection, view: View, table: Any) -> dict[str, ViewTotals]:
@@ -122,7 +122,7 @@ def rank(
 
 
 def _trail(name: str, layers: Mapping[str, Totals], layering: Layering) -> list[str]:
-    """The layer, and then each child in turn that holds most of its parent's time."""
+    """The layer, and then each next child that holds most of its parent's time."""
     children = [child.name for child in layering.preset.children(name) if child.name in layers]
     heaviest = max(children, key=lambda child: _cost(layers[child]), default=None)
     if heaviest is None or _cost(layers[heaviest]) <= _cost(layers[name]) / 2:

@@ -1,18 +1,26 @@
-"""Views: one row for each key (a time bucket, a thread, a file…), layer and sub-metric."""
+"""Views: one row for each key (a time bucket, a thread, a file…), layer and sub-metric.
+
+Laid out with all layers side by side, a view also gives the user's additional metrics.
+"""
 
 import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tqperf.errors import InputError, suggest
+from tqperf.traces import engine
 from tqperf.traces.buckets import SIZE_BINS
-from tqperf.traces.engine import NS, Connection, arrow, exposed, repeatable, scalar
+from tqperf.traces.engine import NS, Connection, Expression, arrow, exposed, scalar
 from tqperf.traces.layers import COMPUTE, Layering
 from tqperf.traces.options import LOGICAL_VIEWS
 
 MOST_ROWS = 3_000_000
+_MOST_VALUES = 200_000_000
 SHARE_THRESHOLDS = (0, 0.25, 0.5, 0.75, 0.9)
 SLOPE_THRESHOLDS = tuple(round(math.tan(math.radians(degrees)), 12) for degrees in (15, 30, 45, 60, 75))
 QUANTILE_RANGES = ((1, 99), (5, 95), (10, 90), (25, 75))
@@ -128,7 +136,7 @@ def build(db: Connection, view: View, layering: Layering, requested: tuple[str, 
             FROM (SELECT series, key, thread, sum(busy_ns) AS busy, sum(overhead_ns) AS overhead,
                          sum(unoverlapped_ns) AS unoverlapped FROM {view.keyed("measures")} GROUP BY ALL)
             GROUP BY ALL""")
-    with repeatable(db):
+    with engine.repeatable(db):
         db.execute(f"CREATE OR REPLACE TABLE stats AS {_statistics(row_time, quantiles)}")
         return arrow(db, _derived(view, layering, quantiles))
 
@@ -200,3 +208,55 @@ def _derived(view: View, layering: Layering, quantiles: bool) -> str:
         FROM stats JOIN ranked USING (series, key) FULL JOIN interval_times USING (series, key)
         LEFT JOIN file_counts USING (series, key) LEFT JOIN size_bins USING (series, key) JOIN series USING (series)
         ORDER BY key, series"""
+
+
+def is_view(table: Any) -> bool:
+    return "time_score" in table.column_names and "sub" in table.column_names
+
+
+def _metrics(view: Any) -> list[str]:
+    return list(view.column_names[view.column_names.index("sub") + 1 :])
+
+
+def side_by_side(view: Any, only: Collection[str] | None = None) -> Any:
+    """One row a key, with columns named `<layer>[_<sub>]_<metric>`. Columns without any value are left out."""
+    keys = pc.unique(view.column(0))
+    position = pc.index_in(view.column(0), keys).to_numpy()
+    first_rows = np.unique(position, return_index=True)[1]
+    columns = {name: view[name].take(first_rows) for name in view.column_names[: view.column_names.index("layer")]}
+    prefixes = pc.binary_join_element_wise(view["layer"], view["sub"], "_", null_handling="skip")
+    for prefix in pc.unique(prefixes).to_pylist():
+        own = np.flatnonzero(pc.equal(prefixes, prefix).to_numpy())
+        rows = np.full(len(keys), -1)
+        rows[position[own]] = own
+        for metric in _metrics(view):
+            name = f"{prefix}_{metric}"
+            if only is None or name.lower() in only:
+                column = view[metric].take(pa.array(rows, mask=rows < 0))
+                if column.null_count < len(column):
+                    columns[name] = column
+        if len(columns) * len(keys) > _MOST_VALUES:
+            raise InputError(f"View {view.column_names[0]} is too large to lay out side by side. Use --layout long.")
+    return pa.table(columns)
+
+
+def additional_metrics(
+    db: Connection, view: Any, layering: Layering, metrics: Mapping[str, Expression], constants: Mapping[str, float]
+) -> Any:
+    """The view's key and one column a metric. A metric may use those before it."""
+    table = side_by_side(view, {name for each in metrics.values() for name in each.columns})
+    keys = view.column_names[: view.column_names.index("layer")]
+    possible = {f"{series.name}_{metric}".lower() for series in layering.series for metric in _metrics(view)}
+    for name, constant in constants.items():
+        table = table.append_column(name, pa.repeat(pa.scalar(constant), len(table)))
+    for name, metric in metrics.items():
+        owner, present = f"Additional metric '{name}'", {column.lower() for column in table.column_names}
+        if name.lower() in possible | present:
+            raise InputError(f"{owner} has the name of another column. Choose a new one.")
+        engine.require_columns(metric.columns, possible | present, owner)
+        for absent in metric.columns - present:
+            table = table.append_column(absent, pa.nulls(len(table), pa.float64()))
+        value, column = f"CAST({metric.sql} AS DOUBLE)", engine.identifier(name)
+        with exposed(db, "side_by_side", table), engine.blamed_on(owner):
+            table = arrow(db, f"SELECT *, if(isfinite({value}), {value}, NULL) AS {column} FROM side_by_side")
+    return table.select([*keys, *metrics])

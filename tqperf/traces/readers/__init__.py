@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tqperf.errors import InputError, suggest
@@ -17,44 +18,28 @@ from tqperf.traces.readers.lines import head
 Scan = Callable[[Connection, Sequence[Path], Options], Iterator[EventBatch | Notes]]
 
 
-def _each(scan_file: Callable[[Connection, Path, Options], Iterator[EventBatch | Notes]]) -> Scan:
-    return lambda db, paths, options: (item for path in paths for item in scan_file(db, path, options))
+def _each(scan_file: Callable[..., Iterator[EventBatch | Notes]], **fixed: bool) -> Scan:
+    return lambda db, paths, options: (item for path in paths for item in scan_file(db, path, options, **fixed))
 
 
 @dataclass(frozen=True)
 class Reader:
-    name: str
     recognises: Callable[[bytes], bool]
     scan: Scan
     suffixes: tuple[str, ...]
     preset: str
-    family: str  # files of one family can be analysed together
+    family: str = "lines"  # files of one family can be analysed together
     filtered: bool = False  # whether ignore lists and suffixes apply
-    by_midpoint: bool = False  # whether a call's middle, not its start, picks its time bucket
 
 
-_PFW = (".pfw", ".pfw.gz")
 # In the order in which they are tried on a file's content.
 READERS = {
-    reader.name: reader
-    for reader in (
-        Reader("darshan", darshan.is_darshan, darshan.scan_darshan, (".darshan",), "posix", "darshan"),
-        Reader("darshan-counters", darshan.is_darshan, darshan.scan_darshan_counters, (), "posix", "darshan"),
-        Reader(
-            "recorder",
-            recorder.is_recorder,
-            _each(recorder.scan_recorder),
-            (".parquet",),
-            "posix",
-            "recorder",
-            by_midpoint=True,
-        ),
-        Reader("tqperf", profile.is_profile, _each(profile.scan_profile), (SUFFIX,), "tq", "lines"),
-        Reader(
-            "datacrumbs", dftracer.is_datacrumbs, _each(dftracer.scan_datacrumbs), (), "dynamic", "lines", filtered=True
-        ),
-        Reader("dftracer", dftracer.is_dftracer, _each(dftracer.scan_dftracer), _PFW, "posix", "lines", filtered=True),
-    )
+    "darshan": Reader(darshan.is_darshan, darshan.scan, (".darshan",), "posix", "darshan"),
+    "darshan-counters": Reader(darshan.is_darshan, partial(darshan.scan, wanted="counters"), (), "posix", "darshan"),
+    "recorder": Reader(recorder.is_recorder, _each(recorder.scan), (".parquet",), "posix", "recorder"),
+    "tqperf": Reader(profile.is_profile, _each(profile.scan), (SUFFIX,), "tq"),
+    "datacrumbs": Reader(dftracer.is_datacrumbs, _each(dftracer.scan, crumbs=True), (), "dynamic", filtered=True),
+    "dftracer": Reader(dftracer.is_dftracer, _each(dftracer.scan), (".pfw", ".pfw.gz"), "posix", filtered=True),
 }
 _TRACE_SUFFIXES = tuple(suffix for reader in READERS.values() for suffix in reader.suffixes)
 
@@ -106,9 +91,7 @@ def _recognise(path: Path) -> str | None:
         start = head(path)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise InputError(f"{path} is UTF-16 text. Traces are UTF-8: convert it, or use the tracer's own file.")
-    by_content = (reader.name for reader in READERS.values() if reader.recognises(start))
+    by_content = (name for name, reader in READERS.items() if reader.recognises(start))
     # An empty or damaged file still belongs to its format's reader, which says what was lost.
-    by_name = (reader.name for reader in READERS.values() if path.name.lower().endswith(reader.suffixes))
+    by_name = (name for name, reader in READERS.items() if path.name.lower().endswith(reader.suffixes))
     return next(by_content, None) or next(by_name, None)

@@ -39,15 +39,7 @@ def is_darshan(head: bytes) -> bool:
     return head[8:16] in (_MAGIC.to_bytes(8, "little"), _MAGIC.to_bytes(8, "big"))
 
 
-def scan_darshan(db: Connection, paths: Sequence[Path], options: Options) -> Iterator[EventBatch | Notes]:
-    return _scan(db, paths, "dxt")
-
-
-def scan_darshan_counters(db: Connection, paths: Sequence[Path], options: Options) -> Iterator[EventBatch | Notes]:
-    return _scan(db, paths, "counters")
-
-
-def _scan(db: Connection, paths: Sequence[Path], wanted: str) -> Iterator[EventBatch | Notes]:
+def scan(db: Connection, paths: Sequence[Path], options: Options, wanted: str = "dxt") -> Iterator[EventBatch | Notes]:
     if importlib.util.find_spec("darshan") is None:
         raise InputError("Reading Darshan logs needs pydarshan. Install tqperf's `darshan` extra.")
     done = 0
@@ -130,7 +122,7 @@ class LogSummary:
         return Notes(
             warnings=tuple(warnings),
             common_warnings=tuple(self._unread()),
-            assumptions=(rounded,) * (used and self.whole_seconds),
+            assumptions=(rounded,) if used and self.whole_seconds else (),
             span_s=(0, self.run_time_s) if used else None,
             origin_ns=0,
             timeless=used and not self.dxt,
@@ -146,7 +138,7 @@ class LogSummary:
         # Darshan's flag is not enough: its triggers and exclusions drop a file's segments without setting it.
         fewer = self.read.transfers < posix.transfers
         if fewer or self.modules["DXT_POSIX"]:
-            cause = " when Darshan ran out of memory" * self.modules["DXT_POSIX"]
+            cause = " when Darshan ran out of memory" if self.modules["DXT_POSIX"] else ""
             held = f"it holds {self.read.transfers:,} of the {posix.transfers:,} reads and writes counted"
             yield f"DXT was cut short{cause}: {held if fewer else 'calls are missing'}; {_COUNTERS} reads the totals"
             yield from self._lacking_in_counters()

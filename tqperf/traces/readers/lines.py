@@ -1,11 +1,9 @@
 """Files of one JSON object a line, plain or gzipped, read in bounded pieces and as far as they go."""
 
-import codecs
 import gzip
 import io
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,12 +16,6 @@ CHUNK_BYTES = 2 * 2**20
 CHUNKS_PER_TABLE = 24
 LONGEST_LINE = 16 * 2**20
 _GZIP_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[io.BufferedIOBase]:
-    with path.open("rb") as file:
-        yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
 
 
 def head(path: Path, size: int = 2**18) -> bytes:
@@ -47,7 +39,8 @@ class LineFile:
         """The content in pieces that end with a whole line, but for the last."""
         parts: list[bytes] = []
         held = 0
-        with _opened(self.path) as file:
+        with self.path.open("rb") as raw:
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
             while part := self._read(file):
                 held += len(part)
                 # A cut after "}\n" never separates the halves of a record that has a line break in a name.
@@ -81,20 +74,15 @@ class LineFile:
             yield pa.Table.from_batches(batches)
 
     def _split(self, chunk: bytes) -> Any:
-        chunk = self._as_utf8(chunk.removeprefix(codecs.BOM_UTF8))
+        if not chunk.isascii():
+            written, chunk = chunk, chunk.decode("utf-8-sig", "replace").encode()
+            self._bad_text |= not written.endswith(chunk)
         ends = np.flatnonzero(np.frombuffer(chunk, np.uint8)[:-1] == ord("\n")) + 1
         offsets = np.concatenate([[0], ends, [len(chunk)]]).astype(np.int32)
         lines = pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(chunk))
         numbers = np.arange(len(lines)) + self._lines + 1
         self._lines += len(lines)
         return pa.record_batch({"number": numbers, "line": pc.ascii_trim(lines, " \t\r\n,[]")})
-
-    def _as_utf8(self, chunk: bytes) -> bytes:
-        if chunk.isascii():
-            return chunk
-        clean = chunk.decode(errors="replace").encode()
-        self._bad_text |= clean != chunk
-        return clean
 
     def lost(self, numbers: Any) -> None:
         """Record the numbers of lines that could not be used."""
@@ -115,6 +103,8 @@ class LineFile:
                 f"{self.bad_lines:,} lines are not whole records and were skipped, "
                 f"the first at line {self._first_bad:,}"
             )
-        if self._bad_text:
+        if self._bad_text and self.bad_lines:
+            found.append("some of its text is not valid UTF-8, and those bytes were replaced")
+        elif self._bad_text:
             found.append("some names are not valid UTF-8; their bad bytes were replaced, and no event was lost to that")
         return found

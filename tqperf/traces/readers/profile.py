@@ -14,20 +14,8 @@ from tqperf.traces.readers.events import CALL, EVENTS, OTHER, SHARE, EventBatch,
 from tqperf.traces.readers.lines import LineFile
 
 FINISHED, OPEN = "tq", "tq_open"  # categories; that of a stage is `tq.STAGE`
-_COLUMNS = (
-    "cat",
-    "time_ns",
-    "size",
-    "sized",
-    "form",
-    "func_name",
-    "io_cat",
-    "host",
-    "pid",
-    "tid",
-    "start_ns",
-    "end_ns",
-)
+_PLACE = ("func_name", "io_cat", "host", "pid", "tid", "start_ns", "end_ns")  # what a call shares with its stages
+_COLUMNS = ("cat", "time_ns", "size", "sized", "form", *_PLACE)
 _CHUNK_BYTES = 2**18
 _FORMAT_1 = "Profile format 1 has no call sites, lacks some of the client's calls and counts only the bytes of tensors."
 
@@ -36,7 +24,7 @@ def is_profile(head: bytes) -> bool:
     return f'"{MARK}"'.encode() in head[:100]
 
 
-def scan_profile(db: Connection, path: Path, options: Options) -> Iterator[EventBatch | Notes]:
+def scan(db: Connection, path: Path, options: Options) -> Iterator[EventBatch | Notes]:
     file, decoder, tallies = LineFile(path, _CHUNK_BYTES), Decoder(path), Tallies()
     failed = 0
     for lines in file.tables():
@@ -60,11 +48,11 @@ def scan_profile(db: Connection, path: Path, options: Options) -> Iterator[Event
     tallies.open, tallies.server = decoder.open_calls(), (decoder.actor, decoder.log)
     if tallies.open:
         yield _batch(db, [(OPEN, call.total_ns, None, None, CALL, *_place(call)) for call in tallies.open])
-    warnings = [f"{failed:,} of its operations raised an error; their time is included"] * bool(failed)
+    warnings = [f"{failed:,} of its operations raised an error; their time is included"] if failed else []
     yield Notes(
         warnings=(*warnings, *file.warnings()),
         common_warnings=tuple(dict.fromkeys(text.rstrip(".") for text in decoder.warnings)),
-        assumptions=(_FORMAT_1,) * (decoder.version == 1),
+        assumptions=(_FORMAT_1,) if decoder.version == 1 else (),
         bad_lines=file.bad_lines,
         calls=tallies,
     )

@@ -29,7 +29,7 @@ def is_recorder(head: bytes) -> bool:
     return head.startswith(b"PAR1")
 
 
-def scan_recorder(db: Connection, path: Path, options: Options) -> Iterator[EventBatch | Notes]:
+def scan(db: Connection, path: Path, options: Options) -> Iterator[EventBatch | Notes]:
     warnings: list[str] = []
     edges: list[float] = []
     untimed = 0
