@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from markupsafe import Markup
+
 from tqperf.probe.stages import stage
 from tqperf.report.comparison import signed_seconds
-from tqperf.report.render.html import Markup, tag
+from tqperf.report.render.html import tag
 from tqperf.results.rows import Sample
 from tqperf.units import format_seconds
 

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from html import escape
 
 import numpy as np
+from markupsafe import Markup
 
 from tqperf.report import words
-from tqperf.report.render.html import Markup, tag
+from tqperf.report.render.html import tag
 from tqperf.verdicts.changes import STATES, Change, Trend
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 1110, 26, 156  # the plotting area, in pixels
@@ -19,7 +19,7 @@ _SPARSE = 200  # points, up to which one can aim at a single dot and it gets a h
 
 Link = Callable[[str], str | None]  # from a run's id to the address of its report
 
-_escaped = lru_cache(maxsize=2**14)(escape)  # every series links to the same runs
+_link_to = lru_cache(maxsize=2**14)(Markup('<a href="{}">').format)  # every series links to the same runs
 
 
 def trend_svg(trend: Trend, describe: Callable[[Change], str], link: Link) -> Markup:
@@ -37,14 +37,14 @@ def trend_svg(trend: Trend, describe: Callable[[Change], str], link: Link) -> Ma
     radius = 3 if sparse else 1.5
     dots = []
     for point, x, height in zip(points, xs, heights.tolist(), strict=True):
-        # Written out, since `tag` would take most of the check's time on years of dots.
+        # Written out, since `tag` would take most of the check's time on years of dots. Only numbers go in as they are.
         value = point.reading.value
         dot = f'<circle cx="{x:.1f}" cy="{height:.1f}" r="{radius}"/>'
         if not low <= value <= high:
             dot = f'<path d="M{x:.1f} {height:.1f}l4 {6 if value > high else -6}h-8z"/>'
         if point.run and (address := link(point.run.run_id)):
             hint = tag("title", f"{point.run.run_id}: {words.spelled(value, trend.series.unit)}") if sparse else ""
-            dot = f'<a href="{_escaped(address)}">{hint}{dot}</a>'
+            dot = f"{_link_to(address)}{hint}{dot}</a>"
         dots.append(dot)
     axis = [
         part
@@ -86,8 +86,8 @@ def _axis(trend: Trend, values: "np.ndarray") -> tuple[float, float]:
 
 def _ticks(low: float, high: float) -> list[float]:
     decade = 10 ** math.floor(math.log10((high - low) / 5))
-    step = next(factor * decade for factor in (1, 2, 5, 10) if (high - low) / (factor * decade) <= 5.001)
-    return [number * step for number in range(max(math.ceil(low / step), 1), math.floor(high / step) + 1)]
+    gap = next(factor * decade for factor in (1, 2, 5, 10) if (high - low) / (factor * decade) <= 5.001)
+    return [number * gap for number in range(max(math.ceil(low / gap), 1), math.floor(high / gap) + 1)]
 
 
 def _marks(trend: Trend, pitch: float, describe: Callable[[Change], str], link: Link) -> Iterator[Markup]:

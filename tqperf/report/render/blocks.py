@@ -12,6 +12,8 @@ from tqperf.redaction import redact_texts
 from tqperf.report.render.escape import unbroken
 
 if TYPE_CHECKING:
+    from markupsafe import Markup
+
     from tqperf.results.run import Run
 
 _LONGEST_UNWRAPPED = 32  # characters in a cell
@@ -113,9 +115,9 @@ class Chart:
 
 @dataclass(frozen=True)
 class Drawing:
-    """A chart that only a page shows. `svg` is built with `html.tag`, which escapes the text in it."""
+    """A chart that only a page shows."""
 
-    svg: str
+    svg: "Markup"
     title: Line = ""
     caption: str = ""
     anchor: str | None = None

@@ -2,8 +2,9 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from html import escape
 from importlib import resources
+
+from markupsafe import Markup
 
 from tqperf import __version__
 from tqperf.report.render import blocks as doc
@@ -11,21 +12,22 @@ from tqperf.report.render.blocks import Block, Document, Line, Phrase, phrases, 
 from tqperf.report.render.escape import address, printable
 
 PAGE = "report.html"
-_HEAD = """<meta charset="utf-8">
+_HEAD = Markup("""<meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">"""
-
-
-class Markup(str):
-    """HTML, as opposed to text that is yet to be escaped."""
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">""")
 
 
 def tag(name: str, *children: str, **attributes: object) -> Markup:
-    """An element. In an attribute's name `_` stands for `-`, except at the end; a value of None leaves it out."""
-    inner = "".join(child if isinstance(child, Markup) else escape(printable(child), False) for child in children)
-    pairs = ((key.rstrip("_").replace("_", "-"), value) for key, value in attributes.items() if value is not None)
-    opening = "".join([name, *(f' {key}="{escape(str(value))}"' for key, value in pairs)])
-    return Markup(f"<{opening}>" if name == "img" else f"<{opening}>{inner}</{name}>")
+    """An element, in which all that is not `Markup` is escaped.
+
+    In an attribute's name `_` stands for `-`, except at the end; a value of None leaves it out.
+    """
+    given = {key.rstrip("_").replace("_", "-"): value for key, value in attributes.items() if value is not None}
+    opening = name + "".join(f' {key}="%s"' for key in given)
+    if name == "img":
+        return Markup(f"<{opening}>") % tuple(given.values())
+    inner = Markup().join(child if isinstance(child, Markup) else printable(child) for child in children)
+    return Markup(f"<{opening}>%s</{name}>") % (*given.values(), inner)
 
 
 def data_uri(png: bytes) -> str:
@@ -48,8 +50,8 @@ def render(document: Document, files: Mapping[str, bytes]) -> bytes:
         *_blocks(document.evidence, 2, files),
         tag("footer", f"Made by tqperf {__version__}"),
     )
-    style = resources.files("tqperf.report.render").joinpath("page.css").read_text("utf-8")
-    head = tag("head", Markup(_HEAD), tag("title", f"tqperf: {plain(document.title)}"), tag("style", Markup(style)))
+    style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
+    head = tag("head", _HEAD, tag("title", f"tqperf: {plain(document.title)}"), tag("style", Markup(style)))
     return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en')}\n".encode(errors="replace")
 
 
@@ -72,10 +74,11 @@ def _block(block: Block, level: int, files: Mapping[str, bytes]) -> list[Markup]
             return items and [tag("ol" if block.numbered else "ul", *items)]
         case doc.Table() if block.rows:
             styles = block.styles()
-            rows = (_row("td", row, styles) for row in block.rows)
-            grid = tag("table", tag("thead", _row("th", block.header, styles)), tag("tbody", *rows))
+            header, rows = _rows("th", [block.header], styles), _rows("td", block.rows, styles)
+            grid = tag("table", tag("thead", *header), tag("tbody", *rows))
+            title = [tag(f"h{level}", plain(block.title))] if block.title else []
             notes = (tag("p", *_line(note), class_="muted") for note in block.notes)
-            return [*[tag(f"h{level}", plain(block.title))] * bool(block.title), _scrolling(grid), *notes]
+            return [*title, _scrolling(grid), *notes]
         case doc.Tree():
             return [_scrolling(tag("pre", *(part for line in block.lines() for part in (*_line(line), "\n"))))]
         case doc.Code():
@@ -84,8 +87,8 @@ def _block(block: Block, level: int, files: Mapping[str, bytes]) -> list[Markup]
             images = (tag("img", src=data_uri(files[name]), alt=block.description) for name in block.among(files))
             return [_figure(image, block.caption) for image in images]
         case doc.Drawing():
-            title = [tag(f"h{level}", *_line(block.title), id=block.anchor)] * bool(block.title)
-            return [*title, _figure(Markup(block.svg), block.caption)]
+            title = [tag(f"h{level}", *_line(block.title), id=block.anchor)] if block.title else []
+            return [*title, _figure(block.svg, block.caption)]
         case doc.Table():
             return []
         case _:
@@ -108,19 +111,17 @@ def _line(line: Line | None) -> list[str]:
     ]
 
 
-def _row(name: str, cells: Sequence[Line | None], styles: Sequence[str]) -> Markup:
-    """A table can have 100,000 cells, and `tag` would take most of the page's time on those that are plain."""
-    parts = (
-        tag(name, *_line(cell), class_=style)
-        if isinstance(cell, Phrase | tuple)
-        else f'<{name} class="{style}">{escape(plain(cell), False)}</{name}>'
-        for cell, style in zip(cells, styles, strict=True)
-    )
-    return Markup(f"<tr>{''.join(parts)}</tr>")
+def _rows(name: str, rows: Sequence[Sequence[Line | None]], styles: Sequence[str]) -> list[Markup]:
+    """They share one template, since a table can have 100,000 cells and `tag` would take most of the page's time."""
+    template = tag("tr", *(tag(name, "%s", class_=style) for style in styles))
+    return [
+        template % tuple(Markup().join(_line(one)) if isinstance(one, Phrase | tuple) else plain(one) for one in row)
+        for row in rows
+    ]
 
 
 def _figure(picture: Markup, caption: str) -> Markup:
-    return tag("figure", _scrolling(picture), *[tag("figcaption", caption)] * bool(caption))
+    return tag("figure", _scrolling(picture), tag("figcaption", caption) if caption else "")
 
 
 def _scrolling(wide: Markup) -> Markup:
