@@ -7,7 +7,21 @@ import pytest
 
 from tqperf.probe.operation import Operation, attribute
 from tqperf.probe.points import Probe
-from tqperf.probe.recorder import Recorder, carrying_submit
+from tqperf.probe.recorder import OpenOperation, OpenSpan, Recorder, carrying_submit, current
+
+
+def as_operation(function, finished):
+    """Each call of the coroutine function is an operation of its own."""
+
+    async def put(*arguments):
+        finished.append(operation := OpenOperation("put", []))
+        root = OpenSpan(Probe(":put", "unattributed"), "unattributed", None, operation)
+        try:
+            return await function(*arguments)
+        finally:
+            root.close()
+
+    return put
 
 
 def names(operation):
@@ -17,14 +31,14 @@ def names(operation):
 def test_concurrent_operations_keep_their_own_spans_across_tasks_and_pools(monkeypatch):
     monkeypatch.setattr(ThreadPoolExecutor, "submit", carrying_submit(ThreadPoolExecutor.submit))
     finished = []
-    recorder = Recorder(finished.append)
+    recorder = Recorder()
     move = recorder.wrap(lambda: None, Probe(":move", "transfer", batch=True))
 
     async def work(batches):
         for _ in range(batches):
             await asyncio.get_running_loop().run_in_executor(None, move)
 
-    put = recorder.wrap(work, Probe(":put", "unattributed", op="put"))
+    put = as_operation(work, finished)
 
     async def both():
         await asyncio.gather(put(2), put(5))
@@ -34,9 +48,7 @@ def test_concurrent_operations_keep_their_own_spans_across_tasks_and_pools(monke
 
 
 def test_calls_outside_an_operation_pass_through():
-    finished = []
-    assert Recorder(finished.append).wrap(lambda x: x + 1, Probe(":add", "merge"))(1) == 2
-    assert finished == []
+    assert Recorder().wrap(lambda x: (x + 1, current.get()), Probe(":add", "merge"))(1) == (2, None)
 
 
 def test_failed_batches_count_as_retries():
@@ -72,13 +84,13 @@ def test_a_blocked_operation_names_its_innermost_open_stage():
     assert stages == ["transfer (send)"]
 
 
-def gathering_put(recorder, send, work=lambda: None):
+def gathering_put(recorder, finished, send, work=lambda: None):
     async def put_data():
         work()
         return await asyncio.gather(send(), send())
 
     inner = recorder.wrap(put_data, Probe(":put_data", "meta_processing", hands_over=True))
-    return recorder.wrap(inner, Probe(":put", "unattributed", op="put"))
+    return as_operation(inner, finished)
 
 
 async def reply():
@@ -88,14 +100,14 @@ async def reply():
 
 def test_waiting_behind_other_calls_on_the_event_loop_is_not_counted_as_work():
     finished, worked = [], []
-    recorder = Recorder(finished.append)
+    recorder = Recorder()
 
     def work():
         began = time.perf_counter()
         time.sleep(0.005)
         worked.append(time.perf_counter() - began)
 
-    put = gathering_put(recorder, recorder.wrap(reply, Probe(":send", "transfer")), work)
+    put = gathering_put(recorder, finished, recorder.wrap(reply, Probe(":send", "transfer")), work)
 
     async def many():
         return await asyncio.gather(*(put() for _ in range(32)))
@@ -111,23 +123,25 @@ def test_waiting_behind_other_calls_on_the_event_loop_is_not_counted_as_work():
 
 def test_waiting_for_work_that_no_probe_sees_is_not_blamed_on_the_event_loop():
     finished = []
-    recorder = Recorder(finished.append)
-    asyncio.run(gathering_put(recorder, lambda: asyncio.sleep(0.02))())
-    recorder.wrap(lambda: time.sleep(0.02), Probe(":blocking", "event_loop", op="put"))()
-    for operation in finished:
-        stages = attribute(operation.fields()["spans"]).stages_s
+    recorder = Recorder()
+    asyncio.run(gathering_put(recorder, finished, lambda: asyncio.sleep(0.02))())
+    recorder.start("put")
+    recorder.wrap(lambda: time.sleep(0.02), Probe(":blocking", "event_loop"))()
+    recorder.stop()
+    for fields in (finished[0].fields(), recorder.drain()):
+        stages = attribute(fields["spans"]).stages_s
         assert "event_loop" not in stages and stages["unattributed"] >= 0.02
 
 
 def test_a_coroutine_whose_pauses_are_noted_still_raises_and_can_be_cancelled():
     finished = []
-    recorder = Recorder(finished.append)
+    recorder = Recorder()
 
     async def broken():
         raise KeyError
 
     with pytest.raises(KeyError):
-        asyncio.run(gathering_put(recorder, broken)())
+        asyncio.run(gathering_put(recorder, finished, broken)())
     with pytest.raises(TimeoutError):
-        asyncio.run(asyncio.wait_for(gathering_put(recorder, lambda: asyncio.sleep(60))(), 0.01))
-    assert [each.fields()["failed"] for each in finished] == [True, True]
+        asyncio.run(asyncio.wait_for(gathering_put(recorder, finished, lambda: asyncio.sleep(60))(), 0.01))
+    assert [(each.calls[1].point.name, each.calls[1].raised) for each in finished] == [("put_data", True)] * 2

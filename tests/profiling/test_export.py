@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.made_profiles import call, write
 
 from tqperf.probe.operation import Operation, Span
-from tqperf.profiling.chrome import MOST_TRACKS, write_chrome_trace
+from tqperf.profiling.export import MOST_TRACKS, write_chrome_trace
 from tqperf.profiling.format import FORMAT_VERSION, MARK
 from tqperf.results.rows import ITERATIONS, SPANS, Iteration, SpanRow
 from tqperf.results.run import Manifest, Outcome

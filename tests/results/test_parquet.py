@@ -5,8 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 from support.made_runs import iterations
 
-from tqperf.results.parquet import parquet_bytes, read_parquet
 from tqperf.results.rows import ITERATIONS
+from tqperf.results.schema import parquet_bytes, read_parquet
 
 TABLE = ITERATIONS.to_arrow(iterations(noise=0.1))
 

@@ -6,8 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import t, ttest_ind, ttest_rel
 
-from tqperf.stats import sequential
-from tqperf.stats.ratio import estimate_ratio, joint_confidence, judge, own_confidence, pooled, rounds_to_settle
+from tqperf.stats.ratio import (
+    estimate_ratio,
+    joint_confidence,
+    judge,
+    own_confidence,
+    pooled,
+    rounds_to_settle,
+    running_p_value,
+    running_quantile,
+)
 
 sides = st.lists(st.lists(st.floats(1e-6, 1e3), min_size=1, max_size=9), min_size=1, max_size=4)
 
@@ -84,15 +92,15 @@ def test_few_rounds_borrow_the_spread_between_starts_from_other_cells():
 
 @given(st.floats(0.5, 0.9999), st.floats(1, 200), st.integers(1, 500))
 def test_the_running_bound_is_wider_than_students_and_inverts_its_p_value(confidence, freedom, rounds):
-    bound = sequential.quantile(confidence, freedom, rounds)
+    bound = running_quantile(confidence, freedom, rounds)
     assert bound > t.ppf((1 + confidence) / 2, freedom)
-    assert bound == np.inf or sequential.p_value(bound, freedom, rounds) == pytest.approx(1 - confidence)
+    assert bound == np.inf or running_p_value(bound, freedom, rounds) == pytest.approx(1 - confidence)
 
 
 def test_looking_after_every_round_keeps_the_running_error_rate_and_not_students():
     draws, counts = np.random.default_rng(11).normal(size=(4000, 60)), np.arange(2, 61)
     scores = np.array([abs(draws[:, :n].mean(1)) / draws[:, :n].std(1, ddof=1) * n**0.5 for n in counts]).T
-    running = [sequential.quantile(0.95, n - 1, n) for n in counts]
+    running = [running_quantile(0.95, n - 1, n) for n in counts]
     assert (scores > running).any(1).mean() < 0.05 < 0.25 < (scores > t.ppf(0.975, counts - 1)).any(1).mean()
 
 

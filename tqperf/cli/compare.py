@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from tqperf.cli.common import ReportFormat, Results, Switch, show
-from tqperf.errors import InputError, StoreError
+from tqperf.errors import InputError, StoreError, exit_status
 
 
 def command(
@@ -71,11 +71,12 @@ def command(
         found = contrast(*sides, scales or (), tolerance)
     if not found.comparisons:
         raise InputError(f"The two sides have nothing that can be compared. {' '.join(found.warnings)}")
-    warnings = list(found.warnings)
     try:
         files = save_charts(found.comparisons, output, results)
     except StoreError as error:
         files = []
-        warnings.append(f"{error} The charts are not saved; --output puts them elsewhere.")
-    show(contrast_report(found, warnings, files), contrast_json(found, warnings, files), format)
-    return int(fail_on_regression and any(comparison.verdict == "slower" for comparison in found.comparisons))
+        found.warnings.append(f"{error} The charts are not saved; --output puts them elsewhere.")
+    show(contrast_report(found, files), contrast_json(found, files), format)
+    return exit_status(
+        slower=fail_on_regression and any(comparison.verdict == "slower" for comparison in found.comparisons)
+    )

@@ -1,7 +1,7 @@
 """The commands of the history: `check`, `accept` and `exclude`."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,23 +16,40 @@ if TYPE_CHECKING:
     from tqperf.verdicts.changes import Change, Check
     from tqperf.verdicts.history.runs import History
 
-SeriesFile = Annotated[Path | None, Parameter(help="A table to check instead of the stored runs.")]
-ValueColumn = Annotated[str | None, Parameter(help="The column of `--series` that holds the values.")]
-ByColumn = Annotated[str | None, Parameter(help="The column of `--series` that names each row's series.")]
-TimeColumn = Annotated[
-    str | None, Parameter(help="The column of `--series` that sorts the rows, or `none`. Default: its column of dates.")
-]
-HigherIsBetter = Annotated[bool, Parameter(negative=(), help="The values of `--series` are rates, not times.")]
 MinChange = Annotated[float, Parameter(help="The smallest change that matters, as a share.")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class SeriesFile:
+    series: Annotated[Path | None, Parameter(help="A table to check instead of the stored runs.")] = None
+    value: Annotated[str | None, Parameter(help="The column of `--series` that holds the values.")] = None
+    by: Annotated[str | None, Parameter(help="The column of `--series` that names each row's series.")] = None
+    time: Annotated[
+        str | None,
+        Parameter(help="The column of `--series` that sorts the rows, or `none`. Default: its column of dates."),
+    ] = None
+    higher_is_better: Annotated[Switch, Parameter(help="The values of `--series` are rates, not times.")] = False
+
+    def history(self, names: tuple[str, ...] = ()) -> "History | None":
+        """None if the options name no file."""
+        from tqperf.verdicts.history.series_file import file_history
+
+        if self.series and self.value:
+            return file_history(self.series, self.value, self.by, self.higher_is_better, self.time, names)
+        if self.series:
+            raise InputError("--series needs --value, the name of the column that holds the values.")
+        if self != _NO_FILE:
+            raise InputError("--value, --by, --time and --higher-is-better describe a file. Name it with --series.")
+        return None
+
+
+_NO_FILE = SeriesFile()
 
 
 def check(
     *names: str,
-    series: SeriesFile = None,
-    value: ValueColumn = None,
-    by: ByColumn = None,
-    time: TimeColumn = None,
-    higher_is_better: HigherIsBetter = False,
+    file: SeriesFile = _NO_FILE,
     min_change: MinChange = 0.03,
     max_age: str | None = None,
     reread: Switch = False,
@@ -56,8 +73,7 @@ def check(
         Where to write the HTML page. Default, when the whole store is checked: its `history/report.html`.
     """
     from tqperf.durations import parse_duration
-    from tqperf.report.history import check_report, history_page, publish_history
-    from tqperf.report.history_leads import Links
+    from tqperf.report.history import Links, check_report, history_page, publish_history
     from tqperf.report.history_words import check_json
     from tqperf.results.files import write_file
     from tqperf.results.store import Store
@@ -65,15 +81,15 @@ def check(
 
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--output names an HTML file, and {output} does not end in .html.")
-    if max_age is not None and series:
+    if max_age is not None and file.series:
         raise InputError("--max-age is for the stored runs, and does not go with --series.")
     max_age_s = None if max_age is None else parse_duration(max_age, "--max-age", default_unit="")
-    store, history = Store(results), _history_in(series, value, by, higher_is_better, time, names)
+    store, history = Store(results), file.history(names)
     found = changes.check(store, history, names, min_change, max_age_s, reread)
     files = []
     if output:
         files.append(write_file(output, history_page(found, Links.from_file(found.pages, store.location, output))))
-    elif (found.trends or found.health == "failing") and not series and not names:
+    elif (found.trends or found.health == "failing") and not history and not names:
         try:
             files.append(publish_history(found, store))
         except StoreError as error:
@@ -87,11 +103,7 @@ def accept(
     all: Switch = False,
     reason: str = "",
     undo: Switch = False,
-    series: SeriesFile = None,
-    value: ValueColumn = None,
-    by: ByColumn = None,
-    time: TimeColumn = None,
-    higher_is_better: HigherIsBetter = False,
+    file: SeriesFile = _NO_FILE,
     min_change: MinChange = 0.03,
     results: Results = None,
     format: Format = "text",
@@ -119,7 +131,7 @@ def accept(
     if bool(targets) == all:
         raise InputError("Name the series or a run to accept, or give --all. `tqperf check` lists the regressions.")
     store = Store(results)
-    found = check(store, _history_in(series, value, by, higher_is_better, time), min_change=min_change)
+    found = check(store, file.history(), min_change=min_change)
     meant = found.changes if all else [change for target in targets for change in _meant(found, store, target)]
     states = ("accepted",) if undo else ("confirmed",) if all else ("confirmed", "suspect")
     changes = list({id(change): change for change in meant if change.state in states}.values())
@@ -177,26 +189,6 @@ def exclude(
         for run_id in run_ids:
             print(one_line(f"Run {run_id} is {'part of' if undo else 'left out of'} the history."))
     return 0
-
-
-def _history_in(
-    series: Path | None,
-    value: str | None,
-    by: str | None,
-    higher_is_better: bool,
-    time: str | None,
-    names: tuple[str, ...] = (),
-) -> "History | None":
-    """The history that the `--series` options name, if they name one."""
-    from tqperf.verdicts.history.series_file import file_history
-
-    if series and value:
-        return file_history(series, value, by, higher_is_better, time, names)
-    if series:
-        raise InputError("--series needs --value, the name of the column that holds the values.")
-    if value or by or time or higher_is_better:
-        raise InputError("--value, --by, --time and --higher-is-better describe a file. Name it with --series.")
-    return None
 
 
 def _meant(found: "Check", store: "Store", target: str) -> list["Change"]:

@@ -11,7 +11,6 @@ from tqperf.errors import some_of
 from tqperf.experiments.race import Place, ranking
 from tqperf.redaction import redact
 from tqperf.report.document import run_document
-from tqperf.report.render import html
 from tqperf.report.render.blocks import Block, Code, Document, Phrase, Section, Table
 from tqperf.report.run import run_report
 from tqperf.results.run import Run
@@ -40,10 +39,9 @@ def tuning_report(assessment: Assessment, first_final: int | None) -> tuple[Docu
 
 
 def tuning_files(assessment: Assessment, first_final: int | None) -> dict[str, bytes]:
-    from tqperf.report.publish import render_charts
+    from tqperf.report.publish import render_files
 
-    charts = render_charts(assessment)
-    return charts | {html.PAGE: html.render(tuning_report(assessment, first_final)[0], charts)}
+    return render_files(assessment, tuning_report(assessment, first_final)[0])
 
 
 def reopen(store: Store, run: Run, draw: bool) -> tuple[Document, dict[str, Any], dict[str, bytes]]:

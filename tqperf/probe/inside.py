@@ -111,7 +111,7 @@ class Servers:
                 yield Wait(request.span_id, request.id, kind, part, process, served.thread, start, end)
 
     def _before(self, process: str, served: Served, since: float) -> list[Served]:
-        """The requests that the same thread was serving after `since`, and before this one."""
+        """The requests that the same thread was handling after `since`, and before this one."""
         own = self._by_thread[process, served.thread]
         first = bisect_right(own, since, key=lambda each: each.sent)
         return own[first : bisect_right(own, served.arrived, key=lambda each: each.sent)]

@@ -7,11 +7,9 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from tqperf.probe.messages import note_messages
-from tqperf.probe.patches import Patches
+from tqperf.probe.patches import Patches, note_messages, note_socket_waits
 from tqperf.probe.points import POINTS, Probe
 from tqperf.probe.recorder import Recorder, carrying_submit
-from tqperf.probe.sockets import note_socket_waits
 from tqperf.probe.stages import UNATTRIBUTED
 
 

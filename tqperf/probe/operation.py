@@ -38,7 +38,7 @@ class Wait:
     kind: str  # of the request; in `server_queue`, of the one that it was behind
     part: str
     process: str  # the server
-    thread: int  # its serving thread
+    thread: int  # the server's
     start_s: float
     end_s: float
 

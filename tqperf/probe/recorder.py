@@ -1,31 +1,172 @@
-"""Keeps spans in memory while an operation runs. Nothing is printed or computed until it has ended."""
+"""An operation while it runs: its probed calls, kept in memory. Nothing is printed or computed until it has ended."""
 
 import functools
 import inspect
+import os
+import time
 import types
-from collections.abc import Callable, Coroutine, Generator, Iterator
+from collections.abc import Callable, Coroutine, Generator, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar, Token
+from threading import get_native_id, local
 from time import perf_counter
 from typing import Any
 
+from tqperf.probe.operation import Message, Span
 from tqperf.probe.points import Probe
-from tqperf.probe.stages import UNATTRIBUTED
-from tqperf.probe.underway import OpenOperation, OpenSpan, current
+from tqperf.probe.stages import EVENT_LOOP, UNATTRIBUTED, in_order
 
-__all__ = ["OpenOperation", "Recorder", "carrying_submit", "span"]
+Row = tuple[int | None, str, str, int, float, float]  # a `Span` without its id
+
+
+class _Thread(local):
+    """Asking for a thread's id is a system call, and was the dearest part of a span."""
+
+    def __init__(self) -> None:
+        self.id = get_native_id()
+
+
+this_thread = _Thread()
+os.register_at_fork(after_in_child=lambda: setattr(this_thread, "id", get_native_id()))
+
+
+class OpenSpan:
+    """A probed call. From its creation until `close`, it is the `current` one."""
+
+    __slots__ = (
+        "end",
+        "operation",
+        "parent",
+        "pauses",
+        "point",
+        "raised",
+        "result",
+        "stage",
+        "start",
+        "thread",
+        "token",
+    )
+
+    def __init__(self, point: Probe, stage: str, parent: "OpenSpan | None", operation: "OpenOperation") -> None:
+        self.point = point
+        self.stage = stage
+        self.parent = parent
+        self.operation = operation
+        self.thread = this_thread.id
+        self.end: float | None = None
+        self.raised = False
+        self.result: Any = None
+        self.pauses: tuple[float, ...] = ()  # when it was suspended and when resumed, alternately
+        self.token: Token[OpenSpan | None] = current.set(self)
+        self.start = perf_counter()
+        operation.calls.append(self)
+
+    def close(self) -> None:
+        self.end = perf_counter()
+        if self.parent is None:
+            self.operation.ended = True
+        try:  # noqa: SIM105 (`suppress` would cost more than the rest of this method)
+            current.reset(self.token)
+        except ValueError:  # the garbage collector closes an abandoned coroutine outside its task
+            pass
+
+
+# The innermost probed call of this thread or asyncio task.
+current: ContextVar[OpenSpan | None] = ContextVar("tqperf_call", default=None)
+
+
+class OpenOperation:
+    """The calls of an operation as they are made. `fields` turns them into an `Operation`."""
+
+    def __init__(self, kind: str, missing: Sequence[Probe]) -> None:
+        self.kind = kind
+        self.started_at = time.time()
+        self.calls: list[OpenSpan] = []
+        self.messages: list[tuple[str, OpenSpan, float, float]] = []  # id, span, and when it was encoded or decoded
+        self.ended = False
+        self._missing = missing
+
+    def open_stages(self) -> list[str]:
+        """The innermost calls that have not returned, as `stage (function)`."""
+        waiting = [call for call in list(self.calls) if call.end is None]
+        parents = {call.parent for call in waiting}
+        return sorted({f"{call.stage} ({call.point.name})" for call in waiting if call not in parents})
+
+    def rows(self) -> list[Row]:
+        """Its spans. Those that have not ended do so with the first, or else now."""
+        calls = list(self.calls)
+        origin, last = calls[0].start, calls[0].end or perf_counter()
+        ids: dict[OpenSpan | None, int] = {call: index for index, call in enumerate(calls)}
+        lost = self._lost_stages(calls)
+        rows: list[Row] = []
+        waits: list[Row] = []
+        for index, call in enumerate(calls):
+            name, stage = call.point.name, UNATTRIBUTED if call.stage in lost else call.stage
+            if call.pauses or stage == EVENT_LOOP:
+                below = [each for each in calls if each.parent is call]
+                # Where no probe saw the work that was handed over, it cannot be told from the wait.
+                if stage == EVENT_LOOP and call.end and not below:
+                    stage = UNATTRIBUTED
+                for start, end, seen in _idle(call, below, last):
+                    waited = EVENT_LOOP if seen and call.stage not in lost else UNATTRIBUTED
+                    waits.append((index, name, waited, call.thread, start - origin, end - origin))
+            end = call.end or last
+            rows.append((ids.get(call.parent), name, stage, call.thread, call.start - origin, end - origin))
+        return rows + waits
+
+    def message_rows(self) -> list[tuple[str, int, float, float]]:
+        calls = list(self.calls)
+        ids, origin = {call: index for index, call in enumerate(calls)}, calls[0].start
+        messages = (each for each in list(self.messages) if each[1] in ids)
+        return [(name, ids[span], start - origin, end - origin) for name, span, start, end in messages]
+
+    def fields(self) -> dict[str, Any]:
+        batches = [call for call in list(self.calls) if call.point.batch]
+        retries = sum(
+            call.raised
+            or (call.result is not None and call.point.failed is not None and call.point.failed(call.result))
+            for call in batches
+        )
+        counts = {"batches": len(batches) - retries, "retries": retries, "failed": self.calls[0].raised}
+        spans = [Span(index, *row) for index, row in enumerate(self.rows())]
+        joinable = {"clock_s": self.calls[0].start, "messages": [Message(*row) for row in self.message_rows()]}
+        # A probe without known callers takes no other stage with it, and nothing shows whether it was called.
+        unseen = {point.stage for point in self._missing if not point.under} - {span.stage for span in spans}
+        missing = in_order((self._lost_stages(list(self.calls)) | unseen) - {UNATTRIBUTED})
+        seen = {"kind": self.kind, "started_at": self.started_at, "spans": spans, "missing_stages": missing}
+        return seen | counts | joinable
+
+    def _lost_stages(self, calls: Sequence[OpenSpan]) -> set[str]:
+        """A stage is whole or absent. A missing probe would leave its own too small and its caller's too large."""
+        lost: set[str] = set()
+        for point in self._missing:
+            callers = {call.stage for call in calls if call.point.name in point.under}
+            if callers:
+                lost |= callers | {point.stage}
+        return lost
+
+
+def _idle(call: OpenSpan, below: Sequence[OpenSpan], last: float) -> Iterator[tuple[float, float, bool]]:
+    """The parts of a call's pauses in which nothing below it was open, and whether a probe saw what it waited for."""
+    edges = [call.start, *call.pauses, last]
+    for since, moment, resumed in zip(edges[::2], edges[1::2], edges[2::2], strict=False):
+        seen = False
+        for start, end, thread in sorted((each.start, each.end or last, each.thread) for each in below):
+            # A pool's thread may be done before its caller has come to wait for it.
+            if start < resumed and end > (moment if thread == call.thread else since):
+                if start > moment:
+                    yield moment, start, True
+                moment, seen = max(moment, end), True
+        if resumed > moment:
+            yield moment, resumed, seen
 
 
 class Recorder:
-    """The instrument that times. It wraps functions so that their calls become spans of the operation under way.
+    """The instrument that times. It wraps functions so that their calls become spans of the operation under way."""
 
-    With `on_finished`, a call to TransferQueue's public functions starts an operation by itself, which is handed
-    over when it ends. Without it, only calls between `start` and `stop` are recorded.
-    """
-
-    def __init__(self, on_finished: Callable[[OpenOperation], None] | None = None) -> None:
+    def __init__(self) -> None:
         self.missing: list[Probe] = []
         self.open: OpenOperation | None = None  # from `start` to `drain`
-        self._on_finished = on_finished
 
     def start(self, kind: str) -> None:
         self.open = OpenOperation(kind, self.missing)
@@ -39,12 +180,11 @@ class Recorder:
         return self._root.operation.fields()
 
     def wrap(self, function: Callable[..., Any], point: Probe) -> Callable[..., Any]:
-        enter, leave = self._enter, self._leave
         keep_result = point.failed is not None
 
         @functools.wraps(function)
         def probed(*args: Any, **kwargs: Any) -> Any:
-            call = enter(point, args)
+            call = _enter(point, args)
             if call is None:
                 return function(*args, **kwargs)
             try:
@@ -56,11 +196,11 @@ class Recorder:
                 call.raised = True
                 raise
             finally:
-                leave(call)
+                call.close()
 
         @functools.wraps(function)
         async def probed_coroutine(*args: Any, **kwargs: Any) -> Any:
-            call = enter(point, args)
+            call = _enter(point, args)
             if call is None:
                 return await function(*args, **kwargs)
             try:
@@ -71,24 +211,16 @@ class Recorder:
                 call.raised = True
                 raise
             finally:
-                leave(call)
+                call.close()
 
         return probed_coroutine if inspect.iscoroutinefunction(function) else probed
 
-    def _enter(self, point: Probe, arguments: tuple[Any, ...]) -> OpenSpan | None:
-        parent = current.get()
-        if parent is None or parent.operation.ended:
-            if point.op is None or self._on_finished is None:
-                return None
-            return OpenSpan(point, point.stage, None, OpenOperation(point.op, self.missing))
-        if point.only_under and parent.point.name not in point.under:
-            return None
-        return OpenSpan(point, _stage(point, arguments), parent, parent.operation)
 
-    def _leave(self, call: OpenSpan) -> None:
-        call.close()
-        if call.parent is None and self._on_finished is not None:
-            self._on_finished(call.operation)
+def _enter(point: Probe, arguments: tuple[Any, ...]) -> OpenSpan | None:
+    parent = current.get()
+    if parent is None or parent.operation.ended or (point.only_under and parent.point.name not in point.under):
+        return None
+    return OpenSpan(point, _stage(point, arguments), parent, parent.operation)
 
 
 @types.coroutine

@@ -12,9 +12,8 @@ from threading import local
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from tqperf.probe.messages import message_class
-from tqperf.probe.patches import Patches
-from tqperf.probe.underway import current, this_thread
+from tqperf.probe.patches import Patches, message_class
+from tqperf.probe.recorder import current, this_thread
 
 MOST_ENTRIES = 300_000
 _NOT_CALLS = ("HANDSHAKE", "ACK", "RESPONSE", "ERROR")

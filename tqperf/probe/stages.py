@@ -115,9 +115,13 @@ def operation(name: str) -> OperationKind:
     return OPERATIONS.get(name) or OperationKind(name, name)
 
 
+def moves_payload(name: str) -> bool:
+    return operation(name).moves_payload
+
+
 def is_chief(name: str) -> bool:
     """Whether reports lead with this operation."""
-    return name == STEP or operation(name).moves_payload
+    return name == STEP or moves_payload(name)
 
 
 def call_kind(function: str, tags_only: bool) -> str:

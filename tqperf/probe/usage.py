@@ -94,7 +94,7 @@ def cpu_times(pids: Mapping[str, int]) -> dict[str, float]:
     times = {}
     for name, pid in pids.items():
         with contextlib.suppress(OSError):
-            # The clock that clock_getcpuclockid(3) gives. /proc counts in steps of 10 ms.
+            # The clock that clock_getcpuclockid(3) gives. /proc counts in ticks of 10 ms.
             times[name] = time.clock_gettime(~pid << 3 | 2)
     return times
 

@@ -10,8 +10,8 @@ from typing import Any
 from tqperf.errors import InputError
 from tqperf.probe import stages
 from tqperf.probe.operation import Message, Operation, Span, attribute
+from tqperf.probe.recorder import OpenOperation
 from tqperf.probe.server_log import MOST_ENTRIES, Log, Served
-from tqperf.probe.underway import OpenOperation
 
 SUFFIX = ".tqtrace"
 MARK = "tqperf_trace"
@@ -208,7 +208,7 @@ def _call(record: dict[str, Any], actor: str | None) -> Call:
         tag_bytes=tag_bytes,
         partition=partition,
         fields=fields,
-        unsized=unsized and stages.operation(kind).moves_payload and not failed,
+        unsized=unsized and stages.moves_payload(kind) and not failed,
     )
 
 

@@ -8,6 +8,7 @@ from tqperf.probe import stages
 from tqperf.profiling.summary import Caller, CallTotals, InFlight, OpenCall
 from tqperf.report import words
 from tqperf.report.render.blocks import Line, Phrase, Table
+from tqperf.stats.summary import grouped
 from tqperf.units import format_bytes, format_seconds
 from tqperf.verdicts.explaining.findings import LONG_QUEUE, behind_text
 
@@ -37,7 +38,7 @@ def largest_stage(totals: CallTotals) -> str | None:
 def moved(totals: CallTotals) -> str | None:
     if totals.bytes is None:
         return "unknown"
-    if not stages.operation(totals.op).moves_payload:
+    if not stages.moves_payload(totals.op):
         return None
     return "at least " * bool(totals.unsized_calls) + format_bytes(totals.bytes)
 
@@ -105,9 +106,7 @@ def callers_table(callers: Sequence[Caller], verbose: bool) -> Table:
 
 def open_table(open_calls: Sequence[OpenCall], verbose: bool) -> Table:
     """When a server stops, dozens of calls hang alike, and share a row."""
-    alike: dict[tuple[str, str | None, str, str], list[OpenCall]] = {}
-    for each in open_calls:
-        alike.setdefault((each.call, each.site, each.stage, each.function), []).append(each)
+    alike = grouped(open_calls, lambda each: (each.call, each.site, each.stage, each.function))
     rows = [
         {
             "Call": call,

@@ -17,7 +17,7 @@ from tqperf.probe import stages
 from tqperf.probe.inside import Inside, Servers, split, summed
 from tqperf.probe.server_log import Log
 from tqperf.profiling.format import Call, server_logs
-from tqperf.stats.summary import percentiles
+from tqperf.stats.summary import percentiles, total_parts
 from tqperf.units import format_seconds
 
 _NS = 1e9
@@ -170,7 +170,7 @@ def summarise(files: Sequence[Tallies]) -> ProfileSummary:
 
 
 def in_flight(edges: Sequence[Sequence[int]]) -> InFlight:
-    """Of calls that are given as starts and ends in turns, in nanoseconds."""
+    """Of calls that are given as alternating starts and ends, in nanoseconds."""
     moments = np.concatenate([np.asarray(each, np.int64) for each in (*edges, ())])
     changes = np.tile([1, -1], len(moments) // 2)
     order = np.lexsort((changes, moments))
@@ -211,7 +211,7 @@ def _totals(
         p99_s=p99,
         stages_s=stages_s,
         inside_s=_filled(summed(each.inside_s for each in splits), stages_s),
-        behind_s=summed({"": each.behind_s} for each in splits).get("", {}),
+        behind_s=total_parts(each.behind_s for each in splits),
     )
 
 

@@ -14,7 +14,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from tqperf.probe.inside import summed
-from tqperf.probe.stages import OTHER, STEP, in_order, operations_in_order, stage
+from tqperf.probe.stages import OTHER, STEP, in_order, moves_payload, operations_in_order, stage
 from tqperf.report import words
 from tqperf.report.render.figures import INK, MUTED, SLOWER, chart, label, parts, to_png, wrapped
 from tqperf.results.rows import Cell
@@ -96,7 +96,7 @@ def _draw_row(figure: Figure, cells: Sequence[Cell], ops: Sequence[str], top: fl
         write(figure, MARGIN, middle - 0.2, name, weight="bold", color=colour)
         path = "\n".join(wrapped(part, 28, lines=2) for part in words.data_path(own[0]).split(", ", 1))
         write(figure, MARGIN, middle - 0.04, path, size=7.5, color=MUTED)
-    weights = {op: 3.0 if words.moves_payload(op) else 1.3 for op in ops}
+    weights = {op: 3.0 if moves_payload(op) else 1.3 for op in ops}
     unit = (WIDTH - 2 * MARGIN - _NAMES - _GAP * (len(ops) - 1)) / sum(weights.values())
     left = MARGIN + _NAMES
     for op in ops:
@@ -148,7 +148,7 @@ def _draw_bar(axes: Axes, cell: Cell, row: int, inches_per_s: float) -> None:
 
 def _caption(cell: Cell) -> str:
     figures = [format_seconds(cell.total_s), words.count(cell.calls, "call") if cell.calls else ""]
-    if words.moves_payload(cell.op):
+    if moves_payload(cell.op):
         together = cell.aggregate_gbit_per_s
         figures += [
             f"{words.rate(together)} in all" if together else words.rate(cell.gbit_per_s) or "",

@@ -1,12 +1,17 @@
-"""The code behind a time or a slowdown, as parts of a report."""
+"""The code behind a time or a slowdown, as parts of a report: culprits, hotspots and flame graphs."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
+from markupsafe import Markup
+
+from tqperf.probe.stages import is_chief, stage
 from tqperf.report import words
 from tqperf.report.comparison import pair_title, signed_seconds, subject
-from tqperf.report.flames import flame_svg
 from tqperf.report.render.blocks import Block, Drawing, Phrase, Section, Table, Tree
-from tqperf.results.rows import Cell
+from tqperf.report.render.html import tag
+from tqperf.results.rows import Cell, Sample
 from tqperf.results.run import Run
 from tqperf.units import format_seconds
 from tqperf.verdicts.assessment import Assessment
@@ -17,6 +22,8 @@ _LARGE_STAGE, _LARGE_LINE = 0.08, 0.03  # of the operation, and of the stage
 _MOST_LINES = 6
 _SCALED = "Stacks are sampled in iterations of their own, and each stage's samples are scaled to its timed seconds."
 _CHANGED = {True: "yes", False: "no", None: None}
+_WIDTH, _ROW, _LETTER = 1150, 19, 6.6  # pixels
+_NARROWEST = 2
 
 
 def culprit_table(comparison: Comparison) -> Table:
@@ -44,17 +51,17 @@ def culprit_section(run: Run, comparisons: Sequence[Comparison]) -> Section:
             caption = f"Widths are {found.b.variant}'s. Orange has grown and blue has shrunk. {_SCALED}"
             unnamed = f"In {subject(found)}, no single function has surely grown."
             blocks += [culprit_table(found) if found.culprits else unnamed]
-            blocks += [Drawing(flame_svg(subject(found), after, before), caption=caption)]
+            blocks += [Drawing(_flame_svg(subject(found), after, before), caption=caption)]
     return Section("Culprits", blocks)
 
 
 def hotspot_section(assessment: Assessment) -> Section:
     blocks: list[Block] = []
     for cell in (cell for cells in words.by_scale(assessment) for cell in cells):
-        if own := [each for each in assessment.hotspots if _key(each) == cell.key]:
+        if own := [each for each in assessment.hotspots if each.key == cell.key]:
             title = f"{words.variant_name(cell)}, {words.operation(cell.op)} at {words.scale_name(cell)}"
-            flame = Drawing(flame_svg(title, fitted(assessment.run, cell)), caption=_SCALED)
-            if words.is_chief(cell.op):
+            flame = Drawing(_flame_svg(title, fitted(assessment.run, cell)), caption=_SCALED)
+            if is_chief(cell.op):
                 blocks += [_hotspot_tree(title, cell, own), flame]
             else:
                 blocks += [Section(title, [_hotspot_tree(title, cell, own), flame], "detail")]
@@ -63,11 +70,11 @@ def hotspot_section(assessment: Assessment) -> Section:
 
 def _hotspot_tree(title: str, cell: Cell, hotspots: Sequence[Hotspot]) -> Tree:
     stages = []
-    for stage, stage_s in sorted(cell.stages_s.items(), key=lambda item: -item[1]):
-        own = [each for each in hotspots if each.stage == stage and each.seconds >= _LARGE_LINE * stage_s]
+    for name, stage_s in sorted(cell.stages_s.items(), key=lambda item: -item[1]):
+        own = [each for each in hotspots if each.stage == name and each.seconds >= _LARGE_LINE * stage_s]
         if own and stage_s >= _LARGE_STAGE * cell.total_s:
             lines = [_hotspot_line(each, stage_s) for each in own[:_MOST_LINES]]
-            stages.append(Tree((Phrase(stage, "strong"), f" {format_seconds(stage_s)}"), lines))
+            stages.append(Tree((Phrase(name, "strong"), f" {format_seconds(stage_s)}"), lines))
     return Tree((Phrase(title, "strong"), f" {format_seconds(cell.total_s)}"), stages)
 
 
@@ -77,5 +84,47 @@ def _hotspot_line(hotspot: Hotspot, stage_s: float) -> Tree:
     return Tree(f"{words.percent(hotspot.seconds / stage_s)} {place}", code)
 
 
-def _key(hotspot: Hotspot) -> tuple[str, ...]:
-    return hotspot.variant, hotspot.scale, hotspot.payload, hotspot.op
+@dataclass
+class _Box:
+    seconds: float = 0
+    before_s: float = 0
+    below: dict[str, "_Box"] = field(default_factory=lambda: defaultdict(_Box))
+
+
+def _flame_svg(title: str, samples: Sequence[Sample], before: Sequence[Sample] | None = None) -> Markup:
+    """Callers are above their callees, and a box is as wide as its time. With `before`, colour shows what is new."""
+    root = _Box()
+    for side, name in ((samples, "seconds"), (before or (), "before_s")):
+        for sample in side:
+            box = root
+            for frame in (None, sample.stage, sample.process, *sample.stack):
+                box = box if frame is None else box.below[frame]
+                setattr(box, name, getattr(box, name) + sample.seconds)
+    boxes = list(_placed(title, root, 0, 0, _WIDTH / root.seconds, "#BBBBBB"))
+    shapes = [_drawn(*box, _WIDTH / root.seconds, before is not None) for box in boxes]
+    height = _ROW * (1 + max(depth for _, _, _, depth, _ in boxes))
+    return tag("svg", *shapes, class_="flame", viewBox=f"0 0 {_WIDTH} {height}", role="img", aria_label=title)
+
+
+def _placed(
+    name: str, box: _Box, left: float, depth: int, scale: float, colour: str
+) -> Iterator[tuple[str, _Box, float, int, str]]:
+    yield name, box, left, depth, colour
+    for frame, inner in sorted(box.below.items(), key=lambda item: -item[1].seconds):
+        if inner.seconds * scale >= _NARROWEST:
+            yield from _placed(frame, inner, left, depth + 1, scale, colour if depth else stage(frame).colour)
+        left += inner.seconds * scale
+
+
+def _drawn(name: str, box: _Box, left: float, depth: int, colour: str, scale: float, compared: bool) -> Markup:
+    width, hint, opacity = box.seconds * scale, f"{name}: {format_seconds(box.seconds)}", 0.4
+    if compared:
+        change = (box.seconds - box.before_s) / max(box.seconds, box.before_s)
+        colour = "#BBBBBB" if abs(change) < 0.15 else "#D55E00" if change > 0 else "#0072B2"
+        hint, opacity = f"{hint} ({signed_seconds(box.seconds - box.before_s)})", 0.2 + 0.5 * abs(change)
+    room = int((width - 6) / _LETTER)
+    text = name if len(name) <= room else name.partition(" (")[0]
+    text = text if len(text) <= room else f"{text[: room - 1]}…" if room > 3 else ""
+    place = {"x": f"{left:.1f}", "y": depth * _ROW, "width": f"{width - 1:.1f}", "height": _ROW - 1}
+    shape = tag("rect", **place, fill=colour, fill_opacity=f"{opacity:.2f}")
+    return tag("g", tag("title", hint), shape, tag("text", text, x=f"{left + 3:.1f}", y=depth * _ROW + 13))

@@ -5,9 +5,11 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from tqperf.probe.stages import is_chief
 from tqperf.report import words
 from tqperf.report.render.blocks import Block, Document, Line, Phrase, Section, Table, Tone
 from tqperf.stats.ratio import ERROR_RATE, MOST_ROUNDS
+from tqperf.stats.summary import grouped
 from tqperf.units import format_seconds
 from tqperf.verdicts.compare import HOST, Comparison, Difference, observed_differences
 
@@ -51,10 +53,7 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
 
 def by_pair(comparisons: Sequence[Comparison]) -> list[list[Comparison]]:
     """The comparisons of each pair of variants."""
-    pairs: dict[tuple[str, str], list[Comparison]] = {}
-    for comparison in comparisons:
-        pairs.setdefault((comparison.a.variant, comparison.b.variant), []).append(comparison)
-    return list(pairs.values())
+    return list(grouped(comparisons, lambda found: (found.a.variant, found.b.variant)).values())
 
 
 def pair_title(pair: Sequence[Comparison]) -> str:
@@ -97,24 +96,24 @@ def comparison_tables(comparisons: Sequence[Comparison]) -> list[Table]:
 
 
 def stage_section(comparisons: Sequence[Comparison], shown: Literal["folded", "detail"]) -> Section:
-    staged = (found for found in comparisons if found.stage_deltas_s and words.is_chief(found.op))
+    staged = (found for found in comparisons if found.stage_deltas_s and is_chief(found.op))
     return Section("Every stage on both sides", [_stage_table(found) for found in staged], shown)
 
 
-def contrast_report(contrast: "Contrast", warnings: Sequence[str], files: Sequence[str]) -> Document:
+def contrast_report(contrast: "Contrast", files: Sequence[str]) -> Document:
     comparisons, rows = contrast.comparisons, [[found.name, found.a, found.b] for found in contrast.differences]
     differences = Table("What else differs", ["", "A", "B"], rows, 3)
     evidence: list[Block] = [stage_section(comparisons, "folded"), differences, *comparison_tables(comparisons)]
-    return Document("Comparison", verdict_lines(comparisons), evidence, warnings=warnings, files=files)
+    return Document("Comparison", verdict_lines(comparisons), evidence, warnings=contrast.warnings, files=files)
 
 
-def contrast_json(contrast: "Contrast", warnings: Sequence[str], files: Sequence[str]) -> dict[str, Any]:
+def contrast_json(contrast: "Contrast", files: Sequence[str]) -> dict[str, Any]:
     return {
         "status": "ok",
         "comparisons": [comparison_json(comparison) for comparison in contrast.comparisons],
         "differences": [dataclasses.asdict(difference) for difference in contrast.differences],
         "errors": [],
-        "warnings": warnings,
+        "warnings": contrast.warnings,
         "files": files,
     }
 

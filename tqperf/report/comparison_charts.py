@@ -6,13 +6,14 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tqperf.probe.stages import stage
+from tqperf.probe.stages import is_chief, stage
 from tqperf.report import comparison as spell
 from tqperf.report import words
 from tqperf.report.breakdown import MARGIN, WIDTH, draw_panel, panel, sheet, write
 from tqperf.report.render.figures import FASTER, INK, MUTED, SLOWER, label, numbered, parts, to_png, wrapped
 from tqperf.results.files import write_file
 from tqperf.results.location import Location
+from tqperf.stats.summary import grouped
 from tqperf.verdicts.compare import Comparison
 from tqperf.verdicts.history.series import digest
 
@@ -51,10 +52,8 @@ def save_charts(comparisons: Sequence[Comparison], output: Path | None, results:
 
 def _rows(pair: Sequence[Comparison]) -> Rows:
     """Two panels a row. An operation without a payload is drawn only if it changed, or if there is nothing else."""
-    shown = [found for found in pair if words.is_chief(found.op) or found.verdict in _VERDICT_COLOURS] or pair
-    rows: dict[tuple[str, str, bool], list[Comparison]] = {}
-    for found in shown:
-        rows.setdefault((found.payload, found.scale, words.is_chief(found.op)), []).append(found)
+    shown = [found for found in pair if is_chief(found.op) or found.verdict in _VERDICT_COLOURS] or pair
+    rows = grouped(shown, lambda found: (found.payload, found.scale, is_chief(found.op)))
     return [part for row in rows.values() for part in parts(row, 2)]
 
 

@@ -1,16 +1,31 @@
 """A check of the history as a report."""
 
 import dataclasses
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
+from urllib.parse import quote
 
 from tqperf.report import words
 from tqperf.report.comparison import differences_text
-from tqperf.report.history_leads import UNKNOWN_REPOSITORY, Links, bisect_command
-from tqperf.report.history_words import build_range, headline, jump_sentence, levels, sentence, size, where
+from tqperf.report.history_words import (
+    UNKNOWN_REPOSITORY,
+    bisect_command,
+    build_range,
+    headline,
+    jump_sentence,
+    levels,
+    sentence,
+    size,
+    where,
+)
 from tqperf.report.render import html
 from tqperf.report.render.blocks import Block, Bullets, Code, Document, Drawing, Line, Phrase, Section, Table, Tone
 from tqperf.report.trends import Link, trend_svg
+from tqperf.results.location import Location
 from tqperf.results.store import Store
 from tqperf.stats.steps import FEWEST_POINTS
 from tqperf.verdicts.changes import STATES, Change, Check, Trend
@@ -26,6 +41,27 @@ _LEGEND = (
     "A dot is a run and opens its report. A green line is a level, and a triangle a run beyond the axis, which does "
     "not start at zero. Point at a change for its details."
 )
+
+
+@dataclass(frozen=True)
+class Links:
+    pages: Collection[str] = ()  # the runs that have a report
+    root: str = ".."  # the store, as an address from the page
+
+    @classmethod
+    def from_file(cls, pages: Collection[str], store: Location, page: Path) -> "Links":
+        """For a page that lies outside the store."""
+        root = store.web_address() or quote(os.path.relpath(store.root, page.resolve().parent), errors="replace")
+        return cls(pages, root)
+
+    def to(self, run_id: str) -> str | None:
+        return f"{self.root}/runs/{quote(run_id, errors='replace')}/{html.PAGE}" if run_id in self.pages else None
+
+    def within(self, text: str, run_ids: Iterable[str]) -> tuple[str | Phrase, ...]:
+        """`text`, with a link wherever it names one of these runs."""
+        known = sorted((run_id for run_id in run_ids if run_id in self.pages), key=len, reverse=True)
+        parts = re.split(f"({'|'.join(map(re.escape, known))})", text) if known else [text]
+        return tuple(Phrase(part, link=self.to(part)) if number % 2 else part for number, part in enumerate(parts))
 
 
 def check_report(check: Check, links: Links | None = None) -> Document:
@@ -166,7 +202,7 @@ def _series_table(check: Check) -> Table:
         }
         for trend in check.trends
     ]
-    return Table.of("", rows, 1, ["Could show: the smallest step that would likely be confirmed within ten runs."])
+    return Table.of("", rows, 1, ["Could show: the smallest change that would likely be confirmed within ten runs."])
 
 
 def _linked(owner: Change | Restart | Trend) -> Phrase:

@@ -1,13 +1,24 @@
-"""What a check found, in sentences and as JSON."""
+"""What a check found: in sentences, as JSON, and as the command that finds a change's commit."""
 
 import dataclasses
+import json
+import os
+import re
+import shlex
 from collections import Counter
+from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
+from tqperf.errors import InputError
+from tqperf.probe.stages import OPERATIONS
+from tqperf.redaction import HIDDEN, redact
 from tqperf.report import words
 from tqperf.report.comparison import differences_text, stage_clause
-from tqperf.report.history_leads import bisect_command
 from tqperf.stats.steps import FEWEST_POINTS
+from tqperf.suites.references import split_git_source
+from tqperf.suites.schema import CYCLE
+from tqperf.suites.workload import scenario_label
 from tqperf.verdicts.changes import STATES, Change, Check, Trend
 from tqperf.verdicts.comparing.environment import CONTENT
 from tqperf.verdicts.history.health import Problem
@@ -16,6 +27,9 @@ from tqperf.verdicts.history.series import SeriesPoint
 
 _UNCHANGED = " The code under test, its libraries and the settings are the same, so it is the host."
 _ALIKE = " The reference changed alike, so it is not the code under test."
+UNKNOWN_REPOSITORY = "REPOSITORY"
+_SET_BY_BISECT = ("name", "rounds", "ceilings", "check", "variants", "budget_s", "reference")
+_PLAIN = re.compile(r"[a-z][\w-]*|\d+x\d+x\d+")  # what YAML reads as the same text without quotes
 
 
 def headline(check: Check) -> str:
@@ -112,7 +126,7 @@ def problem_json(problem: Problem) -> dict[str, Any]:
 
 
 def change_json(change: Change) -> dict[str, Any]:
-    return _step_json(change) | {
+    return _levels_json(change) | {
         "index": change.first.index,
         "state": change.state,
         "stage": change.stage,
@@ -125,19 +139,19 @@ def change_json(change: Change) -> dict[str, Any]:
 
 
 def _jump_json(jump: Restart) -> dict[str, Any]:
-    return _step_json(jump) | {"earlier_series_id": jump.earlier.id, "changed": jump.changed}
+    return _levels_json(jump) | {"earlier_series_id": jump.earlier.id, "changed": jump.changed}
 
 
-def _step_json(step: Change | Restart) -> dict[str, Any]:
+def _levels_json(change: Change | Restart) -> dict[str, Any]:
     return {
-        "series": step.series.name,
-        "series_id": step.series.id,
-        "run_id": step.first.run and step.first.run.run_id,
-        "ratio": step.ratio,
-        "before": step.before,
-        "after": step.after,
-        "unit": step.series.unit,
-        "differences": [dataclasses.asdict(difference) for difference in step.differences],
+        "series": change.series.name,
+        "series_id": change.series.id,
+        "run_id": change.first.run and change.first.run.run_id,
+        "ratio": change.ratio,
+        "before": change.before,
+        "after": change.after,
+        "unit": change.series.unit,
+        "differences": [dataclasses.asdict(difference) for difference in change.differences],
     }
 
 
@@ -163,3 +177,67 @@ def _trend_json(trend: Trend) -> dict[str, Any]:
         "smallest_change": trend.shape.smallest_change,
         "ended": trend.ended,
     }
+
+
+def bisect_command(change: Change) -> str | None:
+    """For a slowdown between two known commits. It measures that one cell with the settings of the first slow run."""
+    good, bad, run = change.last_good.reading, change.first_bad.reading, change.first_bad.run
+    if change.state in ("improved", "host") or not (
+        run and bad.cell and good.commit and bad.commit and good.commit != bad.commit
+    ):
+        return None
+    name, scale, payload, op = bad.cell
+    variant = (run.suite.get("variants") or {}).get(name)
+    if not variant:
+        return None
+    # A manifest does not name its suite's file, so the command spells out how the suite differs from a shipped one.
+    base_name, base = _shipped(run.name)
+    wanted = {key: value for key, value in run.suite.items() if key not in _SET_BY_BISECT}
+    if scripts := [each for each in wanted.get("scenario", ()) if scenario_label(each) == scale]:
+        wanted["scenario"] = scripts
+    else:
+        wanted |= {"payloads": [payload], "scenario": [CYCLE], "step": base["step"]}
+        wanted |= {} if wanted.get("sweep") else {"scales": [scale.partition("/")[0]]}
+        if CYCLE in base["scenario"] and any(wanted.get(key) != base[key] for key in ("scales", "payloads")):
+            del wanted["scenario"]  # naming either sets the others aside
+    overrides = [f"{key}={_yaml(value)}" for key, value in wanted.items() if value != base.get(key)]
+    own = _essentials(variant)
+    if name in base["variants"] and own == _essentials(base["variants"][name]):
+        overrides += [f"variants.{other}=null" for other in base["variants"] if other != name]
+    else:
+        overrides += ["variants=null", f"variants={_yaml({name: own})}"]
+    flags = ["--repo", _repository(variant.get("transferqueue")), "--good", good.commit, "--bad", bad.commit]
+    return shlex.join(
+        ["tqperf", "bisect", base_name, *overrides, *flags, *["--op", op] * (op in OPERATIONS or bool(scripts))]
+    )
+
+
+@cache
+def _shipped(name: str) -> tuple[str, dict[str, Any]]:
+    from tqperf.suites.load import SHIPPED, load_suite
+
+    name = name if name in SHIPPED else "quick"
+    return name, dataclasses.asdict(load_suite(name))
+
+
+def _essentials(variant: Mapping[str, Any]) -> dict[str, Any]:
+    """Less what is at its default. A variable whose value the store hides comes from the shell's environment."""
+    kept = {key: value for key, value in redact(variant).items() if value and key not in ("transferqueue", "optional")}
+    if "env" in kept:
+        kept["env"] = {key: f"${{oc.env:{key}}}" if HIDDEN in value else value for key, value in kept["env"].items()}
+    return {key: value for key, value in kept.items() if (key, value) != ("device", "cpu")}
+
+
+def _yaml(value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(item, str) and _PLAIN.fullmatch(item) for item in value):
+        return f"[{','.join(value)}]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _repository(source: object) -> str:
+    if isinstance(source, str) and source.startswith("git+"):
+        try:
+            return split_git_source(source)[0].replace(f"{HIDDEN}@", "")
+        except InputError:
+            return UNKNOWN_REPOSITORY
+    return source if isinstance(source, str) and os.path.isabs(source) else UNKNOWN_REPOSITORY

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
+from tqperf.probe.stages import moves_payload
 from tqperf.report import words
 from tqperf.report.breakdown import breakdown_chart, inside_chart
 from tqperf.report.comparison_charts import comparison_charts
 from tqperf.report.load_charts import ceilings_chart, clients_chart, growth_chart
 from tqperf.report.render import html
+from tqperf.report.render.blocks import Document
 from tqperf.report.render.figures import numbered, parts
 from tqperf.report.run import run_report
 from tqperf.results.rows import Cell
 from tqperf.results.writer import RunWriter
+from tqperf.stats.summary import grouped
 from tqperf.verdicts.assessment import Assessment
 from tqperf.verdicts.explaining.causes import CALLS, VALUES
 
@@ -27,21 +30,16 @@ def publish(assessment: Assessment, writer: RunWriter) -> dict[str, bytes]:
     return files
 
 
-def render_files(assessment: Assessment) -> dict[str, bytes]:
-    """The charts and `report.html`, by name. A run without results has the page alone."""
-    charts = render_charts(assessment)
-    return charts | {html.PAGE: html.render(run_report(assessment), charts)}
-
-
-def render_charts(assessment: Assessment) -> dict[str, bytes]:
+def render_files(assessment: Assessment, report: Document | None = None) -> dict[str, bytes]:
+    """The charts and `report.html`, by name. The page shows `report`, by default the run's own."""
     run, name = assessment.run, assessment.run.manifest.name
     cells = {cell.key: cell for cell in run.cells}
     shares = [(share, cells[share.key]) for share in assessment.shares if share.goes_with not in (VALUES, CALLS)]
     pages = _breakdown_pages(assessment)
     split = [rows for rows in pages if any(cell.inside_s for row in rows for cell in row)]
-    moving = [cell for cell in run.cells if words.moves_payload(cell.op)]
+    moving = [cell for cell in run.cells if moves_payload(cell.op)]
     concurrent = moving if any(cell.client_s for cell in moving) else []
-    return {
+    charts = {
         **numbered("breakdown", (breakdown_chart(rows, name) for rows in pages)),
         **numbered("inside", (inside_chart(rows, name) for rows in split)),
         **comparison_charts(assessment.comparisons),
@@ -49,21 +47,20 @@ def render_charts(assessment: Assessment) -> dict[str, bytes]:
         **numbered("clients", (clients_chart(part, name) for part in parts(concurrent, _BARS_A_CHART))),
         **numbered("ceilings", (ceilings_chart(part, name) for part in parts(shares, _BARS_A_CHART))),
     }
+    return charts | {html.PAGE: html.render(report or run_report(assessment), charts)}
 
 
 def _breakdown_pages(assessment: Assessment) -> list[Sequence[list[Cell]]]:
     scales = words.by_scale(assessment)
     if len(scales) <= _SCALES_A_CHART:
         return parts(scales, _SCALES_A_CHART)
-    payloads = dict.fromkeys(row[0].payload for row in scales)
-    groups = ([row for row in scales if row[0].payload == payload] for payload in payloads)
+    groups = grouped(scales, lambda row: row[0].payload).values()
     return [part for group in groups for part in parts(group, _SCALES_A_CHART)]
 
 
 def _growth_charts(assessment: Assessment) -> Iterator[bytes]:
-    for variant, payload in dict.fromkeys((line.variant, line.payload) for line in assessment.growth):
-        lines = [line for line in assessment.growth if (line.variant, line.payload) == (variant, payload)]
+    for (variant, payload), lines in grouped(assessment.growth, lambda line: (line.variant, line.payload)).items():
         cells = [cell for cell in assessment.run.cells if (cell.variant, cell.payload) == (variant, payload)]
-        lines.sort(key=lambda line: not words.moves_payload(line.op))
+        lines.sort(key=lambda line: not moves_payload(line.op))
         for part in parts(lines, 8):
             yield growth_chart(part, cells, assessment.run.manifest.name)

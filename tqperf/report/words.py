@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from tqperf.probe import stages
 from tqperf.report.render.blocks import Line, Phrase
 from tqperf.results.rows import Cell, Subject
+from tqperf.stats.summary import grouped
 from tqperf.units import format_bytes, format_seconds
 from tqperf.verdicts.assessment import Assessment
 
@@ -20,14 +21,6 @@ _TRANSPORTS = {
 
 def operation(op: str) -> str:
     return stages.operation(op).label
-
-
-def moves_payload(op: str) -> bool:
-    return stages.operation(op).moves_payload
-
-
-def is_chief(op: str) -> bool:
-    return stages.is_chief(op)
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -99,15 +92,12 @@ def what_ran(cell: Subject) -> str:
 
 def what_ran_lines(cells: Iterable[Subject]) -> list[str]:
     """One line a variant, or more if its cells did not all run alike."""
-    listed = list(cells)
     lines = []
-    for variant in dict.fromkeys(cell.variant for cell in listed):
-        ways: dict[str, list[str]] = {}
-        for cell in listed:
-            if cell.variant == variant:
-                ways.setdefault(what_ran(cell), []).append(f"{operation(cell.op)} at {cell.scale}")
-        for way, where in ways.items():
-            lines.append(f"{variant}: {way}" if len(ways) == 1 else f"{variant} ({', '.join(where)}): {way}")
+    for variant, own in grouped(cells, lambda cell: cell.variant).items():
+        ways = grouped(own, what_ran)
+        for way, alike in ways.items():
+            where = ", ".join(f"{operation(cell.op)} at {cell.scale}" for cell in alike)
+            lines.append(f"{variant}: {way}" if len(ways) == 1 else f"{variant} ({where}): {way}")
     return lines
 
 
@@ -146,9 +136,8 @@ def by_scale(assessment: Assessment) -> list[list[Cell]]:
     variants = assessment.run.variants
     payloads = list(dict.fromkeys(cell.payload for cell in assessment.run.cells))
     operations = stages.operations_in_order(cell.op for cell in assessment.run.cells)
-    groups: dict[tuple[str, str], list[Cell]] = {}
-    for cell in sorted(assessment.run.cells, key=lambda cell: payloads.index(cell.payload)):
-        groups.setdefault((cell.payload, cell.scale), []).append(cell)
+    by_payload = sorted(assessment.run.cells, key=lambda cell: payloads.index(cell.payload))
+    groups = grouped(by_payload, lambda cell: (cell.payload, cell.scale))
 
     def position(cell: Cell) -> tuple[int, int]:
         return variants.index(cell.variant), operations.index(cell.op)
@@ -157,10 +146,7 @@ def by_scale(assessment: Assessment) -> list[list[Cell]]:
 
 
 def by_variant(cells: Iterable[Cell]) -> list[list[Cell]]:
-    groups: dict[str, list[Cell]] = {}
-    for cell in cells:
-        groups.setdefault(cell.variant, []).append(cell)
-    return list(groups.values())
+    return list(grouped(cells, lambda cell: cell.variant).values())
 
 
 def headline(assessment: Assessment, without: Collection[str] = ()) -> list[str]:
@@ -170,7 +156,7 @@ def headline(assessment: Assessment, without: Collection[str] = ()) -> list[str]
     lines, scales = [], sorted(by_scale(assessment), key=lambda cells: -cells[0].bytes)
     chosen = [cells for cells in scales if not cells[0].calls][:1] + [cells for cells in scales if cells[0].calls]
     for own in (own for cells in chosen for own in by_variant(cells) if own[0].variant not in without):
-        moves = [_in_brief(cell) for cell in own if is_chief(cell.op)]
+        moves = [_in_brief(cell) for cell in own if stages.is_chief(cell.op)]
         payload = f" {own[0].payload}" * (own[0].payload != "dense" and not own[0].calls)
         lines += [f"{variant_name(own[0])} at {own[0].scale}{payload}: {'; '.join(moves)}."] * bool(moves)
     return lines

@@ -2,23 +2,19 @@
 
 import dataclasses
 import statistics
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
 
 from tqperf.probe.inside import apportioned
-from tqperf.probe.stages import in_order, operation
+from tqperf.probe.stages import in_order, moves_payload
 from tqperf.results.rows import Cell, Iteration, Subject
-from tqperf.stats.summary import mean_parts, middle_half, middle_mean, percentiles, variation
+from tqperf.stats.summary import grouped, mean_parts, middle_half, middle_mean, percentiles, variation
 from tqperf.units import gbit_per_s
-
-Key = TypeVar("Key")
 
 
 def summarise(iterations: Iterable[Iteration]) -> list[Cell]:
     """One cell per variant, scale, payload and operation, in order of first appearance. Warm-up is left out."""
     measured = [row for row in iterations if row.counts]
-    return [_cell(rows) for rows in _grouped(measured, lambda row: row.key).values()]
+    return [_cell(rows) for rows in grouped(measured, lambda row: row.key).values()]
 
 
 def _cell(rows: Sequence[Iteration]) -> Cell:
@@ -26,8 +22,8 @@ def _cell(rows: Sequence[Iteration]) -> Cell:
     totals = [row.total_s for row in rows]
     middle = [rows[index] for index in middle_half(totals)]
     total_s = middle_mean(totals)
-    moves_payload = operation(first.op).moves_payload
-    clients = _grouped(rows, lambda row: row.client)
+    has_rate = moves_payload(first.op)
+    clients = grouped(rows, lambda row: row.client)
     windows = [row.window_s for row in clients[first.client] if row.window_s]
     several = len(clients) > 1
     batches = [row.batches for row in rows if row.batches is not None]
@@ -37,14 +33,14 @@ def _cell(rows: Sequence[Iteration]) -> Cell:
     collecting = mean_parts([row.gc_by_process_s for row in rows])
     sizes = [row.rss_by_process_bytes for row in rows]
     latency_s = percentiles([seconds for row in rows for seconds in row.latencies_s or [row.total_s]])
-    rounds = _grouped(rows, lambda row: row.round).values()
+    rounds = grouped(rows, lambda row: row.round).values()
     return Cell(
         **{column.name: getattr(first, column.name) for column in dataclasses.fields(Subject)},
         n=len(rows),
         total_s=total_s,
         median_s=statistics.median(totals),
-        gbit_per_s=gbit_per_s(first.bytes, total_s) if moves_payload else None,
-        aggregate_gbit_per_s=gbit_per_s(round_bytes, middle_mean(windows)) if moves_payload and windows else None,
+        gbit_per_s=gbit_per_s(first.bytes, total_s) if has_rate else None,
+        aggregate_gbit_per_s=gbit_per_s(round_bytes, middle_mean(windows)) if has_rate and windows else None,
         client_s=[middle_mean([row.total_s for row in clients[index]]) for index in sorted(clients)] if several else [],
         stages_s=stages_s,
         busy_s=_ordered(mean_parts([row.busy_s for row in middle])),
@@ -67,13 +63,6 @@ def _cell(rows: Sequence[Iteration]) -> Cell:
         latency_s={name: seconds for name, seconds in latency_s.items() if seconds is not None},
         calls_per_s=_mean(row.calls_per_s for row in middle),
     )
-
-
-def _grouped(rows: Iterable[Iteration], key: Callable[[Iteration], Key]) -> dict[Key, list[Iteration]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[key(row)].append(row)
-    return groups
 
 
 def _ordered(stages: dict[str, float]) -> dict[str, float]:

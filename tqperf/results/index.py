@@ -15,14 +15,14 @@ import pyarrow as pa
 
 from tqperf.errors import StoreError
 from tqperf.results.location import Location
-from tqperf.results.parquet import parquet_bytes, read_parquet
+from tqperf.results.schema import parquet_bytes, read_parquet
 from tqperf.results.store import Store
 
 INDEX = "history/index-1.parquet"  # another layout takes another number
 # A listing costs a request for each 1,000 files, and a nightly run has hundreds. Beyond this many, only some runs are
 # listed again: the newest, the newest that had not ended, and each day the next few of all.
 MOST_FILES_LISTED = 20_000
-_NEWEST, _UNFINISHED, _IN_TURN = 5, 5, 10
+_NEWEST, _UNFINISHED, _EACH_DAY = 5, 5, 10
 _SCHEMA = pa.schema({"folder": pa.string(), "file": pa.string(), "stamp": pa.string(), "content": pa.large_binary()})
 
 Stamps = dict[str, str]  # by file
@@ -107,10 +107,10 @@ class _Indexed(Location):
                     listed[folder][file] = stamp
             return listed
         unfinished = [run for run in known if "status.json" not in self._saved[run]]
-        turns = -(-len(known) // _IN_TURN)
-        # Rounded up to a power of two, so that a store that gains a run a day does not reshuffle the turns every day.
-        turns = 1 << (turns - 1).bit_length()
-        due = {*known[-_NEWEST:], *unfinished[-_UNFINISHED:], *known[int(time.time() // 86400) % turns :: turns]}
+        days = -(-len(known) // _EACH_DAY)
+        # Rounded up to a power of two, so that a store that gains a run a day does not reshuffle the rota every day.
+        days = 1 << (days - 1).bit_length()
+        due = {*known[-_NEWEST:], *unfinished[-_UNFINISHED:], *known[int(time.time() // 86400) % days :: days]}
         return {run: self._saved[run] for run in known if run not in due}
 
     def _stamps(self, folder: str) -> Stamps:

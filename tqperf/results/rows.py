@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from tqperf.probe.code import Function
 from tqperf.probe.operation import Span, Wait
@@ -9,13 +10,27 @@ from tqperf.results.schema import StoredTable
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subject:
-    """What was measured, as it was observed. Iterations and cells both carry it."""
+class OfCell:
+    """Belongs to one operation of one variant, at one scale and payload."""
 
     variant: str
     scale: str
     payload: str
     op: str
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        return self.variant, self.scale, self.payload, self.op
+
+    @property
+    def cell_names(self) -> dict[str, Any]:
+        return {"variant": self.variant, "scale": self.scale, "payload": self.payload, "op": self.op}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject(OfCell):
+    """What was measured, as it was observed. Iterations and cells both carry it."""
+
     bytes: int  # one client's payload; list and clear carry it too, though they do not move it
     samples: int | None = None
     fields: int | None = None
@@ -36,10 +51,6 @@ class Subject:
     calls: int | None = None  # of this kind in one step
     moved_bytes: int | None = None  # by those calls
     missing_stages: list[str] | None = None  # those that had no probe, and whose time is in `unattributed`
-
-    @property
-    def key(self) -> tuple[str, str, str, str]:
-        return self.variant, self.scale, self.payload, self.op
 
     @property
     def placement(self) -> str | None:
@@ -121,11 +132,7 @@ class Cell(Subject):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OfIteration:
-    variant: str
-    scale: str
-    payload: str
-    op: str
+class OfIteration(OfCell):
     round: int
     iteration: int
     client: int
@@ -142,17 +149,13 @@ class WaitRow(OfIteration, Wait):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sample:
+class Sample(OfCell):
     """One stack.
 
     Each stage also has a row with a `count` of 0. It names the function to which the time in no stack belongs, and its
     `seconds` are what a single sample stands for.
     """
 
-    variant: str
-    scale: str
-    payload: str
-    op: str
     stage: str
     process: str  # without its number
     stack: list[str]  # outermost first
@@ -162,10 +165,6 @@ class Sample:
     code: str | None
     seconds: float  # for each call, summed over threads, and lengthened by the sampling
     count: int
-
-    @property
-    def key(self) -> tuple[str, str, str, str]:
-        return self.variant, self.scale, self.payload, self.op
 
 
 @dataclass(frozen=True, kw_only=True)

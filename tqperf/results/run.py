@@ -10,6 +10,7 @@ from typing import Any
 from tqperf import __version__
 from tqperf.results.cells import summarise
 from tqperf.results.rows import Ceiling, Cell, FunctionRow, Iteration, Sample
+from tqperf.stats.summary import grouped
 
 FORMAT_VERSION = 1
 
@@ -72,6 +73,11 @@ class Run:
         cells = summarise(self.iterations)
         names = list(dict.fromkeys([*(self.manifest.suite.get("variants") or {}), *(cell.variant for cell in cells)]))
         return sorted(cells, key=lambda cell: names.index(cell.variant))
+
+    @cached_property
+    def measured(self) -> dict[tuple[str, ...], list[Iteration]]:
+        """The iterations behind each cell, by its key."""
+        return grouped((row for row in self.iterations if row.counts), lambda row: row.key)
 
     @property
     def variants(self) -> list[str]:

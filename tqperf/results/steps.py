@@ -1,8 +1,7 @@
 """The calls of one step as rows: one for the whole step, and one for each kind of call."""
 
 import statistics
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,7 +9,7 @@ from tqperf.probe.inside import apportioned, split
 from tqperf.probe.operation import Operation, Span, attribute
 from tqperf.probe.stages import STEP, in_order
 from tqperf.results.rows import Iteration
-from tqperf.stats.summary import mean_parts
+from tqperf.stats.summary import grouped, mean_parts, total_parts
 
 
 def step_rows(operations: Sequence[Operation], probed: bool = True, **common: Any) -> list[Iteration]:
@@ -36,18 +35,15 @@ def step_rows(operations: Sequence[Operation], probed: bool = True, **common: An
         stages_s=shares,
         missing_stages=[],
         busy_s={kind: sum(each.total_s for each in own) for kind, own in kinds.items()},
-        cpu_by_process_s=_summed(each.cpu_by_process_s for each in phases),
-        gc_by_process_s=_summed(each.gc_by_process_s for each in phases),
+        cpu_by_process_s=total_parts(each.cpu_by_process_s for each in phases),
+        gc_by_process_s=total_parts(each.gc_by_process_s for each in phases),
         rss_by_process_bytes=dict(phases[-1].rss_by_process_bytes) if phases else {},
     )
     return [whole, *(row(kind, own, **_mean_call(own, probed)) for kind, own in kinds.items())]
 
 
 def by_kind(operations: Iterable[Operation]) -> dict[str, list[Operation]]:
-    kinds = defaultdict(list)
-    for operation in operations:
-        kinds[operation.kind].append(operation)
-    return kinds
+    return grouped(operations, lambda operation: operation.kind)
 
 
 def _mean_call(calls: Sequence[Operation], probed: bool) -> dict[str, Any]:
@@ -76,10 +72,3 @@ def _in_flight(calls: Sequence[Operation]) -> dict[str, float]:
     ]
     shares = attribute([Span(0, None, "", STEP, 0, 0, max(span.end_s for span in spans)), *spans]).stages_s
     return {kind: seconds for kind, seconds in shares.items() if kind != STEP}
-
-
-def _summed(parts: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    total: Any = Counter()
-    for each in parts:
-        total.update(each)
-    return dict(total)

@@ -15,10 +15,9 @@ from typing import Any
 from tqperf.errors import DamagedRunError, InputError, NewerFormatError, StoreError, suggest
 from tqperf.results.kinds import KINDS
 from tqperf.results.location import Location
-from tqperf.results.parquet import read_parquet
 from tqperf.results.rows import CEILINGS, FUNCTIONS, ITERATIONS, SAMPLES, SHAPES
 from tqperf.results.run import FORMAT_VERSION, UNFINISHED, Manifest, Outcome, Run
-from tqperf.results.schema import Row, StoredTable
+from tqperf.results.schema import Row, StoredTable, read_parquet
 from tqperf.results.writer import RunWriter, Spool
 from tqperf.validation import Model, validated
 

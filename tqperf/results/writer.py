@@ -17,9 +17,8 @@ from tqperf.errors import StoreError
 from tqperf.folders import home
 from tqperf.redaction import redact, redact_results, redact_text, redact_texts
 from tqperf.results.location import Location
-from tqperf.results.parquet import parquet_bytes
 from tqperf.results.run import Manifest, Outcome
-from tqperf.results.schema import Row, StoredTable
+from tqperf.results.schema import Row, StoredTable, parquet_bytes
 
 
 class Spool:

@@ -1,6 +1,5 @@
 """One Pareto front, among all the points of its model and workload."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ from matplotlib.lines import Line2D
 from tqperf.report.render.figures import INK, MARKERS, MUTED, SERIES, chart, label, to_png, wrapped
 from tqperf.results.points import Point
 from tqperf.serving.ranking import Front, Ranking, can_rank, position
+from tqperf.stats.summary import grouped
 
 _OTHERS = "others"
 _MOST_LABELS = 12
@@ -62,7 +62,5 @@ def _by_job(front: Front) -> dict[str, list[Point]]:
     drawn = list(filter(can_rank, front.points))
     names = list(dict.fromkeys(map(name, (*front.pareto, *drawn))))
     kept = set(names if len(names) <= len(MARKERS) else names[: len(MARKERS) - 1])
-    groups = defaultdict(list)
-    for point in drawn:
-        groups[name(point) if name(point) in kept else _OTHERS].append(point)
+    groups = grouped(drawn, lambda point: name(point) if name(point) in kept else _OTHERS)
     return dict(sorted(groups.items(), key=lambda group: (group[0] == _OTHERS, group[0])))

@@ -18,11 +18,11 @@ from tqperf.results.points import POINTS, Point
 from tqperf.results.run import UNFINISHED, Manifest
 from tqperf.results.store import Store
 from tqperf.results.writer import RunWriter
-from tqperf.serving.folders import Place, distinct_names, place_of
-from tqperf.serving.jobs import RESULT_FOLDER
+from tqperf.serving.jobs import RESULT_FOLDER, Place, distinct_names, place_of
 from tqperf.serving.ranking import LENGTH_TOLERANCE, Ranking, rank
 from tqperf.serving.records import name
 from tqperf.serving.sweep import Sweep
+from tqperf.stats.summary import grouped
 from tqperf.validation import validated
 from tqperf.verdicts.history.serving import Key, noted, rounded_lengths, series_conditions, series_key, series_time
 
@@ -156,9 +156,7 @@ class StoredSeries:
     def _name_folders(self, points: Sequence[Point]) -> dict[str, dict[str, Any]]:
         """A folder keeps its first name. It takes a stored folder's name only if that one is gone, as after a move."""
         known = {tuple(folder["place"]): name for name, folder in self._folders.items()}
-        files = defaultdict(list)
-        for point in points:
-            files[point.folder, point.source].append(point)
+        files = grouped(points, lambda point: (point.folder, point.source))
         places: dict[str, tuple[Place, str]] = {
             folder: (place_of(source, own), os.path.dirname(os.path.abspath(source)))
             for (folder, source), own in files.items()

@@ -13,8 +13,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tqperf.stats import sequential
-
 Rounds = Sequence[Sequence[float]]
 
 # Below the usual 5%, since real timings have heavier tails than the interval assumes, and the stages need the rest.
@@ -26,6 +24,7 @@ _STRANDS = 20  # groups that each run through all rounds, and so differ by the i
 _MOST_BORROWED = 4.0  # degrees of freedom; cells differ too much for more
 _DRIFT_FREEDOM = 30
 _USUAL_START_VARIANCE = 0.03**2  # only to weigh the cells in a pool
+_PRECISION = 0.2  # of a running test's mixture; this makes its bound tightest from three to ten rounds
 
 
 @dataclass(frozen=True)
@@ -53,13 +52,13 @@ class Estimate:
         if not self.error:
             return 0.0
         t = abs(math.log(self.ratio)) / self.error
-        return sequential.p_value(t, self.freedom, min(self.rounds)) if running else float(2 * stdtr(self.freedom, -t))
+        return running_p_value(t, self.freedom, min(self.rounds)) if running else float(2 * stdtr(self.freedom, -t))
 
     def interval(self, confidence: float, running: bool = False) -> tuple[float, float] | None:
         if self.error is None:
             return None
         if running:
-            quantile = sequential.quantile(confidence, self.freedom, min(self.rounds))
+            quantile = running_quantile(confidence, self.freedom, min(self.rounds))
         else:
             quantile = _quantile(self.freedom, confidence)
         reach = math.exp(min(quantile * self.error, 50.0)) if self.error else 1.0
@@ -220,3 +219,26 @@ def _welch(sides: Sequence[tuple[float, float]]) -> tuple[float, float]:
     variance = sum(own for own, _ in sides)
     weight = sum(own**2 / freedom for own, freedom in sides)
     return math.sqrt(variance), variance**2 / weight if weight else sum(freedom for _, freedom in sides)
+
+
+def running_p_value(t: float, freedom: float, rounds: int) -> float:
+    """Of a t-test that may be looked at after every round.
+
+    The evidence is the likelihood ratio of the t-statistic under a normal mixture of effect sizes. Without an effect it
+    ever reaches 1/a with a probability of at most a (Lai, 1976; Wang and Ramdas, "Anytime-valid t-tests and confidence
+    sequences for Gaussian means with unknown variance", arXiv:2310.03722).
+    """
+    share, square = _share(rounds), min(t, 1e100) ** 2 / freedom
+    evidence = math.log(share) / 2 + (freedom + 1) / 2 * (math.log1p(square) - math.log1p(share * square))
+    return math.exp(-max(evidence, 0.0))
+
+
+def running_quantile(confidence: float, freedom: float, rounds: int) -> float:
+    """The t at which `running_p_value` is 1 less `confidence`. It is infinite while the rounds are too few for any."""
+    share = _share(rounds)
+    needed = ((1 - confidence) * math.sqrt(share)) ** (-2 / (freedom + 1))
+    return math.sqrt(freedom * (needed - 1) / (1 - share * needed)) if share * needed < 1 else math.inf
+
+
+def _share(rounds: int) -> float:
+    return _PRECISION / (_PRECISION + rounds)

@@ -2,17 +2,36 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
 
 PERCENTILES = {"p50": 50, "p90": 90, "p99": 99}
 # All iterations of one point run back to back, so they share a drift that their own spread does not show.
 _DRIFT = 0.10
 _SURE_DEVIATIONS = 3.0
 _CLEAR_EXPONENT = 1.2
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """In order of first appearance."""
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def total_parts(parts: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    totals: dict[str, float] = {}
+    for name, value in (item for part in parts for item in part.items()):
+        totals[name] = totals.get(name, 0) + value
+    return totals
 
 
 def middle_half(totals: Sequence[float]) -> list[int]:

@@ -1,10 +1,9 @@
 """Everything that is computed about one run. Renderers draw it and compute nothing."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tqperf.results.rows import Cell, Iteration
+from tqperf.results.rows import Cell
 from tqperf.results.run import Run
 from tqperf.stats.summary import variation
 from tqperf.verdicts.compare import ONE_ROUND, TOLERANCE, Comparison, blaming_the_host, compare_matches, left_out
@@ -12,11 +11,10 @@ from tqperf.verdicts.comparing.environment import Build, is_unchanged
 from tqperf.verdicts.comparing.settling import compared_pairs, rows_of
 from tqperf.verdicts.comparing.turns import is_one_path
 from tqperf.verdicts.explaining.causes import causes
-from tqperf.verdicts.explaining.findings import Finding, findings
+from tqperf.verdicts.explaining.findings import Finding, Spikes, find_spikes, findings
 from tqperf.verdicts.explaining.growth import TOTAL, Growth, sweep_growth
 from tqperf.verdicts.explaining.hotspots import Hotspot, culprits, hotspots
 from tqperf.verdicts.explaining.shares import Share, ceiling_shares
-from tqperf.verdicts.explaining.spikes import Spikes, find_spikes
 
 UNSTABLE = 0.25  # deviation of a cell's totals over their mean
 _NAMED_CELLS = 4
@@ -41,13 +39,11 @@ def assess(run: Run) -> Assessment:
     compared = compare_matches(found, suite.get("tolerance", TOLERANCE), suite.get("budget_s"))
     comparisons = [_explained(run, each) for each in compared]
     growth, known = sweep_growth(run), causes(run)
-    shares, measured = ceiling_shares(run, known), defaultdict[tuple[str, ...], list[Iteration]](list)
-    for row in run.iterations:
-        measured[row.key] += [row] * row.counts
-    spikes: dict[tuple[str, ...], Spikes] = {cell.key: find_spikes(measured[cell.key]) for cell in run.cells}
+    shares = ceiling_shares(run, known)
+    spikes = {key: find_spikes(rows) for key, rows in run.measured.items()}
     warnings = [
         *run.outcome.warnings,
-        *_instability(run.cells, measured, spikes),
+        *_instability(run, spikes),
         *_retries(run.cells),
         *_superlinear(growth),
         *(reason for a, b in pairs for reason in left_out(sides[a], sides[b], (a, b))),
@@ -71,17 +67,15 @@ def _explained(run: Run, found: Comparison) -> Comparison:
     return replace(found, culprits=culprits(run, found.a, found.b)) if found.verdict == "slower" else found
 
 
-def _instability(
-    cells: Sequence[Cell], measured: Mapping[tuple[str, ...], list[Iteration]], spikes: Mapping[tuple[str, ...], Spikes]
-) -> list[str]:
+def _instability(run: Run, spikes: Mapping[tuple[str, ...], Spikes]) -> list[str]:
     """Spikes that have a cause are findings, and no fault of the host's."""
 
     def is_unstable(cell: Cell) -> bool:
         explained = set(map(id, spikes[cell.key].all))
-        rest = variation([row.total_s for row in measured[cell.key] if id(row) not in explained])
+        rest = variation([row.total_s for row in run.measured[cell.key] if id(row) not in explained])
         return min(cell.variation or 0, rest or 0) > UNSTABLE
 
-    unstable = sorted(filter(is_unstable, cells), key=lambda cell: -(cell.variation or 0))
+    unstable = sorted(filter(is_unstable, run.cells), key=lambda cell: -(cell.variation or 0))
     if not unstable:
         return []
     named = ", ".join(f"{_name(cell)} by {cell.variation:.0%}" for cell in unstable[:_NAMED_CELLS])

@@ -4,18 +4,17 @@ import dataclasses
 import math
 import statistics
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from tqperf.errors import InputError, MeasurementError, suggest
+from tqperf.errors import InputError, exit_status, suggest
 from tqperf.probe.stages import folded, one_sided
 from tqperf.results.index import indexed
 from tqperf.results.store import Store
 from tqperf.stats.steps import MIN_CHANGE, LevelStep, Shape, find_steps
-from tqperf.stats.summary import mean_parts, middle_half
+from tqperf.stats.summary import grouped, mean_parts, middle_half
 from tqperf.verdicts.compare import HOST, Difference, leading_stage, stage_deltas
 from tqperf.verdicts.comparing.environment import (
     content_differences,
@@ -99,7 +98,7 @@ class Check:
 
     @property
     def exit_status(self) -> int:
-        return MeasurementError.exit_status if any(one.fails for one in self.problems) else int(bool(self.regressions))
+        return exit_status(failed=any(one.fails for one in self.problems), slower=bool(self.regressions))
 
     @property
     def changes(self) -> list[Change]:
@@ -183,9 +182,7 @@ def _is_about(note: Note, series: Series) -> bool:
 
 
 def _against_references(trends: Sequence[Trend]) -> list[Trend]:
-    ratios = defaultdict(list)
-    for trend in trends:
-        ratios[trend.series.points[0].reading.time_name].append(trend)
+    ratios = grouped(trends, lambda trend: trend.series.points[0].reading.time_name)
     return [
         dataclasses.replace(trend, changes=[kept for one in trend.changes if (kept := _attributed(one, own))])
         if (own := ratios.get(trend.series.points[0].reading.name))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -20,8 +19,8 @@ from tqperf.stats.ratio import (
     pooled,
     rounds_to_settle,
 )
+from tqperf.stats.summary import grouped
 from tqperf.units import format_bytes
-from tqperf.verdicts.comparing.stage_verdicts import StageVerdict, stage_verdicts
 from tqperf.verdicts.comparing.turns import Match
 from tqperf.verdicts.explaining.hotspots import Culprit
 
@@ -51,6 +50,18 @@ _OBSERVED = {
     "writers": "writers",
     "readers": "readers",
 }
+# For all stages of all cells together. With that of the totals it makes 5%.
+_STAGES_ERROR_RATE = 0.01
+# This share of the total is added to a stage on both sides, so that one which doubles from nearly nothing is no change.
+_PADDING = 0.2
+
+
+@dataclass(frozen=True)
+class StageVerdict:
+    verdict: str
+    a_s: float  # as in the side's cell
+    b_s: float
+    interval_s: tuple[float, float] | None  # of B less A; None if it says nothing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +145,7 @@ def compare_matches(
     a, b = [summarise(match.a)[0] for match in found], [summarise(match.b)[0] for match in found]
     estimates = pooled([match.estimate() for match in found], lenders)
     totals = compare_cells(a, b, tolerance, estimates=estimates, budget_s=budget_s, looked=looked)
-    stages = stage_verdicts(found, [(total.a, total.b) for total in totals], tolerance)
+    stages = _stage_verdicts(found, [(total.a, total.b) for total in totals], tolerance)
     return [dataclasses.replace(total, stage_verdicts=own) for total, own in zip(totals, stages, strict=True)]
 
 
@@ -159,11 +170,9 @@ def left_out(a: Sequence[Cell], b: Sequence[Cell], names: tuple[str, str]) -> li
     ]
     paired = {left.key[1:] for left, _ in pairs}
     for name, cells in zip(names, (a, b), strict=True):
-        alone: dict[str, list[str]] = {}
-        for cell in cells:
-            if cell.key[1:] not in paired:
-                alone.setdefault(f"{cell.scale} ({cell.payload})", []).append(cell.op)
-        reasons += [f"Only {name} has {', '.join(ops)} at {where}." for where, ops in alone.items()]
+        alone = (cell for cell in cells if cell.key[1:] not in paired)
+        for (scale, payload), own in grouped(alone, lambda cell: (cell.scale, cell.payload)).items():
+            reasons.append(f"Only {name} has {', '.join(cell.op for cell in own)} at {scale} ({payload}).")
     return list(dict.fromkeys(reasons))
 
 
@@ -219,10 +228,8 @@ def _comparison(
 
 def _namesakes(a: Sequence[Cell], b: Sequence[Cell]) -> list[tuple[Cell, Cell]]:
     """A name that comes again, for another variant, goes with the next of that name."""
-    others = defaultdict(list)
-    for cell in b:
-        others[cell.key[1:]].append(cell)
-    return [(cell, others[cell.key[1:]].pop(0)) for cell in a if others[cell.key[1:]]]
+    others = grouped(b, lambda cell: cell.key[1:])
+    return [(cell, own.pop(0)) for cell in a if (own := others.get(cell.key[1:]))]
 
 
 def _rounds(cell: Cell) -> list[list[float]]:
@@ -235,3 +242,45 @@ def _size(cell: Cell) -> str:
 
 def _spelled(value: object) -> str:
     return "none" if value is None else ("on" if value else "off") if isinstance(value, bool) else str(value)
+
+
+def _stage_verdicts(
+    found: Sequence[Match], cells: Sequence[tuple[Cell, Cell]], tolerance: float
+) -> list[dict[str, StageVerdict]]:
+    """For each match and its two cells, by stage. It is empty unless both sides have stages.
+
+    Each is from the stage's own timings, so that noise in another stage hardly hides it.
+    """
+    measured = [_stage_estimates(match, *pair) for match, pair in zip(found, cells, strict=True)]
+    estimates = pooled([estimate for stages in measured for estimate in stages.values()])
+    confidence, remaining = joint_confidence(estimates, _STAGES_ERROR_RATE), iter(estimates)
+
+    def verdict(estimate: Estimate, name: str, a: Cell, b: Cell) -> StageVerdict:
+        a_s, b_s, interval_s = a.stages_s.get(name, 0.0), b.stages_s.get(name, 0.0), None
+        if estimate.spans_rounds and (interval := estimate.interval(confidence)):
+            low_s, high_s = (b_s - a_s + (end - estimate.ratio) * (a_s + _padding_s(a, b)) for end in interval)
+            # A stage cannot lose more than it had, or take longer than any whole call did.
+            least_s, most_s = min(b_s, 0.0) - a_s, max(b_s, *map(max, b.totals_s)) - a_s
+            if low_s > 0 or high_s < most_s:
+                interval_s = max(low_s, least_s), min(high_s, most_s)
+        return StageVerdict(judge(estimate, confidence, tolerance), a_s, b_s, interval_s)
+
+    return [
+        {name: verdict(next(remaining), name, *pair) for name in stages}
+        for stages, pair in zip(measured, cells, strict=True)
+    ]
+
+
+def _padding_s(a: Cell, b: Cell) -> float:
+    return _PADDING * min(a.total_s, b.total_s)
+
+
+def _stage_estimates(match: Match, a: Cell, b: Cell) -> dict[str, Estimate]:
+    if not all(row.stages_s for row in (*match.a, *match.b)):
+        return {}
+    padding_s = _padding_s(a, b)
+
+    def of(name: str) -> Estimate:
+        return match.estimate(lambda row: max(row.stages_s.get(name, 0.0), 0.0) + padding_s)
+
+    return {name: of(name) for name in in_order([*a.stages_s, *b.stages_s])}

@@ -20,8 +20,8 @@ from tqperf.bench.payloads.layout import text
 from tqperf.bench.scripts.script import KEYLESS, Call, Done
 from tqperf.probe.operation import Operation
 from tqperf.probe.points import Probe
+from tqperf.probe.recorder import OpenOperation, OpenSpan
 from tqperf.probe.stages import STEP, UNATTRIBUTED
-from tqperf.probe.underway import OpenOperation, OpenSpan
 
 _MOST_THREADS = 256  # blocking calls in flight
 

@@ -1,12 +1,12 @@
 """The timings of two sides, cell by cell, and turn by turn where they were measured together."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from tqperf.probe.stages import STEP, folded, in_order, one_sided
 from tqperf.results.rows import Iteration, Subject
 from tqperf.stats.ratio import Estimate, estimate_ratio, with_drift
+from tqperf.stats.summary import grouped
 
 USUAL_DRIFT = 0.08  # from run to run on a shared host; a history tells that of its own
 
@@ -70,15 +70,8 @@ def _total(row: Iteration) -> float:
 
 
 def _by_cell(rows: Iterable[Iteration]) -> dict[tuple[str, ...], list[Iteration]]:
-    cells: dict[tuple[str, ...], list[Iteration]] = defaultdict(list)
-    for row in rows:
-        if row.counts:
-            cells[row.key[1:]].append(row)
-    return cells
+    return grouped((row for row in rows if row.counts), lambda row: row.key[1:])
 
 
 def _by_round(rows: Sequence[Iteration], seconds: Callable[[Iteration], float]) -> list[list[float]]:
-    rounds = defaultdict(list)
-    for row in rows:
-        rounds[row.round].append(seconds(row))
-    return list(rounds.values())
+    return [list(map(seconds, own)) for own in grouped(rows, lambda row: row.round).values()]

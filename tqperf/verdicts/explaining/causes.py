@@ -1,13 +1,13 @@
 """What a stage's cost goes with, from the same workload at two other shapes."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tqperf.probe.stages import operation
+from tqperf.probe.stages import moves_payload
 from tqperf.results.cells import summarise
-from tqperf.results.rows import Cell, Iteration
+from tqperf.results.rows import Cell
 from tqperf.results.run import Run
+from tqperf.stats.summary import grouped
 
 BYTES, VALUES, CALLS, BOTH = "bytes", "values", "calls", "both"
 _SMALLEST_CONTRAST = 8
@@ -29,13 +29,10 @@ class Cause:
 
 def causes(run: Run) -> list[Cause]:
     """For each stage of a PUT or GET that was measured at other shapes, if those differ enough to tell."""
-    shapes: dict[tuple[str, ...], dict[int, list[Iteration]]] = defaultdict(lambda: defaultdict(list))
-    for row in run.shapes:
-        if row.counts and operation(row.op).moves_payload:
-            shapes[row.key][row.samples or 0].append(row)
+    shapes = grouped((row for row in run.shapes if row.counts and moves_payload(row.op)), lambda row: row.key)
     found = []
     for cell in summarise(row for row in run.iterations if row.key in shapes and not row.round):
-        by_samples = shapes[cell.key]
+        by_samples = grouped(shapes[cell.key], lambda row: row.samples or 0)
         thin, few = (summarise(by_samples[pick(by_samples)])[0] for pick in (max, min))
         if cell.bytes >= _SMALLEST_CONTRAST * thin.bytes:
             tells = (thin.samples or 0) >= _SMALLEST_CONTRAST * (few.samples or 0)

@@ -1,18 +1,19 @@
 """What a run's numbers mean, in sentences that carry their evidence."""
 
+import math
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tqperf.probe.stages import SOCKET_WAIT, STEP, operation, role_of
-from tqperf.results.rows import Cell
+from tqperf.probe.stages import SOCKET_WAIT, STEP, moves_payload, operation, role_of
+from tqperf.results.rows import Cell, Iteration, OfCell
 from tqperf.results.run import Run
+from tqperf.stats.summary import grouped
 from tqperf.units import format_bytes, format_seconds
 from tqperf.verdicts.explaining.causes import BOTH, BYTES, CALLS, VALUES, Cause
 from tqperf.verdicts.explaining.shares import CEILING_NAMES, Share
-from tqperf.verdicts.explaining.spikes import Spikes
 
 _LARGE_STAGE = 0.15
 LONG_QUEUE = 0.1  # of a call's time
@@ -23,18 +24,30 @@ _GOES_WITH = {
     BOTH: "goes with both the bytes and the number of values",
     CALLS: "is a cost of each call, whatever it moves",
 }
+_SPIKE = 1.3  # times the median of its round
+_CHANCE = 0.005  # of a recurrence by chance, in one cell
+_LOWEST_RATE = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class Finding(OfCell):
     kind: str  # cost, bottleneck, queue, sockets, spikes or master
-    variant: str
-    scale: str
-    payload: str
-    op: str
     seconds: float  # of a call, that it is about
     text: str
     evidence: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Spikes:
+    """Slow iterations that are not the host's doing: they coincide with a garbage collection, or recur at one place."""
+
+    collecting: list[Iteration]  # a collection took at least half of their excess
+    recurring: list[Iteration]  # at a place in the round that is slow in most rounds
+    median_s: float
+
+    @property
+    def all(self) -> list[Iteration]:
+        return self.collecting + [row for row in self.recurring if row not in self.collecting]
 
 
 def findings(
@@ -44,7 +57,7 @@ def findings(
     largest = max((cell.bytes for cell in run.cells if not cell.calls), default=0)
     found = [_cost(each, shares) for each in causes if each.seconds[0] >= _LARGE_STAGE * each.cell.total_s]
     for cell in run.cells:
-        if cell.op == STEP or (cell.bytes == largest and operation(cell.op).moves_payload):
+        if cell.op == STEP or (cell.bytes == largest and moves_payload(cell.op)):
             found += _bottleneck(cell)
         found += [*_queue(cell), *_sockets(cell), *_spikes(cell, spikes[cell.key], run), *_master(cell, run)]
     return sorted(found, key=lambda each: -each.seconds)
@@ -59,8 +72,7 @@ def behind_text(behind_s: Mapping[str, float]) -> str:
 
 
 def _finding(kind: str, cell: Cell, seconds: float, text: str, **evidence: Any) -> Finding:
-    place = {name: getattr(cell, name) for name in ("variant", "scale", "payload", "op")}
-    return Finding(kind=kind, **place, seconds=seconds, text=text, evidence=evidence)
+    return Finding(**cell.cell_names, kind=kind, seconds=seconds, text=text, evidence=evidence)
 
 
 def _name(cell: Cell) -> str:
@@ -156,10 +168,36 @@ def _master(cell: Cell, run: Run) -> Iterator[Finding]:
     counted = (row for row in run.shapes if row.key == cell.key and row.counts and row.samples == cell.samples)
     counts = next((row.master_counts for row in counted), {})
     cpu_s = cell.cpu_by_process_s.get("Mooncake master")
-    if counts and cpu_s is not None and operation(cell.op).moves_payload:
+    if counts and cpu_s is not None and moves_payload(cell.op):
         requests = sum(count for name, count in counts.items() if name.endswith("_requests"))
         text = (
             f"For {_name(cell)}, Mooncake's master served {requests:,} requests with {format_seconds(cpu_s)} of CPU "
             "time. It does not time them, so how much of transfer is spent waiting for it is not known."
         )
         yield _finding("master", cell, min(cpu_s, cell.total_s) / 2, text, counts=counts, cpu_s=cpu_s)
+
+
+def find_spikes(rows: Sequence[Iteration]) -> Spikes:
+    """`rows` are the measured iterations of one cell."""
+    rounds = grouped(rows, lambda row: row.round)
+    medians = {number: statistics.median(row.total_s for row in own) for number, own in rounds.items()}
+    slow = [row for row in rows if row.total_s > _SPIKE * medians[row.round]]
+    collecting = [row for row in slow if 2 * sum(row.gc_by_process_s.values()) >= row.total_s - medians[row.round]]
+    tried, hit, collected = (_rounds_by_place(each) for each in (rows, slow, collecting))
+
+    def recurs(place: int) -> bool:
+        if hit[place] < 2 or 2 * hit[place] <= tried[place]:
+            return False
+        rate = max(_LOWEST_RATE, (hit.total() - hit[place]) / max(1, tried.total() - tried[place]))
+        return collected[place] == hit[place] or _tail(hit[place], tried[place], rate) * len(tried) < _CHANCE
+
+    recurring = [row for row in slow if recurs(row.iteration)]
+    return Spikes(collecting, recurring, statistics.median(row.total_s for row in rows))
+
+
+def _rounds_by_place(rows: Sequence[Iteration]) -> Counter[int]:
+    return Counter(place for place, _ in {(row.iteration, row.round) for row in rows})
+
+
+def _tail(hits: int, tries: int, rate: float) -> float:
+    return sum(math.comb(tries, n) * rate**n * (1 - rate) ** (tries - n) for n in range(hits, tries + 1))

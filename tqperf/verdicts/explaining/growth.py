@@ -54,11 +54,7 @@ def sweep_growth(run: Run) -> list[Growth]:
     for cell in run.cells:
         if value := getattr(cell, swept):
             lines[cell.variant, cell.payload, cell.op, *(getattr(cell, column) for column in fixed)][value] = cell
-    measured: dict[tuple[str, ...], list[Iteration]] = defaultdict(list)
-    for row in run.iterations:
-        if not row.warmup and row.verified is not False:
-            measured[row.key].append(row)
-    return [_growth(over, dict(sorted(line.items())), measured) for line in lines.values() if len(line) > 1]
+    return [_growth(over, dict(sorted(line.items())), run.measured) for line in lines.values() if len(line) > 1]
 
 
 def _growth(over: str, line: dict[int, Cell], measured: dict[tuple[str, ...], list[Iteration]]) -> Growth:

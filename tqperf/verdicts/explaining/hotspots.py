@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 
 from tqperf.probe.stages import UNATTRIBUTED
-from tqperf.results.rows import Cell, Sample
+from tqperf.results.rows import Cell, OfCell, Sample
 from tqperf.results.run import Run
+from tqperf.stats.summary import grouped
 
 IN_NO_STACK = "(no Python ran: it awaits, or native threads work)"
 _SMALLEST_HOTSPOT = 0.005  # of its operation
@@ -20,11 +21,7 @@ _UNSTEADINESS = 0.1  # by how much a function's share differs between two starts
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hotspot:
-    variant: str
-    scale: str
-    payload: str
-    op: str
+class Hotspot(OfCell):
     stage: str
     process: str
     function: str
@@ -74,7 +71,7 @@ def hotspots(run: Run) -> list[Hotspot]:
     """By cell, and within one the largest first."""
     found = []
     for cell in run.cells if run.samples else ():
-        lines = _grouped(fitted(run, cell), "stage", "process", "function", "file", "line")
+        lines = grouped(fitted(run, cell), attrgetter("stage", "process", "function", "file", "line"))
         own = [
             Hotspot(**{name: getattr(rows[0], name) for name in _PLACE}, seconds=seconds)
             for rows in lines.values()
@@ -95,7 +92,7 @@ def culprits(run: Run, a: Cell, b: Cell) -> list[Culprit]:
     """
     if not {a.key, b.key} <= {sample.key for sample in run.samples}:
         return []
-    before, after = (_grouped(fitted(run, cell), "process", "function", "file") for cell in (a, b))
+    before, after = (grouped(fitted(run, cell), attrgetter("process", "function", "file")) for cell in (a, b))
     codes = {(each.variant, each.name, each.file): each.digest for each in run.functions}
     room = {stage: seconds - a.stages_s.get(stage, 0.0) for stage, seconds in b.stages_s.items()}
     slowdown_s = left_s = b.total_s - a.total_s
@@ -110,7 +107,7 @@ def culprits(run: Run, a: Cell, b: Cell) -> list[Culprit]:
         }
         stage = max(growth, key=growth.__getitem__)
         delta_s = min(growth[stage], b_s - a_s, left_s)
-        top = max(_grouped((row for row in rows if row.stage == stage), "line").values(), key=_sum)[0]
+        top = max(grouped((row for row in rows if row.stage == stage), attrgetter("line")).values(), key=_sum)[0]
         old, new = (codes.get((cell.variant, top.function, top.file)) for cell in (a, b))
         changed = None if new is None else old != new
         error = math.hypot(_deviation(a_s, run, a), _deviation(b_s, run, b))
@@ -127,13 +124,6 @@ def _deviation(seconds: float, run: Run, cell: Cell) -> float:
     """Samples come at random moments, and each stands for a random time, which doubles a count's variance."""
     one_s = next((sample.seconds for sample in run.samples if not sample.count and sample.key == cell.key), 0.0)
     return math.sqrt(2 * one_s * seconds + (_UNSTEADINESS * seconds) ** 2)
-
-
-def _grouped(samples: Iterable[Sample], *names: str) -> dict[tuple[object, ...], list[Sample]]:
-    groups = defaultdict(list)
-    for sample in samples:
-        groups[tuple(getattr(sample, name) for name in names)].append(sample)
-    return groups
 
 
 def _sum(samples: Iterable[Sample]) -> float:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tqperf.probe.stages import operation
-from tqperf.results.rows import Ceiling, Cell
+from tqperf.probe.stages import moves_payload, operation
+from tqperf.results.rows import Ceiling, Cell, OfCell
 from tqperf.results.run import Run
 from tqperf.units import format_bytes, gbit_per_s
 from tqperf.verdicts.explaining.causes import Cause
@@ -21,11 +21,7 @@ _TRANSFER_CEILING = {"tcp": "tcp", "zmq": "tcp", "ray": "tcp", "shm": "memcpy"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Share:
-    variant: str
-    scale: str
-    payload: str
-    op: str
+class Share(OfCell):
     stage: str  # transfer, d2h or h2d
     gbit_per_s: float  # one client's payload over the stage's time
     ceiling: str  # its kind: tcp, rdma, memcpy, d2h or h2d
@@ -34,10 +30,6 @@ class Share:
     note: str | None
     goes_with: str | None = None  # bytes, values, both or calls, where that was measured
 
-    @property
-    def key(self) -> tuple[str, str, str, str]:
-        return self.variant, self.scale, self.payload, self.op
-
 
 def ceiling_shares(run: Run, causes: Sequence[Cause] = ()) -> list[Share]:
     """A share for each moving stage of PUT and GET whose ceiling is known from this run."""
@@ -45,7 +37,7 @@ def ceiling_shares(run: Run, causes: Sequence[Cause] = ()) -> list[Share]:
     return [
         _share(cell, stage, ceiling, known.get((cell.key, stage)))
         for cell in run.cells
-        if operation(cell.op).moves_payload and cell.bytes
+        if moves_payload(cell.op) and cell.bytes
         for stage in ("d2h", "transfer", "h2d")
         if cell.stages_s.get(stage, 0.0) > 0 and (ceiling := _ceiling(cell, stage, run.ceilings))
     ]
@@ -72,10 +64,7 @@ def _share(cell: Cell, stage: str, ceiling: Ceiling, goes_with: str | None) -> S
             + (f", which is {link_share:.0%} of the ceiling." if ceiling.kind != "memcpy" else ".")
         )
     return Share(
-        variant=cell.variant,
-        scale=cell.scale,
-        payload=cell.payload,
-        op=cell.op,
+        **cell.cell_names,
         stage=stage,
         gbit_per_s=rate,
         ceiling=ceiling.kind,

@@ -1,1 +1,1 @@
-"""The stored runs as series over time. `verdicts.changes` finds the steps in them."""
+"""The stored runs as series over time. `verdicts.changes` finds the changes in them."""

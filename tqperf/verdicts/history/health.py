@@ -15,6 +15,7 @@ from tqperf.errors import some_of
 from tqperf.results.kinds import kind_named
 from tqperf.results.run import Manifest
 from tqperf.stats.steps import FEWEST_POINTS, SHORTEST
+from tqperf.stats.summary import grouped
 from tqperf.verdicts.history.runs import ReadRun
 from tqperf.verdicts.history.series import Series, digest
 
@@ -50,11 +51,9 @@ class _Night:
 class Health:
     def __init__(self, runs: Sequence[ReadRun], series: Sequence[Series]) -> None:
         self._runs = runs
-        self._suites: dict[str, list[_Night]] = defaultdict(list)
         nights = (_Night(run, run.manifest, run.manifest.started_at.timestamp()) for run in runs if run.manifest)
-        for night in sorted(nights, key=lambda night: night.start):
-            if kind_named(night.manifest.kind).is_measured:
-                self._suites[night.manifest.name].append(night)
+        measured = (night for night in nights if kind_named(night.manifest.kind).is_measured)
+        self._suites = grouped(sorted(measured, key=lambda night: night.start), lambda night: night.manifest.name)
         self._good = {
             suite: [night for night in own if night.run.ending == "ok" and not night.run.fault]
             for suite, own in self._suites.items()

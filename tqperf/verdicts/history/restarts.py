@@ -1,4 +1,4 @@
-"""A series that starts anew is blind for some nights, and no step can be found at its start. So it is shown apart."""
+"""A series that starts anew is blind for some nights, and no change can be found at its start. So it is shown apart."""
 
 import math
 from bisect import bisect_left
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from tqperf.errors import some_of
 from tqperf.stats.steps import CAP, FEWEST_POINTS, Shape
+from tqperf.stats.summary import grouped
 from tqperf.verdicts.compare import Difference
 from tqperf.verdicts.comparing.environment import environment_differences, setting_differences
 from tqperf.verdicts.history.series import REFERENCE, Series, SeriesPoint
@@ -40,9 +41,7 @@ class Restart:
 
 
 def find_restarts(shaped: Sequence[tuple[Series, Shape]], min_change: float) -> list[Restart]:
-    by_name = defaultdict(list)
-    for series, shape in shaped:
-        by_name[series.points[0].reading.name].append((series, shape))
+    by_name = grouped(shaped, lambda pair: pair[0].points[0].reading.name)
     found = []
     for namesakes in (own for own in by_name.values() if len(own) > 1):
         noise = max((shape.noise for _, shape in namesakes if shape.noise), default=_USUAL_NOISE)
@@ -61,7 +60,7 @@ def restart_warnings(restarts: Sequence[Restart]) -> list[str]:
         if restart.first.run and goes_on and len(restart.series.points) < FEWEST_POINTS:
             fresh[restart.first.run.run_id, restart.changed].append(restart.series.name)
     return [
-        f"{some_of(names)} started anew with run {run_id}, because its {changed} changed. Steps are sought from there."
+        f"{some_of(names)} started anew with run {run_id}, because its {changed} changed. It is checked from there."
         for (run_id, changed), names in fresh.items()
     ]
 
