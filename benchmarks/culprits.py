@@ -9,7 +9,7 @@ import tempfile
 from settling import UntilFound
 from support.scratch import CONTROLLER, MANAGER, UNIT, UNITS, Scratch
 
-from tqperf.bench.job import Job, measure
+from tqperf.bench.job import measure
 from tqperf.suites.load import load_suite
 from tqperf.suites.references import two_versions
 
@@ -50,8 +50,9 @@ def main(numbers):
             base, new = Scratch(f"{folder}/base"), Scratch(f"{folder}/new")
             for op, (_, module, function, way, calls) in plants.items():
                 new.plant(module, function, WAYS[way].format(SHARE * totals[op] / calls))
-            with Job(two_versions(suite, str(base.folder), str(new.folder)), UntilFound(plants, sampled=True)) as job:
-                compared = {each.op: each for each in job.run().assessment.comparisons}
+            with UntilFound(two_versions(suite, str(base.folder), str(new.folder)), plants, sampled=True) as job:
+                job.run()
+            compared = {each.op: each for each in job.assessment.comparisons}
         for op, (process, _, function, way, _) in plants.items():
             found = compared[op]
             first = [(each.process, each.function, each.changed) for each in found.culprits[:1]]

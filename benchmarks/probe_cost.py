@@ -16,8 +16,8 @@ from pathlib import Path
 from scipy import stats
 
 from tqperf.bench import preflight
-from tqperf.bench.cycle import Cycle
-from tqperf.bench.lap import Lap
+from tqperf.bench.iteration import LiveIteration
+from tqperf.bench.scenarios import cycle
 from tqperf.bench.session import Session
 from tqperf.cluster.connection import connected
 from tqperf.probe import server_log
@@ -28,7 +28,7 @@ NO_FULL_COLLECTIONS = (*gc.get_threshold()[:2], 2**30)
 
 
 def switchable_client(setup):
-    from tqperf.bench.cycle_client import CycleClient
+    from tqperf.bench.scenarios.cycle_client import CycleClient
     from tqperf.probe.install import Probes
 
     class Switchable(CycleClient):
@@ -56,12 +56,12 @@ def totals(session, works, index, on):
             server._tqperf_log.remove()
         server._tqperf_log = server_log.ServerLog() if on else None
 
-    session.call("Switching", session.crew.members, "switch", on)
-    session.insight.ask(dict.fromkeys(session.crew.named_actors, switch_server))
+    session.call("Switching", session.clients, "switch", on)
+    session.ask(dict.fromkeys(session.servers, switch_server))
     # Patching a class empties the interpreter's caches for it, which a real run pays once, in its warm-up.
     for work in works:
-        steps = Cycle().steps(Lap(session, work, 0, index, index))
-        found = {each.kind: each for step in steps for each in step.action() or ()}
+        cycle.play(iteration := LiveIteration(session, work, 0, index, index))
+        found = {each.kind: each for each in iteration.operations}
     assert bool(found["put"].messages) == on
     return {kind: each.total_s for kind, each in found.items()}
 

@@ -15,8 +15,9 @@ from profile_cost import Switch, SwitchableRollout, ray, timed_step, tq, trainin
 from scipy.stats import mstats
 
 from tqperf.bench import preflight
-from tqperf.bench.cycle import Cycle
-from tqperf.bench.lap import Lap
+from tqperf.bench.iteration import LiveIteration
+from tqperf.bench.job import Job
+from tqperf.bench.scenarios import scripted
 from tqperf.bench.session import Session
 from tqperf.cluster.connection import connected
 from tqperf.stats.summary import middle_mean
@@ -40,11 +41,12 @@ def main(turns=20):
         training_job.step(workers)
         record(driver, workers, folder)
         plan = preflight.plan(load_suite("rl-step", [f"scenario={folder}"]), preflight.survey([], joined=True))
-        session = stack.enter_context(Session(plan, plan.variants[0], plan.groups[0], Cycle.client_class))
+        session = stack.enter_context(Session(plan, plan.variants[0], plan.groups[0], Job.client_class))
 
         def replay(turn):
-            lap = Lap(session, plan.groups[0].workloads[0], 0, turn, turn)
-            return lap.rows([each for step in Cycle().steps(lap) for each in step.action()])[0][0].total_s
+            scripted.play(iteration := LiveIteration(session, plan.groups[0].workloads[0], 0, turn, turn))
+            iteration.parse()
+            return iteration.rows[0].total_s
 
         sides = {"job": lambda _: timed_step(driver, workers, None, 32)["any call in flight"], "replay": replay}
         found = [{name: sides[name](turn) for name in sorted(sides, reverse=turn % 2)} for turn in range(turns + 1)][1:]

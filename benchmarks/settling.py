@@ -19,7 +19,6 @@ from collections import Counter
 
 from support.scratch import MANAGER, Scratch
 
-from tqperf.bench.cycle import Cycle
 from tqperf.bench.job import Job, measure
 from tqperf.report.comparison import interval_text
 from tqperf.suites.load import load_suite
@@ -43,18 +42,18 @@ while True:
 """
 
 
-class UntilFound(Cycle):
+class UntilFound(Job):
     """As `ab`, but it ends once the planted cells are settled, where `ab` would go on for the others."""
 
-    def __init__(self, ops=("put",), sampled=False):
-        super().__init__("ab")
+    def __init__(self, suite, ops=("put",), sampled=False):
+        super().__init__(suite, kind="ab")
         self.ops, self.sampled = ops, sampled
 
-    def afterwards(self, record):
-        return super().afterwards(record) if self.sampled else None
+    def rounds_to_sample(self):
+        return super().rounds_to_sample() if self.sampled else ()
 
-    def strategy(self, plan):
-        rounds = super().strategy(plan)
+    def strategy(self):
+        rounds, plan = super().strategy(), self.plan
 
         def unsettled(rows, working):
             found = rows_of([("base", "new")], rows)
@@ -65,22 +64,22 @@ class UntilFound(Cycle):
         return dataclasses.replace(rounds, unsettled=unsettled)
 
 
-class ForAsLong(Cycle):
+class ForAsLong(Job):
     """Looks at no result."""
 
-    def __init__(self, seconds):
-        super().__init__("ab")
+    def __init__(self, suite, seconds):
+        super().__init__(suite, kind="ab")
         self.seconds = seconds
 
-    def strategy(self, plan):
+    def rounds(self):
+        plan = self.plan
         works = {(each.name, work.scale, work.payload) for each in plan.variants for work in plan.groups[0].workloads}
-        return dataclasses.replace(super().strategy(plan), budget_s=self.seconds, unsettled=lambda *_: works)
+        for trial in dataclasses.replace(self.strategy(), budget_s=self.seconds, unsettled=lambda *_: works).trials():
+            trial.spare_s = 0
+            yield from self.rounds_of(trial)
 
-    def afterwards(self, record):
-        return None
-
-    def play(self, lineup, trial, record, perform):
-        super().play(lineup, dataclasses.replace(trial, spare_s=0), record, perform)
+    def rounds_to_sample(self):
+        return ()
 
 
 def planted_copy(folder, overrides):
@@ -90,10 +89,11 @@ def planted_copy(folder, overrides):
     return str(Scratch(folder).plant(MANAGER, "notify_data_update", PLANT.format(seconds=seconds)).folder)
 
 
-def timed(label, suite, scenario, tally):
+def timed(label, job, tally):
     began = time.monotonic()
-    with Job(suite, scenario) as job:
-        assessment = job.run().assessment
+    with job:
+        job.run()
+    assessment = job.assessment
     took, found = time.monotonic() - began, assessment.comparisons
     assert not assessment.run.outcome.errors, assessment.run.outcome.errors
     print(f"{label}: {assessment.run.run_id}, {took:.0f} s, {dict(Counter(each.verdict for each in found))}")
@@ -134,10 +134,10 @@ def main():
             stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", LOAD])).kill)
         for number in range(options.runs):
             suite = two_versions(load_suite("review", [*options.overrides, f"name={options.what}"]), base, new)
-            took = timed("new", suite, UntilFound() if options.what == "planted" else Cycle("ab"), tally)
+            took = timed("new", UntilFound(suite) if options.what == "planted" else Job(suite, kind="ab"), tally)
             if number < options.old:
                 plain = dataclasses.replace(suite, name="old", paired=False, fork=False, budget_s=None, rounds=2)
-                timed("old", plain, ForAsLong(took), tally)
+                timed("old", ForAsLong(plain, took), tally)
     for key, count in sorted(tally.items()):
         print(", ".join(key), count)
 

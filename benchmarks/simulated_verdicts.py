@@ -5,14 +5,13 @@
 Each simulated round is a recorded one, with its duration, whose sides are swapped at the toss of a coin.
 """
 
-import contextlib
 import random
 import sys
 from functools import partial
 
 from recorded_rounds import changed, duration_s, recorded_rounds, start_seconds
 
-from tqperf.bench.strategy import Rounds, TrialResult
+from tqperf.bench.strategy import SuiteRounds
 from tqperf.experiments.search import Search
 from tqperf.verdicts.compare import compare_matches
 from tqperf.verdicts.comparing.settling import rows_of, unsettled
@@ -38,16 +37,20 @@ class Replayed:
                         place = {"variant": name, "round": trial.round, "turn": (trial.round, row.iteration)}
                         rows.append(changed(row, **place, total_s=row.total_s * factor ** (row.op == "put")))
         self.rows += rows
-        return TrialResult(rows)
+        trial.rows = rows
+
+    def follow(self, strategy):
+        for trial in strategy.trials():
+            self.measure(trial)
+        return strategy
 
     def ab(self, tolerance=0.05):
         suite = {"variants": {"base": {"reference_of": "new"}, "new": {}}, "tolerance": tolerance}
-        Rounds(["base", "new"], 3, BUDGET_S, partial(unsettled, suite, "ab"), lambda: self.now).run(self.measure)
+        self.follow(SuiteRounds(["base", "new"], 3, BUDGET_S, partial(unsettled, suite, "ab"), lambda: self.now))
         return compare_matches(rows_of([("base", "new")], self.rows), tolerance, BUDGET_S)
 
     def blames(self):
-        search = Search("0", ["1"], ["v"], 8)
-        return bool(search.run(lambda *_: contextlib.nullcontext(self.measure)).candidates)
+        return bool(self.follow(Search("0", ["1"], ["v"], 8)).bisection.candidates)
 
 
 def main(trials, names):

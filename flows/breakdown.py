@@ -1,18 +1,20 @@
-"""The flow `tq-breakdown`. Its tasks are the steps of `Job.run` and of the cycle, and it returns the run's JSON."""
+"""The flow `tq-breakdown`."""
 
-from tqperf.bench.cycle import Cycle
+from typing import Any
+
 from tqperf.bench.follow import following
-from tqperf.bench.iterated import Measured
 from tqperf.bench.job import Job
 from tqperf.errors import InputError
 from tqperf.experiments.versions import ab_job
-from tqperf.flows.measuring import measuring_flow
+from tqperf.flows.measuring import measuring_flow, prepared_job, unattended
+from tqperf.report.document import run_document
 from tqperf.suites.load import load_suite
-from tqperf.suites.schema import INSTALLED
-from tqperf.tasks.report import show_run
+from tqperf.suites.schema import INSTALLED, Suite
+from tqperf.tasks import measure as tasks
+from tqperf.tasks.check import check_history
 
 
-@measuring_flow("tq-breakdown", "suite", show_run)
+@measuring_flow("tq-breakdown", subject="suite")
 def breakdown(
     suite: str = "quick",
     overrides: list[str] | None = None,
@@ -21,7 +23,7 @@ def breakdown(
     base: str | None = None,
     new: str | None = None,
     repo: str | None = None,
-) -> Job[Measured]:
+) -> dict[str, Any]:
     """Measure TransferQueue's PUT, list, GET and clear, stage by stage.
 
     Args:
@@ -33,9 +35,43 @@ def breakdown(
         new: The version under review.
         repo: A git repository. `base` and `new` may then be its branches, tags or commits.
     """
-    loaded = load_suite(suite, overrides or [])
+    job = prepared_job() or _job(load_suite(suite, overrides or []), results, ray_address, base, new, repo)
+    with unattended(job, tasks.show_run):
+        tasks.set_up_cluster(job)
+        for round in job.rounds():
+            tasks.start_variants(round)
+            for workload in round.workloads():
+                for iteration in round.iterations(workload):
+                    with round.guarding(iteration.variant):  # a variant that fails is left out, and the others go on
+                        if iteration.is_scripted:
+                            tasks.play_training_step(iteration)
+                        else:
+                            tasks.prepare_data(iteration)
+                            tasks.put(iteration)
+                            tasks.list_keys(iteration)
+                            tasks.get(iteration)
+                            tasks.clear(iteration)
+                        tasks.parse(iteration)
+                        tasks.store(job, iteration)
+                if round.has_more_turns:
+                    tasks.take_turns(round, workload)
+            round.measure_ceilings_and_shapes()
+        for round in job.rounds_to_sample():
+            tasks.start_variants(round)
+            for variant, workload in round.to_sample():
+                with round.guarding(variant):
+                    tasks.sample_stacks(round, variant, workload)
+        tasks.report(job)
+        if job.suite.check:
+            job.checked = check_history(job.store, job.live.writer.manifest, job.live.writer.spooled)
+    return run_document(job.assessment) | ({"check": job.checked.json} if job.checked else {})
+
+
+def _job(
+    suite: Suite, results: str | None, ray_address: str | None, base: str | None, new: str | None, repo: str | None
+) -> Job:
     if new:
-        return ab_job(base or INSTALLED, new, loaded, repo, results, ray_address)
+        return ab_job(base or INSTALLED, new, suite, repo, results, ray_address)
     if base or repo:
         raise InputError("Give `new`, the version of TransferQueue to compare with the base.")
-    return Job(following(loaded), Cycle(), results, ray_address)
+    return Job(following(suite), results, ray_address)

@@ -5,9 +5,10 @@ import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import PurePath
-from typing import Any, Protocol
+from typing import Any, TypeVar
 
 from prefect import get_client, get_run_logger
 from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
@@ -20,7 +21,7 @@ from prefect.states import Completed
 
 from tqperf.bench.job import Job
 from tqperf.bench.progress import followed_by, follower
-from tqperf.cluster.turn import LONGEST_WAIT_S
+from tqperf.cluster.lock import LONGEST_WAIT_S
 from tqperf.errors import MeasurementError, PreflightError
 from tqperf.folders import home
 from tqperf.redaction import redact_text
@@ -30,89 +31,87 @@ from tqperf.tasks.artifacts import UiProgress, show_failure
 from tqperf.tasks.check import fail_night
 from tqperf.tasks.flow_runs import forget_earlier_attempts, forget_old_runs, run_name
 from tqperf.tasks.redacting import RedactingFlow
-from tqperf.tasks.step import as_task
 
 Json = dict[str, Any]
+SomeJob = TypeVar("SomeJob", bound=Job)
 
 # How long a killed run blocks the next. Prefect allows no less.
 _LEASE_S = 60
 
 
-class Presentation(Protocol):
-    """How a flow shows a job that has been reported."""
-
-    def __call__(self, job: Job[Any], whole: bool) -> Json:
-        """Make the run's artifact, and return its JSON. `whole` is false if the flow is ending on an exception."""
+_job: ContextVar[Any] = ContextVar("tqperf_job", default=None)  # of the flow run in this context
 
 
-class MeasuringFlow(RedactingFlow[..., Json]):
-    """A flow of a function that makes a job, and has a `results` parameter. Its runs are named for `subject`.
+def measuring_flow(name: str, subject: str) -> Callable[[Callable[..., Json]], RedactingFlow[..., Json]]:
+    """For a function with a `results` parameter. Its runs are named for the parameter `subject`.
 
     A run skips a missed night, keeps results out of a worker's temporary folder, shows its progress, and has a
     Markdown artifact even if it fails.
     """
 
-    def __init__(self, make_job: Callable[..., Job[Any]], name: str, subject: str, present: Presentation) -> None:
-        self._parts = make_job, name, subject, present
+    def title() -> str:
+        return PurePath(redact_text(str(flow_run.parameters.get(subject) or name)).removesuffix(".gz")).stem[:60]
 
-        def title() -> str:
-            return PurePath(redact_text(str(flow_run.parameters.get(subject) or name)).removesuffix(".gz")).stem[:60]
-
-        @functools.wraps(make_job)
-        def unattended(*args: Any, **kwargs: Any) -> Any:
+    def decorate(function: Callable[..., Json]) -> RedactingFlow[..., Json]:
+        @functools.wraps(function)
+        def body(*args: Any, **kwargs: Any) -> Any:
             forget_earlier_attempts()
             if _superseded():
                 return Completed(name="Skipped", message="A later scheduled run is due, and measures instead.")
-            call = inspect.signature(make_job).bind(*args, **kwargs)
-            job = None
-            with followed_by(progress := UiProgress(follower(), title())):
+            call = inspect.signature(function).bind(*args, **kwargs)
+            with using_job(_job.get()), followed_by(progress := UiProgress(follower(), title())):
                 try:
                     call.arguments["results"] = _lasting_store(call.arguments.get("results"))
-                    job = make_job(*call.args, **call.kwargs)
-                    return _conduct(job, progress, present)
+                    return function(*call.args, **call.kwargs)
                 except BaseException as error:
                     show_failure(title(), error)
-                    fail_night(title(), job, call.arguments.get("results"), error)
+                    fail_night(title(), _job.get(), call.arguments.get("results"), error)
                     raise
+                finally:
+                    if (job := _job.get()) and job.result:
+                        progress.show(f"Ended: {job.result.outcome.word}")
 
-        super().__init__(
-            unattended, name, flow_run_name=lambda: run_name(title(), f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC")
+        return RedactingFlow(
+            body, name, flow_run_name=lambda: run_name(title(), f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC")
         )
 
-    def of(self, job: Job[Any]) -> "MeasuringFlow":
-        """This flow for a job that the caller has made from the same parameters, and may have prepared."""
-        make_job, *rest = self._parts
-        return MeasuringFlow(functools.wraps(make_job)(lambda *_, **__: job), *rest)  # type: ignore[arg-type]
-
-
-def measuring_flow(
-    name: str, subject: str, present: Presentation
-) -> Callable[[Callable[..., Job[Any]]], MeasuringFlow]:
-    return lambda make_job: MeasuringFlow(make_job, name, subject, present)
-
-
-def _conduct(job: Job[Any], progress: UiProgress, present: Presentation) -> Json:
-    try:
-        # The cluster's turn is taken last and given back last: a server that has gone must not delay the job's end.
-        with ExitStack() as turn, until_abandoned(), job:
-            turn.enter_context(_cluster_turn(job.ray_address))
-            forget_old_runs()
-            job.run(as_task)
-            document = present(job, whole=True)
-    except BaseException:
-        if job.result:
-            present(job, whole=False)
-        raise
-    finally:
-        if job.result:
-            progress.show(f"Ended: {job.result.run.outcome.word}")
-    if document["errors"]:
-        raise MeasurementError(" ".join(document["errors"]))
-    return document
+    return decorate
 
 
 @contextmanager
-def _cluster_turn(ray_address: str | None) -> Iterator[None]:
+def using_job(job: Job | None) -> Iterator[None]:
+    """A flow that is called inside runs this job, which a command has made from the same parameters."""
+    token = _job.set(job)
+    try:
+        yield
+    finally:
+        _job.reset(token)
+
+
+def prepared_job() -> Any:
+    """That of `using_job`, if any. It may be through preflight already."""
+    return _job.get()
+
+
+@contextmanager
+def unattended(job: SomeJob, show: Callable[[SomeJob], None]) -> Iterator[None]:
+    """Enter the job with the cluster to itself. However its run ends, `show` it, and raise if it has errors."""
+    _job.set(job)
+    try:
+        # The cluster is locked last and unlocked last: a server that has gone must not delay the job's end.
+        with ExitStack() as lock, until_abandoned(), job:
+            lock.enter_context(_cluster_lock(job.ray_address))
+            forget_old_runs()
+            yield
+    finally:
+        if job.result:
+            show(job)
+    if job.result and job.result.outcome.errors:
+        raise MeasurementError(" ".join(job.result.outcome.errors))
+
+
+@contextmanager
+def _cluster_lock(ray_address: str | None) -> Iterator[None]:
     """Deployments and runs on an existing cluster can start on any host, so they also share a limit on the server."""
     context = FlowRunContext.get()
     deployed = bool(context and context.flow_run and context.flow_run.deployment_id)

@@ -1,14 +1,18 @@
 """The flow `tq-replay`."""
 
-from tqperf.bench.job import Job
-from tqperf.flows.measuring import measuring_flow
-from tqperf.replay.job import Replay, Replayed, replay_suite
+from functools import partial
+from typing import Any
+
+from tqperf.flows.measuring import measuring_flow, prepared_job, unattended
+from tqperf.replay.job import ReplayJob
+from tqperf.replay.report import replay_json
 from tqperf.replay.schedule import read_schedule
 from tqperf.replay.shaping import MissingSteps, Shaping, TimeUnit
-from tqperf.tasks.report import show_replay
+from tqperf.tasks.measure import report, set_up_cluster, start_variant
+from tqperf.tasks.replay import read_trace, send_requests, show_replay, warm_up
 
 
-@measuring_flow("tq-replay", "trace", show_replay)
+@measuring_flow("tq-replay", subject="trace")
 def replay(
     trace: str | None = None,
     start_s: float = Shaping.start_s,
@@ -34,7 +38,7 @@ def replay(
     results: str | None = None,
     ray_address: str | None = None,
     columns: str | None = None,
-) -> Job[Replayed]:
+) -> dict[str, Any]:
     """Drive TransferQueue with a load trace: a PUT, a GET and a clear for each request, open-loop.
 
     Args:
@@ -64,6 +68,17 @@ def replay(
         columns: Arrival traces of any other format: its columns or keys, as time=NAME,input=NAME,output=NAME.
     """
     given = locals()
-    shaping = Shaping(**{name: given[name] for name in vars(Shaping())})
-    scenario = Replay(lambda: read_schedule(trace, shaping), clients, backlog)
-    return Job(replay_suite(suite, variant, overrides or [], clients), scenario, results, ray_address)
+    read = partial(read_schedule, trace, Shaping(**{name: given[name] for name in vars(Shaping())}))
+    job = prepared_job() or ReplayJob(read, suite, variant, overrides or [], clients, backlog, results, ray_address)
+    with unattended(job, show_replay):
+        read_trace(job)
+        set_up_cluster(job)
+        for round in job.rounds():
+            session = start_variant(round, job.variant)
+            job.begin_with(session)
+            with round.guarding(job.variant):
+                warm_up(job, session)
+                send_requests(job, session)
+        report(job)
+    assert job.result is not None
+    return replay_json(job.result, job.summary)

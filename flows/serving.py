@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from prefect.utilities.annotations import quote
-
 from tqperf.tasks.redacting import redacting_flow
 from tqperf.tasks.serving import read_and_rank, store_and_report
 
@@ -26,5 +24,4 @@ def serving(
         time_unit: The unit of latencies for which a file names none: ns, us, ms or s. Default: s.
     """
     ranking = read_and_rank(paths, gpus or [], slo or [], time_unit)
-    # Unquoted, Prefect would search every value of every point for futures.
-    return store_and_report(quote(ranking), paths, gpus or [], results)  # type: ignore[call-overload,no-any-return]
+    return store_and_report(ranking, paths, gpus or [], results)

@@ -1,10 +1,10 @@
-"""The steps of the flow `tq-analyze`."""
+"""The tasks of the flow `tq-analyze`."""
 
 from pathlib import Path
 
 from tqperf.report.render import markdown
 from tqperf.tasks.artifacts import show_markdown
-from tqperf.tasks.step import step
+from tqperf.tasks.named import named_task
 from tqperf.traces.chart import layers_chart
 from tqperf.traces.outputs import CHART, write_outputs
 from tqperf.traces.report import analysis_report
@@ -12,12 +12,12 @@ from tqperf.traces.request import Request, fulfil
 from tqperf.traces.result import Analysis
 
 
-@step("analyze-traces")
+@named_task("analyze-traces")
 def analyze_traces(request: Request) -> Analysis:
     return fulfil(request)
 
 
-@step("report-analysis")
+@named_task("report-analysis")
 def report_analysis(analysis: Analysis, request: Request) -> list[Path]:
     """Write the files that were asked for, and show the result in Prefect's UI."""
     written = write_outputs(analysis, request)

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 from prefect import get_run_logger
@@ -10,11 +9,9 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events import emit_event
 from prefect.runtime import flow_run
 
-from tqperf.bench.iterated import Checked
-from tqperf.bench.job import Job
+from tqperf.bench.job import Checked, Job
 from tqperf.bench.nights import is_night, store_refusal
 from tqperf.bench.progress import follower
-from tqperf.bench.scenario import JobStep
 from tqperf.errors import StoreError, TqperfError
 from tqperf.redaction import redact, redact_results, redact_text
 from tqperf.report.history import nightly_report, publish_history
@@ -24,7 +21,7 @@ from tqperf.report.render.escape import one_line
 from tqperf.results.run import Manifest
 from tqperf.results.store import Store
 from tqperf.tasks.flow_runs import optional, read_runs, this_run
-from tqperf.tasks.step import as_task
+from tqperf.tasks.named import named_task
 from tqperf.verdicts.changes import Check, check
 from tqperf.verdicts.history.notes import ANNOUNCE, Note, add_note
 
@@ -39,22 +36,21 @@ def check_history(store: Store, manifest: Manifest, spooled: bool = False) -> Ch
     try:
         if spooled:
             raise StoreError("this run is not in the store yet.")
-        checked: Checked = as_task(JobStep("check-history", partial(_check, store, run_id)))
+        return _check(store, run_id)
     except Exception as error:  # whatever it is, the run keeps its report and somebody is told
         message = f"The history was not checked after run {run_id}: {_cause(error)}"
         if follower().trigger() != "hand":
             _emit(UNCHECKED_EVENT, f"suite.{suite}", suite, {"message": message, "run_ids": [run_id]})
         failure = {"status": "failed", "health": "incomplete", "errors": [message], "warnings": []}
         return Checked(Document("History", [Phrase(message, "bad")]), failure, StoreError.exit_status)
-    return checked
 
 
-def fail_night(title: str, job: Job[Any] | None, results: str | None, error: BaseException) -> None:
+def fail_night(title: str, job: Job | None, results: str | None, error: BaseException) -> None:
     """Announce a night that ended before its check. One that was refused is stored as failed, and checked after all."""
     if flow_run.flow_name != "tq-breakdown" or flow_run.parameters.get("new"):  # such runs are not history
         return
     night = is_night(job, error) if job else follower().trigger() == "schedule"
-    if not night or (job and getattr(job.result, "checked", None)):
+    if not night or (job and job.checked):
         return
     if isinstance(error, Exception) and not (job and job.has_begun):
         with suppress(StoreError):
@@ -62,7 +58,7 @@ def fail_night(title: str, job: Job[Any] | None, results: str | None, error: Bas
             settings = asdict(job.suite) if job else {"name": _last_name(store) or title, "check": True}
             check_history(store, store_refusal(store, settings, error))
             return
-    suite, run_ids = job.suite.name if job else title, [job.result.run.run_id] if job and job.result else []
+    suite, run_ids = job.suite.name if job else title, [job.result.run_id] if job and job.result else []
     message = f"A run of {suite} ended before the history was checked: {_cause(error)}"
     payload = {"health": "failing", "message": message, "run_ids": run_ids}
     _emit(HEALTH_EVENT.format("failing"), f"suite.{suite}", suite, payload)
@@ -79,6 +75,7 @@ def _last_name(store: Store) -> str | None:
     return None
 
 
+@named_task("check-history")
 def _check(store: Store, run_id: str) -> Checked:
     found, page = check(store), None
     # Every event goes out before anything is written, so that a store that fails now repeats an alarm and loses none.

@@ -18,9 +18,9 @@ from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, get_current_settin
 
 from tqperf.bench.progress import follower
 from tqperf.cluster.child import Child, accepts, free_ports
-from tqperf.cluster.turn import taking_turn
+from tqperf.cluster.lock import holding_lock
 from tqperf.errors import MeasurementError, PreflightError
-from tqperf.tasks.step import ended_tasks
+from tqperf.tasks.named import ended_tasks
 
 _HOST = "127.0.0.1"
 _START_DEADLINE_S = 180
@@ -60,7 +60,7 @@ def temporary_server(home: Path, meanwhile: Callable[[], object] = lambda: None)
     (port,) = free_ports(1)
     env = {"PREFECT_SERVER_UI_ENABLED": "false", "PREFECT__SERVER_EPHEMERAL": "1"}
     # A busy server keeps a second one out of its SQLite database for minutes.
-    turn = taking_turn(home / "tqperf-server.lock", "another run, which has Prefect's database", follower().say)
+    turn = holding_lock(home / "tqperf-server.lock", "another run, which has Prefect's database", follower().say)
     with turn, _launch("The temporary Prefect server", env, home, port) as server:
         meanwhile()
         _await_start(server, port)

@@ -10,13 +10,12 @@ import time
 import psutil
 import pytest
 from support.scratch import MOONCAKE, UNITS, Scratch
-from support.suites import measured, write_suite
+from support.suites import measure_with, measured, write_suite
 from support.waiting import wait_for
 
 from tqperf.bench.backends.base import Demand
-from tqperf.bench.cycle import Cycle
 from tqperf.bench.job import Job, measure
-from tqperf.bench.strategy import Trial
+from tqperf.bench.scenarios import cycle
 from tqperf.errors import PreflightError
 from tqperf.results.store import Store
 from tqperf.suites.load import load_suite
@@ -53,24 +52,20 @@ def faulty_run(tmp_path_factory, ray_address):
         "leak": fork("leak", "MooncakeStore", MOONCAKE, "clear", "return"),
         "healthy": {"backend": "Ray"},
     }
-    suite = load_suite(write_suite(folder, variants, deadline_s=DEADLINE_S))
+    suite = load_suite(write_suite(folder, variants, deadline_s=DEADLINE_S, paired=False))
     pids, lasted_s = [], {}
 
-    class Sabotaged(Cycle):
-        def steps(self, lap):
-            processes, name = lap.session.processes, lap.session.variant.name
-            pids.extend(process.pid for process in processes.values())
-            if lap.index == 2 and name in processes:
-                os.kill(processes[name].pid, signal.SIGKILL)
-            self.began = time.monotonic()
-            return super().steps(lap)
+    def sabotaged(iteration):
+        processes, name, began = iteration.session.processes, iteration.variant, time.monotonic()
+        pids.extend(process.pid for process in processes.values())
+        if iteration.index == 2 and name in processes:
+            os.kill(processes[name].pid, signal.SIGKILL)
+        try:
+            cycle.play(iteration)
+        finally:
+            lasted_s[name] = time.monotonic() - began
 
-    with Job(suite, Sabotaged(), str(folder / "results"), ray_address) as job:
-        job.begin()
-        for name in variants:
-            job.measure(Trial(0, [name]))
-            lasted_s[name] = time.monotonic() - job.scenario.began
-        job.report()
+    measure_with(sabotaged, Job(suite, str(folder / "results"), ray_address))
     return Store(folder / "results").load(), lasted_s, pids
 
 
@@ -103,12 +98,12 @@ def test_a_payload_above_the_segments_is_explained_even_if_preflight_missed_it(t
     variants = {"tcp": TCP | {"config": {"global_segment_size": 16 * 2**20}}}
     suite = load_suite(write_suite(tmp_path, variants, scales=["64x2x131072"]))
 
-    class Understated(Cycle):
+    class Understated(Job):
         def demand(self):
             return Demand(1, 1, 2)
 
-    with Job(suite, Understated(), ray_address=ray_address) as job:
-        (error,) = job.run().run.outcome.errors
+    with Understated(suite, ray_address=ray_address) as job:
+        (error,) = job.run().outcome.errors
     assert "the Mooncake segments are full" in error and len(error) < 260
 
 
@@ -145,18 +140,15 @@ def test_a_job_that_starts_during_or_before_a_measurement_keeps_its_controller_a
     suite = load_suite(write_suite(tmp_path, {"simple": {"backend": "SimpleStorage"}}))
     pipes, jobs = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}, []
 
-    class Joined(Cycle):
-        def steps(self, lap):
-            if lap.index == 1:
-                jobs.append(
-                    stack.enter_context(subprocess.Popen([sys.executable, "-c", FOREIGN_JOB, ray_address], **pipes))
-                )
-                assert jobs[0].stdout.readline() == "ready\n"
-            return super().steps(lap)
+    def joined(iteration):
+        if iteration.index == 1:
+            command = [sys.executable, "-c", FOREIGN_JOB, ray_address]
+            jobs.append(stack.enter_context(subprocess.Popen(command, **pipes)))
+            assert jobs[0].stdout.readline() == "ready\n"
+        cycle.play(iteration)
 
     with contextlib.ExitStack() as stack:
-        with Job(suite, Joined(), ray_address=ray_address) as job:
-            during = job.run().run.outcome
+        during = measure_with(joined, Job(suite, ray_address=ray_address)).outcome
         after = measure(suite, ray_address=ray_address).run.outcome
         assert jobs[0].communicate("\n", timeout=60)[0] == "['sample_0'] [0, 1, 2, 3]\n"
     assert (during.errors, during.warnings) == ([], [])

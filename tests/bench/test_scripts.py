@@ -11,10 +11,10 @@ from support import made_profiles
 from support.interface import copy_fixture
 
 from tqperf.bench.payloads.layout import text
-from tqperf.bench.scripts.choose import operations_of, scripted_workloads
-from tqperf.bench.scripts.ledger import Ledger
-from tqperf.bench.scripts.recorded import recorded_script
-from tqperf.bench.scripts.script import TRAINER, Call, Done
+from tqperf.bench.scenarios.choose import operations_of, scripted_workloads
+from tqperf.bench.scenarios.ledger import Ledger
+from tqperf.bench.scenarios.recorded import recorded_script
+from tqperf.bench.scenarios.script import TRAINER, Done, ScriptCall
 from tqperf.errors import InputError, MeasurementError
 from tqperf.probe.operation import Operation, Span
 from tqperf.results.cells import summarise
@@ -29,7 +29,7 @@ def operation(kind, start, end, size=0):
 def made(function, start, digest=None, tag=None, told=None):
     """A call about the key `k` that takes one second."""
     written = [text("x", [1])] * (digest is not None and "put" in function)
-    call = Call(function=function, partition="p", samples=["k"], written=written, tags=tag and [tag])
+    call = ScriptCall(function=function, partition="p", samples=["k"], written=written, tags=tag and [tag])
     return call, Done(operation(function, start, start + 1), ["k"], {} if digest is None else {"x": [digest]}, told)
 
 

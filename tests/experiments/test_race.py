@@ -5,7 +5,6 @@ from collections import Counter
 
 import pytest
 
-from tqperf.bench.strategy import TrialResult
 from tqperf.experiments.race import Race, ranking
 from tqperf.results.rows import Iteration
 
@@ -26,10 +25,11 @@ def raced(times, seed, fails=()):
             for noise in [chance.lognormvariate(0, 0.03)]
         ]
         rows.extend(new)
-        return TrialResult(new, {name: "It died." for name in trial.variants if name in fails})
+        trial.rows, trial.errors = new, {name: "It died." for name in trial.variants if name in fails}
 
     race = Race(list(times), 540, 0.05, lambda: 10 * starts.total())
-    race.run(measure)
+    for trial in race.trials():
+        measure(trial)
     return {place.variant: place for place in ranking(rows, race.first_final, 0.05)}, starts
 
 

@@ -18,7 +18,7 @@ def bench(extra_s, broken=(), **noise):
 
 
 def search(host, count=12, most_rounds=8):
-    return Search("0", [str(number) for number in range(1, count + 1)], ["v"], most_rounds).run(host.bench)
+    return host.follow(Search("0", [str(number) for number in range(1, count + 1)], ["v"], most_rounds)).bisection
 
 
 @settings(max_examples=25)

@@ -8,9 +8,8 @@ from prefect.runtime import flow_run
 from support.services import Api
 
 from tqperf.bench import job
-from tqperf.bench.cycle import Cycle
 from tqperf.errors import PreflightError
-from tqperf.flows.measuring import measuring_flow
+from tqperf.flows.measuring import measuring_flow, unattended
 from tqperf.folders import home
 from tqperf.suites.load import load_suite
 
@@ -23,15 +22,12 @@ def test_measuring_runs_never_overlap(on_prefect, monkeypatch, ray_address):
     if ray_address:
         monkeypatch.setattr(job, "home", lambda name: home(flow_run.id, name))
 
-    class Idle(job.Job):
-        def run(self, perform):
+    @measuring_flow("one-at-a-time", "suite")
+    def measure(suite: str, results: str | None = None):
+        with unattended(job.Job(load_suite(suite), results, ray_address), show=None):
             start = time.monotonic()
             time.sleep(1)
-            self.span = start, time.monotonic()
-
-    @measuring_flow("taking-turns", "suite", lambda job, whole: {"span": job.span, "errors": []})
-    def measure(suite: str, results: str | None = None):
-        return Idle(load_suite(suite), Cycle(), results, ray_address)
+            return {"span": (start, time.monotonic())}
 
     with ThreadPoolExecutor(2) as pool:
         runs = [pool.submit(copy_context().run, measure, suite) for suite in ("nightly", "gdr")]
@@ -42,7 +38,7 @@ def test_measuring_runs_never_overlap(on_prefect, monkeypatch, ray_address):
 def test_a_refused_run_shows_its_message_and_no_secret(on_prefect, caplog):
     seen = {}
 
-    @measuring_flow("refused", "suite", present=None)
+    @measuring_flow("refused", "suite")
     def measure(suite: str, results: str | None = None):
         seen.update(id=flow_run.id, results=results)
         raise PreflightError(f"Cannot use {results}")

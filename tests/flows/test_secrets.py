@@ -18,15 +18,15 @@ from tqperf.flows.breakdown import breakdown
 from tqperf.flows.replay import replay
 from tqperf.flows.serving import serving
 from tqperf.report.render.escape import markdown_text
+from tqperf.tasks.named import named_task
 from tqperf.tasks.redacting import redact_markdown, redacting_flow
-from tqperf.tasks.step import step
 
 URI = "s3://key:planted_8f3a@bucket"
 
 
 @redacting_flow("unexpected")
 def unexpected(path: str):
-    step("open")(lambda: open(path))()  # noqa: SIM115
+    named_task("open")(lambda: open(path))()  # noqa: SIM115
 
 
 @pytest.mark.cluster

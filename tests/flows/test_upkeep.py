@@ -19,15 +19,18 @@ BURST = """
 import os, sqlite3
 from prefect import flow, get_client
 from prefect.states import Completed
-from tqperf.bench.scenario import JobStep
 from tqperf.flows.hosting.server import prefect_server
 from tqperf.tasks.flow_runs import forget_old_runs
-from tqperf.tasks.step import as_task
+from tqperf.tasks.named import named_task
+
+@named_task("PUT", "PUT {title}")
+def put(title):
+    pass
 
 @flow
 def burst():
     for number in range(571):
-        as_task(JobStep("PUT", lambda: None, f"PUT {{{number}}}"))
+        put(f"{{{number}}}")
 
 with prefect_server():
     burst()

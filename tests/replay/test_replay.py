@@ -6,7 +6,7 @@ from support.scratch import Scratch
 from support.services import Api
 
 from tqperf.replay import Shaping, read_schedule
-from tqperf.replay.job import replay_suite, run_replay
+from tqperf.replay.job import ReplayJob
 from tqperf.replay.rows import PARTS, REQUESTS
 from tqperf.results.store import Store
 
@@ -61,7 +61,8 @@ def test_a_stall_shows_in_every_request_that_was_due_in_it(tqperf, tmp_path, ray
     assert "45 of 45 requests completed and verified" in tqperf("report").out
     pages = Api(on_prefect).call("POST", "artifacts/filter", artifacts={"key": {"any_": ["tqperf-replay"]}})
     assert any("Replay of steady" in page["data"] and "data:image/png" in page["data"] for page in pages)
-    Api(on_prefect).assert_latest_run_shows("tq-replay", {"read trace", "cluster setup", "warm-up", "replay", "report"})
+    tasks = {"read trace", "cluster setup", "start mooncake, round 1", "warm-up", "replay", "report"}
+    Api(on_prefect).assert_latest_run_shows("tq-replay", tasks)
 
 
 @pytest.mark.system
@@ -69,9 +70,12 @@ def test_a_wrong_byte_fails_its_request_and_a_hang_ends_the_replay_with_the_rest
     scratch = Scratch(tmp_path / "copy").append("interface.py", FLIP_A_BYTE_OF_REQUEST_1_AND_HANG_ON_3)
     trace = tmp_path / "sizes.csv"
     trace.write_text("Timestamp,Request tokens,Response tokens\n0,10,1\n0,500,1\n0,9000,1\n1,7,1\n900,7,1\n")
-    suite = replay_suite(overrides=[f"variants.simple.transferqueue={scratch.folder}", "deadline_s=5"], clients=1)
-    replayed = run_replay(read_schedule(trace, Shaping()), suite, ray_address=ray_address)
-    summary, outcome = replayed.summary, Store().load().outcome
+    overrides = [f"variants.simple.transferqueue={scratch.folder}", "deadline_s=5"]
+    with ReplayJob(
+        lambda: read_schedule(trace, Shaping()), overrides=overrides, clients=1, ray_address=ray_address
+    ) as job:
+        job.run()
+    summary, outcome = job.summary, Store().load().outcome
     assert (outcome.status, summary.completed, summary.failed, summary.unsent) == ("partial", 2, 2, 1)
     assert "The GET and clear of request 3 did not finish within its deadline of 5 s" in outcome.errors[0]
     assert "request 1: GET returned 1 wrong bytes of 8,016, from byte 77" in outcome.errors[1]

@@ -4,7 +4,7 @@ import json
 import pytest
 from support.suites import write_suite
 
-from tqperf.bench.scripts.choose import scripted_workloads
+from tqperf.bench.scenarios.choose import scripted_workloads
 from tqperf.errors import InputError
 from tqperf.suites.load import SHIPPED, load_suite
 from tqperf.suites.references import two_versions

@@ -2,16 +2,11 @@
 
 import time
 
-from tqperf.bench.iterated import Iterated
-from tqperf.bench.scenario import JobStep
 from tqperf.probe.recorder import span
 
 
-class Polling(Iterated):
-    client_class = "support.polling:client"
-
-    def steps(self, lap):
-        yield JobStep("poll", lambda: lap.session.time("The poll", lap.session.readers, "poll"))
+def play(iteration):
+    iteration.operations += iteration.session.time("The poll", iteration.session.readers, "poll")
 
 
 def client(setup):

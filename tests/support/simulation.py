@@ -1,11 +1,9 @@
-"""Made-up timings in place of `Job.measure`: starts that differ, a host that drifts, and noise in each iteration."""
+"""Made-up timings in place of a job's rounds: starts that differ, a host that drifts, and noise in each iteration."""
 
-import contextlib
 import itertools
 import math
 import random
 
-from tqperf.bench.strategy import TrialResult
 from tqperf.results.rows import Iteration
 
 
@@ -44,7 +42,9 @@ class Host:
         self._kept = {name: level for name, level in alive.items() if name in trial.keep}
         self.now += 10
         self.rows += rows
-        return TrialResult(rows, errors)
+        trial.rows, trial.errors = rows, errors
 
-    def bench(self, commits, variants):
-        return contextlib.nullcontext(self.measure)
+    def follow(self, strategy):
+        for trial in strategy.trials():
+            self.measure(trial)
+        return strategy

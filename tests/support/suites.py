@@ -24,3 +24,19 @@ def cell(run, variant, op, scale=None, payload=None):
         if (item.variant, item.op) == (variant, op) and scale in (None, item.scale) and payload in (None, item.payload)
     ]
     return found
+
+
+def measure_with(play, job):
+    """Run the job with another function in place of its scenario."""
+    with job:
+        job.set_up()
+        for round in job.rounds():
+            for variant in round.to_start:
+                round.start(variant)
+            for workload in round.workloads():
+                for iteration in round.iterations(workload):
+                    with round.guarding(iteration.variant):
+                        play(iteration)
+                        iteration.parse()
+                        job.live.add(iteration)
+        return job.report()

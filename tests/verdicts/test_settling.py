@@ -5,7 +5,7 @@ from functools import partial
 from support.made_runs import run_of, stored
 from support.simulation import Host
 
-from tqperf.bench.strategy import Rounds
+from tqperf.bench.strategy import SuiteRounds
 from tqperf.report.comparison import comparison_json, verdict_lines
 from tqperf.verdicts.assessment import assess
 from tqperf.verdicts.comparing.settling import compared_pairs, unsettled
@@ -13,8 +13,8 @@ from tqperf.verdicts.comparing.settling import compared_pairs, unsettled
 
 def settle(host, budget_s=300, variants=None, rounds=3):
     suite = {"variants": variants or {"a": {}, "b": {}}, "budget_s": budget_s}
-    Rounds(list(suite["variants"]), rounds, budget_s, partial(unsettled, suite, "breakdown"), host.clock).run(
-        host.measure
+    host.follow(
+        SuiteRounds(list(suite["variants"]), rounds, budget_s, partial(unsettled, suite, "breakdown"), host.clock)
     )
     return assess(run_of(host.rows, **suite))
 

@@ -49,7 +49,7 @@ class Reply:
 
 
 @dataclass(frozen=True)
-class Health:
+class Liveness:
     open_stages: list[str]
     dead_servers: list[str]
 
@@ -75,9 +75,9 @@ class _ClientHost:
         return self._reply(lambda: getattr(self._client, method)(*arguments))
 
     @ray.method(concurrency_group="watch")
-    def health(self) -> Health:
+    def liveness(self) -> Liveness:
         """Answers while a call is blocked."""
-        return self._client.health() if self._client else Health([], [])
+        return self._client.liveness() if self._client else Liveness([], [])
 
     def clock(self) -> float:
         return time.time()

@@ -8,7 +8,7 @@ from typing import Any
 import ray
 
 from tqperf.bench import ceilings
-from tqperf.bench.actor import ClientSetup, Health, Opened
+from tqperf.bench.actor import ClientSetup, Liveness, Opened
 from tqperf.bench.backends import BY_NAME
 from tqperf.bench.backends.base import Config, Process, describe_process
 from tqperf.bench.backends.private import confine_names, namespace_of
@@ -66,10 +66,10 @@ class Client:
         answers = self.backend.ask_each(theirs, self.backend.actors()) if theirs else {}
         return answers | {name: question(self) for name, question in questions.items() if name == self._name}
 
-    def health(self) -> Health:
+    def liveness(self) -> Liveness:
         operation = self.recorder.open
         stages = operation.open_stages() if operation and self.setup.probes else []
-        return Health(stages, [server.name for server in self.backend.servers if not server.alive])
+        return Liveness(stages, [server.name for server in self.backend.servers if not server.alive])
 
     def close(self) -> None:
         try:

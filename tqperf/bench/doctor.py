@@ -16,7 +16,7 @@ _NODE_KEYS = ("hostname", "cpu_count", "memory_bytes", "available_bytes", "gpus"
 
 
 @dataclass(frozen=True)
-class Finding:
+class SuiteCheck:
     suite: str
     problems: list[str]
     warnings: list[str]
@@ -28,7 +28,7 @@ class Diagnosis:
     nodes: Sequence[Node]
     store: str | None
     store_problem: str | None
-    findings: list[Finding]
+    findings: list[SuiteCheck]
 
 
 def diagnose(suites: Sequence[Suite], results: str | None, ray_address: str | None) -> Diagnosis:
@@ -43,7 +43,7 @@ def diagnose(suites: Sequence[Suite], results: str | None, ray_address: str | No
     findings = []
     for suite in suites:
         plan, problems = preflight.examine(suite, site)
-        findings.append(Finding(suite.name, preflight.describe(problems), list(plan.warnings)))
+        findings.append(SuiteCheck(suite.name, preflight.describe(problems), list(plan.warnings)))
     return Diagnosis(site.embedded, site.nodes, label, store_problem, findings)
 
 

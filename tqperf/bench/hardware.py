@@ -31,7 +31,7 @@ _UNIT_BYTES, _SAMPLE_BYTES, _VALUE_BYTES = 270 * MIB, 2400, 3000
 
 
 @dataclass(frozen=True)
-class Problem:
+class Obstacle:
     text: str  # what is wrong, and what to do
     variant: str | None = None
     library: bool = False  # a backend cannot load
@@ -57,7 +57,7 @@ class Fit:
         self._adapters = len(self._ports) - len(self._faults)
         self._staging = variant.backend.staging_bytes(self._config) if variant.device == "gpu" else 0
 
-    def problems(self, allow_fallback: bool) -> Iterator[Problem]:
+    def problems(self, allow_fallback: bool) -> Iterator[Obstacle]:
         yield from self._libraries()
         # Sizing the config can refuse it, which matters only once the libraries have had their say.
         pinned = self._pinned_each()
@@ -89,8 +89,8 @@ class Fit:
         pinned = self._variant.backend.pinned_bytes(self._variant.config(self._group.demand))
         return pinned if self._adapters else 0
 
-    def _problem(self, text: str, **kind: bool) -> Problem:
-        return Problem(f"{self._where} {text}", self._variant.name, **kind)
+    def _problem(self, text: str, **kind: bool) -> Obstacle:
+        return Obstacle(f"{self._where} {text}", self._variant.name, **kind)
 
     def _chosen_ports(self) -> list[dict[str, Any]]:
         """The ports that Mooncake would try: one of each adapter that no setting leaves out."""
@@ -100,26 +100,26 @@ class Fit:
             ports = [port for port in ports if port["adapter"] in map(str.strip, names.split(","))]
         return [port for port in ports if port["port"] == self._variables.get("MC_IB_PORT", "1")]
 
-    def _libraries(self) -> Iterator[Problem]:
+    def _libraries(self) -> Iterator[Obstacle]:
         needs = self._variant.backend.requirements(self._config)
         needs = [need for need in needs if need != GDR_LIBRARIES or self._has_device]
         for need in needs + ([ACCELERATORS[self._variant.device]] if self._has_device else []):
             if fault := self._node.facts["failed_checks"].get(need.ability):
                 yield self._problem(f"cannot {need.ability} ({fault}). {need.remedy}", library=True)
 
-    def _host_memory(self, pinned_each: int) -> Iterator[Problem]:
+    def _host_memory(self, pinned_each: int) -> Iterator[Obstacle]:
         needed, demand, pinned = self.host_bytes(), self._group.demand, (self._writers + self._readers) * pinned_each
         if needed > (free := self._node.facts["available_bytes"]):
             share = f", {format_bytes(pinned)} of it pinned for RDMA," if pinned else ""
             units = f" and {self._extra_units:,} more storage units" if self._extra_units else ""
-            yield Problem(
+            yield Obstacle(
                 f"{self._where} needs about {format_bytes(needed)} of memory{share} for a payload of "
                 f"{format_bytes(demand.bytes)} in {demand.values:,} values{units}, and has {format_bytes(free)} free. "
                 + _SMALLER,
                 self._variant.name if pinned or units else None,
             )
 
-    def _fallbacks(self) -> Iterator[Problem]:
+    def _fallbacks(self) -> Iterator[Obstacle]:
         """What would run, but on another path than the one asked for."""
         kind, facts = self._variant.device.upper(), self._node.facts
         if kind != "CPU" and not self._has_device:
@@ -135,13 +135,13 @@ class Fit:
                 f"{'Mend that' if cause else 'Use a node that has one'}, set `protocol: tcp`, {_FALLBACK}"
             )
         if self._path.gdr and not self._staging:
-            yield Problem(
+            yield Obstacle(
                 "use_gdr needs `device: gpu` and a gdr_staging_buffer_mb above 0, or TransferQueue silently takes the "
                 f"host path. Set them, {_FALLBACK}",
                 self._variant.name,
             )
 
-    def _rdma(self, pinned_each: int) -> Iterator[Problem]:
+    def _rdma(self, pinned_each: int) -> Iterator[Obstacle]:
         facts = self._node.facts
         lacking = [port for port in self._ports if not _port_fault(port) and not port.get("has_gid", True)]
         if lacking:
@@ -171,7 +171,7 @@ class Fit:
                 warning=unknown,
             )
 
-    def _gpu_memory(self) -> Iterator[Problem]:
+    def _gpu_memory(self) -> Iterator[Obstacle]:
         needs = self.gpu_bytes()
         # Ray decides which clients share a GPU and which GPUs they get, so there is a best case and a worst.
         each = math.ceil(len(needs) / max(1, math.floor(self._node.free["GPU"])))

@@ -1,107 +1,122 @@
-"""The one lifecycle of everything that measures: the turn, preflight, Ray, sessions, and the stored run."""
+"""The one lifecycle of everything that measures: the host's lock, preflight, Ray, sessions, and the stored run."""
 
 import contextlib
+import dataclasses
 import importlib
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
-from typing import Generic, Self
+from typing import Any, Self
 
 from tqperf.bench import preflight
-from tqperf.bench.cycle import Cycle
+from tqperf.bench.backends.base import Demand
 from tqperf.bench.follow import FOLLOWS_NOTHING, followed
-from tqperf.bench.lineup import Lineup
-from tqperf.bench.plan import Group, Plan, VariantPlan
+from tqperf.bench.live_run import LiveRun
+from tqperf.bench.plan import Group, Plan
 from tqperf.bench.progress import follower
-from tqperf.bench.record import Record
-from tqperf.bench.scenario import JobStep, Perform, Result, Scenario, directly
-from tqperf.bench.session import Session
-from tqperf.bench.strategy import Trial, TrialResult
+from tqperf.bench.round import Round
+from tqperf.bench.session import Session, stop_sessions
+from tqperf.bench.strategy import Strategy, SuiteRounds, Trial
 from tqperf.cluster.connection import connected, resolve_address, starting_ahead
 from tqperf.cluster.forks import fork_servers
-from tqperf.cluster.turn import taking_turn
+from tqperf.cluster.lock import holding_lock
 from tqperf.errors import MeasurementError, StoreError
 from tqperf.folders import home
+from tqperf.report.render.blocks import Document
+from tqperf.results.kinds import kind_named
+from tqperf.results.run import Run
 from tqperf.results.store import Store
 from tqperf.suites.schema import Suite
-from tqperf.verdicts.assessment import Assessment
+from tqperf.verdicts.assessment import Assessment, assess
+from tqperf.verdicts.comparing.settling import compared_pairs, references, unsettled
 
 
-class Job(Generic[Result]):
-    """Entering takes the host's turn. Leaving ends what was started, and reports a run that had stopped early.
+@dataclasses.dataclass(frozen=True)
+class Checked:
+    """How the check of the history after a run came out."""
 
-    `take_turn` and `prepare` each happen once, when first needed. So a command can call them before Prefect has
+    document: Document
+    json: dict[str, Any]
+    exit_status: int  # as `tqperf check` would give it
+
+
+class Job:
+    """Entering locks the host. Leaving ends what was started, and reports a run that had stopped early.
+
+    `lock_host` and `prepare` each happen once, when first needed. So a command can call them before Prefect has
     started, and a refusal takes seconds.
     """
 
-    record: Record  # of the latest run, once one has begun
+    client_class = "tqperf.bench.scenarios.cycle_client:SuiteClient"
+    live: LiveRun  # the latest run, once the cluster is set up
 
     def __init__(
-        self, suite: Suite, scenario: Scenario[Result], results: str | None = None, ray_address: str | None = None
+        self, suite: Suite, results: str | None = None, ray_address: str | None = None, kind: str = "breakdown"
     ) -> None:
-        self.suite, self.scenario = suite, scenario
+        self.suite, self.kind = suite, kind
         self.store = Store(results)
         self.ray_address = resolve_address(ray_address)
-        self.result: Result | None = None  # once the run is reported, however it ended
-        self._held = contextlib.ExitStack()  # the turn, then Ray
-        self._has_turn = self._is_connected = False
-        self._lineup = Lineup()
+        self.result: Run | None = None  # once the run is reported, however it ended
+        self.files: dict[str, bytes] = {}  # its charts and its page, by name
+        self.checked: Checked | None = None  # the flow sets it, if the suite asks for a check
+        self._held = contextlib.ExitStack()  # the lock, then Ray
+        self._has_lock = self._is_connected = False
+        self._sessions: dict[str, Session] = {}  # by variant
         self._launcher: str | None = None
 
     def __enter__(self) -> Self:
-        self.take_turn()
+        self.lock_host()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
         with _signals_held(), contextlib.closing(self):
-            self._lineup.keep(politely=error is None)
-            if error is None or not self.has_begun or self.record.state == "closed":
+            stop_sessions(self._sessions, self._sessions, politely=error is None)
+            if error is None or not self.has_begun or self.live.state == "closed":
                 return
-            record = self.record
+            live = self.live
             if isinstance(error, StoreError):
-                raise MeasurementError(f"{error} What finished before {record.activity} is stored.") from error
-            record.cancelled = not isinstance(error, Exception)
-            cause = "it was interrupted" if record.cancelled else f"{type(error).__name__}: {error}"
-            record.errors.append(f"The run stopped during {record.activity}: {cause}.")
+                raise MeasurementError(f"{error} What finished before {live.activity} is stored.") from error
+            live.cancelled = not isinstance(error, Exception)
+            cause = "it was interrupted" if live.cancelled else f"{type(error).__name__}: {error}"
+            live.errors.append(f"The run stopped during {live.activity}: {cause}.")
             with contextlib.suppress(StoreError):
-                if record.state == "begun":
+                if live.state == "begun":
                     self.report()
                 else:  # the report itself failed, and a second try would store its tables twice
-                    record.close(measured=record.done > 0)
+                    live.close()
+
+    def run(self) -> Run:
+        """From set-up to report, for a caller without Prefect."""
+        self.set_up()
+        for round in self.rounds():
+            round.measure()
+        for round in self.rounds_to_sample():
+            round.sample()
+        return self.report()
 
     @property
     def is_checked(self) -> bool:
         """Whether its flow ends with the check of the history."""
-        return self.suite.check and isinstance(self.scenario, Cycle)
+        return self.suite.check and self.kind == "breakdown"
 
     @property
     def has_begun(self) -> bool:
         """Whether the store has its run."""
-        return hasattr(self, "record") and self.record.state != "new"
+        return hasattr(self, "live") and self.live.state != "new"
 
-    def close(self) -> None:
-        """Leave Ray and give up the turn."""
-        self._held.close()
+    @cached_property
+    def assessment(self) -> Assessment:
+        assert self.result is not None, "the run is not reported yet"
+        return assess(self.result)
 
-    def run(self, perform: Perform = directly) -> Result:
-        """The suite's rounds, from set-up to report. A flow's `perform` makes a task of each step."""
-        for step in self.scenario.loading():
-            perform(step)
-        perform(JobStep("cluster setup", self.begin))
-        self.scenario.strategy(self.plan).run(partial(self.measure, perform=perform))
-        if trial := self.scenario.afterwards(self.record):
-            self.measure(trial, perform)
-        result: Result = perform(JobStep("report", self.report))
-        return result
-
-    def take_turn(self) -> None:
-        if not self._has_turn:
+    def lock_host(self) -> None:
+        if not self._has_lock:
             self.store.check_writable()
             holder = "another measuring run on this host"
-            self._held.enter_context(taking_turn(home("measuring.lock"), holder, follower().say))
-            self._has_turn = True
+            self._held.enter_context(holding_lock(home("measuring.lock"), holder, follower().say))
+            self._has_lock = True
 
     def prepare(self) -> Plan:
         return self.plan
@@ -109,83 +124,126 @@ class Job(Generic[Result]):
     @cached_property
     def plan(self) -> Plan:
         """Preflight. An embedded Ray begins to start only once this host has passed."""
-        self.take_turn()
+        self.lock_host()
         follower().doing("Checking the cluster")
         if self.ray_address:
             self._connect(self.ray_address)
         site = preflight.survey([self.suite], joined=bool(self.ray_address))
-        plan = preflight.plan(self.suite, site, self.scenario.demand())
+        plan = preflight.plan(self.suite, site, self.demand())
         if not self.ray_address:
             self._held.enter_context(starting_ahead(plan.ray_cpus, self.suite.startup_deadline_s))
         return plan
 
-    def begin(self, suite: Suite | None = None) -> None:
+    def demand(self) -> Demand | None:
+        """The most that a session must hold, where the suite's scales do not tell it."""
+        return None
+
+    def set_up(self, suite: Suite | None = None) -> None:
         """Begin a stored run. A job may make several, each of a `suite` that differs from its own in the variants."""
-        plan = self.plan if suite is None else preflight.plan(suite, self.plan.site, self.scenario.demand())
+        plan = self.plan if suite is None else preflight.plan(suite, self.plan.site, self.demand())
         if not self._is_connected:
             follower().doing("Starting Ray")
             self._connect(None, self.plan.ray_cpus)
-        self.record, self.result = Record(self.store, plan), None
-        if self.is_checked and not followed(self.suite):
-            self.record.warnings.append(FOLLOWS_NOTHING)
-        self.scenario.begin(self.record, partial(self._open, plan.variants[0], plan.groups[0], 0, "round 1"))
+        self.live, self.result = LiveRun(self.store, plan), None
+        self._begin()
 
-    def measure(self, trial: Trial, perform: Perform = directly) -> TrialResult:
-        """A variant's failure is recorded and returned, so that the others still run."""
-        record, lineup = self.record, self._lineup
-        before, lineup.errors = len(record.iterations), {}
+    def strategy(self) -> Strategy:
+        plan = self.live.plan
+        names, suite = [variant.name for variant in plan.variants], dataclasses.asdict(plan.suite)
+        if not plan.suite.budget_s or not compared_pairs(suite, self.kind, names):
+            return SuiteRounds(names, plan.suite.rounds)
+        return SuiteRounds(names, plan.suite.rounds, plan.suite.budget_s, partial(unsettled, suite, self.kind))
+
+    def rounds(self) -> Iterator[Round]:
+        """Each must be measured before the next is asked for, since the strategy goes by their results."""
+        for trial in self.strategy().trials():
+            # Later iterations can be faster than the first, so a time that the history follows gets no further turns.
+            if not kind_named(self.kind).of_versions:
+                trial.spare_s = 0
+            yield from self.rounds_of(trial)
+
+    def rounds_to_sample(self) -> Iterator[Round]:
+        """Of everything if the suite says so, and otherwise of what is slower than its reference."""
+        run, plan = self.live.run(), self.live.plan
+        twins = references(run.manifest.suite)
+        compared = assess(run).comparisons if twins else []
+        slower = [found for found in compared if found.verdict == "slower" and found.a.variant in twins]
+        cells = run.cells if plan.suite.hotspots else [cell for found in slower for cell in (found.a, found.b)]
+        able = {each.name for each in plan.variants if each.backend.uses_transferqueue} - self.live.failed
+        if only := {cell.key[:3] for cell in cells if cell.variant in able and plan.suite.probes}:
+            names, slow = sorted({work[0] for work in only}), {found.a.key[1:] for found in slower}
+            number = 1 + max(row.round for row in run.iterations)
+            yield from self.rounds_of(Trial(names, only, sampled=True, slower=slow, round=number))
+
+    def rounds_of(self, trial: Trial) -> Iterator[Round]:
+        """One for each team of variants that fit together, and each number of clients. The trial gets the results."""
+        live, before = self.live, len(self.live.iterations)
         if not trial.reuse:
-            lineup.keep()
-        teams = [[name for name in trial.variants if name in team] for team in record.plan.teams]
+            stop_sessions(self._sessions, self._sessions)
+        teams = [[name for name in trial.variants if name in team] for team in live.plan.teams]
         for team in sorted(filter(None, teams), key=lambda team: trial.variants.index(team[0])):
-            for group in record.plan.groups:
-                wanted = [name for name in team if any(trial.wants(name, w.scale, w.payload) for w in group.workloads)]
-                if wanted:
-                    self._line_up([name for name in wanted if name not in lineup.errors], group, trial, perform)
-                    self.scenario.play(lineup, trial, record, perform)
-                    lineup.keep(trial.keep, group)
-            record.store_spans()
-        return TrialResult(record.iterations[before:], lineup.errors)
+            for group in live.plan.groups:
+                names = [name for name in team if any(trial.wants(name, w.scale, w.payload) for w in group.workloads)]
+                if names := [name for name in names if name not in trial.errors]:
+                    self._keep_only(names, group)
+                    for session in self._sessions.values():
+                        live.add_start(session)
+                    yield Round(live, trial, names, group.workloads, self._sessions, partial(self._open, group))
+                    self._keep_only(trial.keep, group)
+            live.store_spans()
+        trial.rows = live.iterations[before:]
 
-    def report(self) -> Result:
+    def report(self) -> Run:
         """Draw the charts and the page, and mark the run as ended."""
-        record = self.record
         with _signals_held():
-            record.state = "reporting"
-            record.doing("drawing the report")
-            self.result = self.scenario.report(record)
+            self.live.state = "reporting"
+            self.live.doing("drawing the report")
+            self.live.store_logs()
+            self.files = self._draw()
+            for name, data in self.files.items():
+                self.live.writer.write(name, data)
+            self.result = self.live.close()
         return self.result
+
+    def close(self) -> None:
+        """Leave Ray and unlock the host."""
+        self._held.close()
+
+    def _begin(self) -> None:
+        suite = self.live.plan.suite
+        if self.is_checked and not followed(self.suite):
+            self.live.warnings.append(FOLLOWS_NOTHING)
+        self.live.begin(self.kind, suite.name, dataclasses.asdict(suite), self.live.plan.iteration_count)
+
+    def _draw(self) -> dict[str, bytes]:
+        from tqperf.report.publish import render_files
+
+        self.live.store_cells()
+        return render_files(assess(self.live.run()))
 
     def _connect(self, address: str | None, cpus: int = 0) -> None:
         self._held.enter_context(connected(address, cpus, self.suite.startup_deadline_s))
         self._is_connected = True
 
-    def _line_up(self, names: Sequence[str], group: Group, trial: Trial, perform: Perform) -> None:
-        variants = {variant.name: variant for variant in self.record.plan.variants}
-        self._lineup.keep(names, group)
-        when = "for sampling" if trial.sampled else f"round {trial.round + 1}"
-        for name in names:
-            with self._lineup.guarding(name, self.record):
-                if name not in self._lineup.sessions:
-                    start = partial(self._open, variants[name], group, trial.round, when)
-                    perform(JobStep("start variant", start, f"start {name}, {when}"))
-                self.record.add_start(self._lineup.sessions[name])
+    def _keep_only(self, names: Collection[str], group: Group) -> None:
+        others = [name for name, session in self._sessions.items() if name not in names or session.group != group]
+        stop_sessions(self._sessions, others)
 
-    def _open(self, variant: VariantPlan, group: Group, round_number: int, when: str) -> Session:
-        plan, label = self.record.plan, f"{variant.name}, {when}"
-        self.record.doing(f"starting {label}")
+    def _open(self, group: Group, name: str, round: Round) -> Session:
+        plan = self.live.plan
+        variant = next(variant for variant in plan.variants if variant.name == name)
 
         def log(process: str, text: str) -> None:
-            self.record.log(f"{label}, {process}", text)
+            self.live.log(f"{name}, {round.label}, {process}", text)
 
         # The driver is idle while the actors start, so it loads matplotlib then, and never during a measurement.
         with ThreadPoolExecutor() as meanwhile:
             meanwhile.submit(importlib.import_module, "tqperf.report.publish")
             if plan.forks and not self._launcher:
                 self._launcher = self._held.enter_context(fork_servers(plan.nodes, plan.suite.startup_deadline_s))
-            session = Session(plan, variant, group, self.scenario.client_class, round_number, log, self._launcher)
-            self._lineup.sessions[variant.name] = session.__enter__()
-        self.record.add_start(session)
+            session = Session(plan, variant, group, self.client_class, round.number, log, self._launcher)
+            self._sessions[name] = session.__enter__()
+        self.live.add_start(session)
         return session
 
 
@@ -206,5 +264,6 @@ def measure(
     suite: Suite, results: str | None = None, ray_address: str | None = None, kind: str = "breakdown"
 ) -> Assessment:
     """Run a suite and store it, without Prefect. A failed variant shows in `run.outcome`, and raises nothing."""
-    with Job(suite, Cycle(kind), results, ray_address) as job:
-        return job.run().assessment
+    with Job(suite, results, ray_address, kind) as job:
+        job.run()
+    return job.assessment

@@ -16,7 +16,7 @@ _KIND = "breakdown"
 _LOOK_BACK = 200  # runs
 
 
-def is_night(job: Job[Any], error: BaseException | None = None) -> bool:
+def is_night(job: Job, error: BaseException | None = None) -> bool:
     """Whether a run that may end, or has ended, on this error is one that somebody relies on and nobody watches.
 
     A script may be cron's or somebody's first try. It is taken for cron's if it runs `nightly`, or a checked suite
@@ -53,7 +53,7 @@ def _agree(now: Any, was: Any) -> bool:
     return all(key in was and _agree(value, was[key]) for key, value in now.items())
 
 
-def _earlier(job: Job[Any]) -> list[dict[str, Any]]:
+def _earlier(job: Job) -> list[dict[str, Any]]:
     try:
         runs = list_runs(job.store, _KIND, _LOOK_BACK).runs
     except StoreError:

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 
 from tqperf.bench.backends import BY_NAME
 from tqperf.bench.backends.base import Demand
-from tqperf.bench.hardware import ACCELERATORS, Fit, Problem
+from tqperf.bench.hardware import ACCELERATORS, Fit, Obstacle
 from tqperf.bench.payloads.layout import payload_bytes
 from tqperf.bench.plan import Group, Plan, VariantPlan, place
-from tqperf.bench.scripts.choose import scripted_workloads
-from tqperf.bench.scripts.script import ScriptedWork
+from tqperf.bench.scenarios.choose import scripted_workloads
+from tqperf.bench.scenarios.script import ScriptedWork
 from tqperf.bench.settings import chosen_config
 from tqperf.bench.teams import form_teams
 from tqperf.cluster.connection import connected
@@ -25,7 +25,7 @@ from tqperf.suites.schema import CYCLE, Suite, Variant
 from tqperf.suites.workload import Workload, workloads
 
 
-def describe(problems: Sequence[Problem]) -> list[str]:
+def describe(problems: Sequence[Obstacle]) -> list[str]:
     """One line for each problem, however many variants have it."""
     variants: dict[str, list[str]] = defaultdict(list)
     for problem in problems:
@@ -68,7 +68,7 @@ def plan(suite: Suite, site: Site, demand: Demand | None = None) -> Plan:
     return made
 
 
-def examine(suite: Suite, site: Site, demand: Demand | None = None) -> tuple[Plan, list[Problem]]:
+def examine(suite: Suite, site: Site, demand: Demand | None = None) -> tuple[Plan, list[Obstacle]]:
     _check_reference(suite.reference)
     suite, groups = with_references(suite), _groups(suite, site, demand)
     problems = [*_site_problems(suite, site)]
@@ -83,7 +83,7 @@ def examine(suite: Suite, site: Site, demand: Demand | None = None) -> tuple[Pla
             variants.append(prepared)
             problems += own
     if not variants:
-        problems += [Problem(warning) for warning in warnings]
+        problems += [Obstacle(warning) for warning in warnings]
     problems = list(dict.fromkeys(problems))
     warnings += describe([problem for problem in problems if problem.warning])
     made = Plan(suite, site, variants, groups, warnings)
@@ -137,36 +137,36 @@ def _prepare(name: str, variant: Variant, suite: Suite, groups: Sequence[Group])
     return VariantPlan(name, variant, "cpu" if lacking and suite.allow_fallback else variant.device, source, chosen)
 
 
-def _site_problems(suite: Suite, site: Site) -> Iterator[Problem]:
+def _site_problems(suite: Suite, site: Site) -> Iterator[Obstacle]:
     if site.foreign_controller:
-        yield Problem(FOREIGN_CONTROLLER, warning=True)
+        yield Obstacle(FOREIGN_CONTROLLER, warning=True)
     # The controller and the storage units may land on any node.
     for node in site.nodes:
         if missing := node.facts["missing_modules"]:
-            yield Problem(
+            yield Obstacle(
                 f"{_where(node, site)} lacks {', '.join(missing)}. Install tqperf in Ray's environment there."
             )
 
 
-def _variant_problems(variant: VariantPlan, suite: Suite, site: Site, groups: Sequence[Group]) -> Iterator[Problem]:
+def _variant_problems(variant: VariantPlan, suite: Suite, site: Site, groups: Sequence[Group]) -> Iterator[Obstacle]:
     backend, config = variant.backend, variant.chosen
     try:
         for group in groups:
             for node in group.placement.nodes:
                 yield from Fit(variant, group, node, _where(node, site), len(site.nodes)).problems(suite.allow_fallback)
         yield from _cpu_problems(variant, site)
-        yield from (Problem(text, variant.name, warning=True) for text in backend.check_device(config, variant.device))
+        yield from (Obstacle(text, variant.name, warning=True) for text in backend.check_device(config, variant.device))
     except PreflightError as error:
-        yield Problem(str(error), variant.name)
+        yield Obstacle(str(error), variant.name)
     except InputError as error:
         raise InputError(f"Variant '{variant.name}': {error}") from error
 
 
-def _cpu_problems(variant: VariantPlan, site: Site) -> Iterator[Problem]:
+def _cpu_problems(variant: VariantPlan, site: Site) -> Iterator[Obstacle]:
     config = variant.chosen
     cpus, free = variant.backend.ray_cpus(config), sum(node.free.get("CPU", 0) for node in site.nodes)
     if cpus > free:
-        yield Problem(
+        yield Obstacle(
             f"TransferQueue's controller and storage units reserve {cpus} Ray CPUs, and {free:g} are free. "
             "Start Ray with a larger --num-cpus (it may exceed the cores), or lower num_data_storage_units.",
             variant.name,
@@ -175,7 +175,7 @@ def _cpu_problems(variant: VariantPlan, site: Site) -> Iterator[Problem]:
     pinned = variant.backend.pinned_cpus(config, site.nodes)
     for node in pinned:
         if pinned.count(node) > node.free.get("CPU", 0):
-            yield Problem(
+            yield Obstacle(
                 f"{_where(node, site)} has too few free Ray CPUs for the storage units that TransferQueue pins to it. "
                 "Give it more, or set required_node_resource to a resource of the other nodes.",
                 variant.name,

@@ -1,46 +1,50 @@
-"""One start of one variant: fresh clients, controller and servers, all ended on exit."""
+"""One start of one variant: a private TransferQueue with its clients, and every call into its processes."""
 
 import contextlib
-import math
-import os
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent import futures
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import ray
 
-from tqperf.bench.actor import ClientActor, ClientSetup, Opened
+from tqperf.bench.actor import ClientSetup, Liveness, Opened, Reply
 from tqperf.bench.backends.base import Process
-from tqperf.bench.crew import Crew, Member
-from tqperf.bench.insight import Insight
+from tqperf.bench.launch import RemoteClient, install_version, spawn_clients
 from tqperf.bench.observed import Observed, observe
 from tqperf.bench.plan import Group, Plan, VariantPlan
-from tqperf.cluster import sources
-from tqperf.cluster.forks import pinned
-from tqperf.cluster.survey import Node
-from tqperf.errors import MeasurementError, TqperfError
-from tqperf.folders import home
+from tqperf.errors import MeasurementError, PreflightError, TqperfError
+from tqperf.probe import server_log, usage
+from tqperf.probe.inside import Servers
 from tqperf.probe.operation import Operation
-from tqperf.results.rows import Ceiling
 
+Question = Callable[[Any], Any]  # runs in another process, and is given its client or its server
+
+NO_MESSAGES = (
+    "This TransferQueue does not pass its messages as releases 0.1.8 to 0.1.11 do, so the stages that wait for a "
+    "server are not split into parts."
+)
 _CLOSE_DEADLINE_S = 10
 _LAST_WORDS_S = 20
+# A call that has taken this long is checked for dead processes, which would make it wait for good.
+_PATROL_S = 3.0
+_LIVENESS_DEADLINE_S = 2.0
 # Long enough for the order to start to reach every client.
 _START_DELAY_S = 0.05
 _START_DELAY_PER_CLIENT_S = 0.005
 
 
 class Session:
-    """`client_class` names the class that each actor runs; `log` gets a process's name and its output.
+    """Every wait has a deadline and names its cause.
 
-    `launcher` is what Ray runs in place of Python, if anything.
+    `client_class` names the class that each actor runs, as module:name, since the driver must not import torch. `log`
+    gets a process's name and its output. `launcher` is what Ray runs in place of Python, if anything.
     """
 
     observed: Observed
-    insight: Insight
     start_s: float
 
     def __init__(
@@ -55,21 +59,22 @@ class Session:
     ) -> None:
         self.plan, self.variant, self.group, self.round = plan, variant, group, round_number
         self.config = variant.config(group.demand)
-        self.crew = Crew(log)
-        self.writers: list[Member] = []
-        self.readers: list[Member] = []
+        self.writers: list[RemoteClient] = []
+        self.readers: list[RemoteClient] = []
+        self.servers: Mapping[str, Mapping[str, str]] = {}  # the Ray names of TransferQueue's own actors, by role
         self.processes: dict[str, Process] = {}
         self.warnings: list[str] = []
         self.storage_is_visible: bool | None = None  # whether the check after clear can see stored data
         self.forked = False
-        self._client_class, self._launcher = client_class, launcher
-        self._clock_offsets: dict[Member, float] = {}  # each client's clock less the driver's
-        self._token = secrets.token_hex(4)
+        self._client_class, self._log, self._launcher = client_class, log, launcher
+        self._clock_offsets: dict[RemoteClient, float] = {}  # each client's clock less the driver's
+        self._logging: list[str] = []  # the servers that keep a log
 
     def __enter__(self) -> Self:
         began = time.monotonic()
         try:
             self._start()
+            self._start_instruments()
         except BaseException:
             self.stop(politely=False)
             raise
@@ -79,114 +84,150 @@ class Session:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         self.stop(politely=failure is None)
 
-    def call(
-        self, what: str, members: Sequence[Member], method: str, *arguments: Any, deadline_s: float | None = None
-    ) -> list[Any]:
-        """Call a client method on several members at once, by default under the suite's `deadline_s`."""
-        calls = {member: member.actor.call.remote(method, *arguments) for member in members}
-        return [reply.value for reply in self.crew.wait(what, calls, deadline_s or self.plan.suite.deadline_s)]
+    @property
+    def clients(self) -> list[RemoteClient]:
+        return [*self.writers, *self.readers]
 
-    def time(self, what: str, members: Sequence[Member], method: str) -> list[Operation]:
-        """Have the members start a timed method together. The operations come back on the driver's clock."""
-        return self.insight.with_distant_costs(members, partial(self._time, what, members, method))
+    def time(self, what: str, clients: Sequence[RemoteClient], method: str) -> list[Operation]:
+        """Have the clients start a timed method together. The operations come back on the driver's clock.
 
-    def _time(self, what: str, members: Sequence[Member], method: str) -> list[Operation]:
-        offsets = self._clock_offsets
-        start = time.time() + _START_DELAY_S + _START_DELAY_PER_CLIENT_S * len(members)
+        A client reads the costs of the processes on its own node. Those on other nodes are read from here.
+        """
+        own, offsets = {self.processes[client.name].address for client in clients}, self._clock_offsets
+        agents = {self.processes[name].address: name for name in [*self.servers, *self._client_names]}
+        distant = {agents[node]: partial(usage.costs, self._pids(node)) for node in agents if own != {node}}
+        before = self.ask(distant)
+        start = time.time() + _START_DELAY_S + _START_DELAY_PER_CLIENT_S * len(clients)
         calls = {
-            member: member.actor.call.remote(method, start + offsets[member] if len(members) > 1 else None)
-            for member in members
+            client: client.actor.call.remote(method, start + offsets[client] if len(clients) > 1 else None)
+            for client in clients
         }
+        replies, after = self.wait(what, calls), self.ask(distant)
+        cpu = {name: rise for at in after for name, rise in usage.risen(before[at][0], after[at][0]).items()}
+        memory = {name: size for _, sizes in after.values() for name, size in sizes.items()}
         return [
             replace(
                 reply.value,
-                started_at=reply.value.started_at - offsets[member],
-                process=member.name,
+                started_at=reply.value.started_at - offsets[client],
+                process=client.name,
                 output=reply.output,
+                cpu_by_process_s={**cpu, **reply.value.cpu_by_process_s},
+                rss_by_process_bytes={**memory, **reply.value.rss_by_process_bytes},
             )
-            for member, reply in zip(members, self.crew.wait(what, calls, self.plan.suite.deadline_s), strict=True)
+            for client, reply in zip(clients, replies, strict=True)
         ]
 
-    def measure_ceilings(self) -> list[Ceiling]:
-        what, writer, reader = "Measuring the ceilings", self.writers[:1], self.readers[:1]
-        (copies,) = self.call(what, writer, "copy_ceilings")
-        (port,) = self.call(what, reader, "listen_for_stream")
-        return [*copies, *self.call(what, writer, "send_stream", self.processes[reader[0].name].address, port)]
+    def call(
+        self, what: str, clients: Sequence[RemoteClient], method: str, *arguments: Any, deadline_s: float | None = None
+    ) -> list[Any]:
+        """Call a method of several clients at once."""
+        return self.call_each(what, method, dict.fromkeys(clients, arguments), deadline_s)
+
+    def call_each(
+        self, what: str, method: str, arguments: Mapping[RemoteClient, Sequence[Any]], deadline_s: float | None = None
+    ) -> list[Any]:
+        calls = {client: client.actor.call.remote(method, *own) for client, own in arguments.items()}
+        return [reply.value for reply in self.wait(what, calls, deadline_s)]
+
+    def ask(self, questions: Mapping[str, Question]) -> dict[str, Any]:
+        """The answers of these Python processes, by name. The first writer passes questions on to the servers."""
+        named = {client.name: client for client in self.clients}
+        asked: dict[RemoteClient, dict[str, Question]] = {}
+        for name, question in questions.items():
+            asked.setdefault(named.get(name, self.writers[0]), {})[name] = question
+        answers = self.call_each("Looking into the processes", "ask", {each: [own] for each, own in asked.items()})
+        return {name: answer for own in answers for name, answer in own.items()}
+
+    def ask_all(self, question: Question) -> dict[str, Any]:
+        return self.ask(dict.fromkeys([*self._client_names, *self.servers], question))
+
+    def server_logs(self) -> Servers:
+        """Since this was last called."""
+        return Servers(self.ask(dict.fromkeys(self._logging, server_log.take_log)))
+
+    def wait(self, what: str, calls: Mapping[RemoteClient, Any], deadline_s: float | None = None) -> list[Reply]:
+        """The replies, by default under the suite's `deadline_s`. Waiting in Python, not Ray, lets signals through."""
+        pending = {reference.future(): client for client, reference in calls.items()}
+        replies: dict[RemoteClient, Reply] = {}
+        deadline_s = deadline_s or self.plan.suite.deadline_s
+        end = time.monotonic() + deadline_s
+        while pending:
+            left = end - time.monotonic()
+            done = futures.wait(pending, max(0.0, min(_PATROL_S, left)), futures.FIRST_COMPLETED).done
+            for future in done:
+                client = pending.pop(future)
+                replies[client] = self._reply(what, client, future)
+            if not done and left <= _PATROL_S:
+                raise self._timeout(what, list(pending.values()), deadline_s)
+            if not done and (dead := self._dead()):
+                raise MeasurementError(f"{what} failed: {dead}.")
+        return [replies[client] for client in calls]
+
+    def stop(self, politely: bool) -> None:
+        """Neither a cancel nor a polite close frees a blocked actor, so every client is killed in the end."""
+        try:
+            if politely:
+                self.servers = {}
+                # The first writer goes last, since the controller and the servers go with it.
+                for clients in (self.clients[1:], self.clients[:1]):
+                    with contextlib.suppress(TqperfError):
+                        self.call("Closing", clients, "close", deadline_s=_CLOSE_DEADLINE_S)
+        finally:
+            self.kill_clients()
+            # Release 0.1.8 reserves its units' CPUs in a placement group, which outlives them.
+            for process in self.processes.values():
+                if process.placement_group is not None:
+                    ray.util.remove_placement_group(process.placement_group)
+
+    def kill_clients(self) -> None:
+        for client in self.clients:
+            with contextlib.suppress(ray.exceptions.RayError):
+                ray.kill(client.actor)
 
     def _start(self) -> None:
-        suite, placement = self.plan.suite, self.group.placement
+        variant, suite, placement, token = self.variant, self.plan.suite, self.group.placement, secrets.token_hex(4)
         deadline_s = suite.startup_deadline_s
-        environment, folders = self._environment()
-        self.writers = self._spawn("writer", placement.writers, environment)
-        self.readers = self._spawn("reader", placement.readers, environment)
-        members = self.crew.members
-        suffix = f"_{self._token}" if self.variant.backend.shares_storage(self.config) else ""
-        backend, device = self.variant.requested.backend, self.variant.device
-        setup = ClientSetup(backend, device, suite.probes, self._token, suffix, deadline_s)
-        loading = {member: member.actor.load.remote(self._client_class, setup) for member in members}
-        self.crew.wait("Starting the clients", loading, deadline_s)
-
-        def step(what: str, some: Sequence[Member], method: str, *arguments: Any) -> list[Any]:
-            return self.call(what, some, method, *arguments, deadline_s=deadline_s)
-
+        variables = variant.backend.environment(self.config, placement.writers[0].address == "127.0.0.1")
+        variables, folders = install_version(self.plan, variant, variables | variant.requested.env)
+        self.writers, self.readers = spawn_clients(self.plan, variant, placement, variables, self._launcher)
+        clients, call = self.clients, partial(self.call, deadline_s=deadline_s)
+        suffix = f"_{token}" if variant.backend.shares_storage(self.config) else ""
+        setup = ClientSetup(variant.requested.backend, variant.device, suite.probes, token, suffix, deadline_s)
+        loading = {client: client.actor.load.remote(self._client_class, setup) for client in clients}
+        self.wait("Starting the clients", loading, deadline_s)
         # The client gives up on its server first, since only it can show the server's last output.
         patient_s = deadline_s + _LAST_WORDS_S
         for index, node in enumerate(placement.nodes):
-            host = members[placement.clients.index(node)]
-            (self.config,) = self.call(
-                "Starting the backend", [host], "host", self.config, index == 0, deadline_s=patient_s
-            )
+            host = clients[placement.clients.index(node)]
+            (self.config,) = call("Starting the backend", [host], "host", self.config, index == 0, deadline_s=patient_s)
         self.warnings += self.config.pop("tqperf_warnings", [])
-        opened: list[Opened] = step("Starting TransferQueue", members[:1], "open", self.config, True)
-        ((self.processes, self.crew.named_actors),) = step("Starting TransferQueue", members[:1], "started")
-        opened += step("Joining TransferQueue", members[1:], "open", self.config, False)
-        clients = {member.name: state for member, state in zip(members, opened, strict=True)}
-        self.processes = {name: state.process for name, state in clients.items()} | self.processes
+        opened: list[Opened] = call("Starting TransferQueue", clients[:1], "open", self.config, True)
+        ((self.processes, self.servers),) = call("Starting TransferQueue", clients[:1], "started")
+        opened += call("Joining TransferQueue", clients[1:], "open", self.config, False)
+        states = dict(zip(self._client_names, opened, strict=True))
+        self.processes = {name: state.process for name, state in states.items()} | self.processes
         self.warnings += opened[0].warnings
         self.forked = all(state.forked for state in opened)
-        self.observed = observe(self.variant, placement, clients, self.processes, folders, suite.allow_fallback)
-        self._clock_offsets = {member: self._clock_offset(member) for member in members}
-        self.insight = Insight(self.crew, self.processes, suite.deadline_s)
-        self.warnings += self.insight.start(with_logs=suite.probes and self.variant.backend.uses_transferqueue)
+        self.observed = observe(variant, placement, states, self.processes, folders, suite.allow_fallback)
 
-    def _environment(self) -> tuple[dict[str, str], list[str]]:
-        """Ray hands an actor's environment on to the actors that it creates: the controller and the units."""
-        loopback = self.group.placement.writers[0].address == "127.0.0.1"
-        variables = self.variant.backend.environment(self.config, loopback) | self.variant.requested.env
-        if self.variant.source.archive is None:
-            return variables, []
-        unpack = ray.remote(num_cpus=0)(_unpack)
-        asked = [unpack.options(**pinned(node)).remote(self.variant.source.archive) for node in self.plan.site.nodes]
-        try:
-            folders, inherited = zip(*ray.get(asked, timeout=self.plan.suite.startup_deadline_s), strict=True)
-        except ray.exceptions.RayError as error:
-            raise MeasurementError(f"Cannot put the TransferQueue under test on every node: {error}") from error
-        # Ray would fill in ${PYTHONPATH} itself, but an unset one as an empty entry, which is the working folder.
-        rest = variables.get("PYTHONPATH", "${PYTHONPATH}").replace("${PYTHONPATH}", ":".join(inherited))
-        entries = dict.fromkeys(filter(None, [*folders, *rest.split(":")]))
-        return variables | {"PYTHONPATH": ":".join(entries)}, list(folders)
+    def _start_instruments(self) -> None:
+        self._clock_offsets = {client: self._clock_offset(client) for client in self.clients}
+        watched = {each: (each.name, self._pids(self.processes[each.name].address)) for each in self.clients}
+        self.call_each("Starting the instruments", "watch", watched)
+        if self.plan.suite.probes and self.variant.backend.uses_transferqueue:
+            started = self.ask(dict.fromkeys(self.servers, server_log.start_log))
+            self._logging = [name for name, works in started.items() if works]
+            if not all(started.values()):
+                self.warnings.append(NO_MESSAGES)
 
-    def _spawn(self, role: str, nodes: Sequence[Node], environment: dict[str, str]) -> list[Member]:
-        members = []
-        runtime = {"env_vars": environment} | ({"py_executable": self._launcher} if self._launcher else {})
-        for index, node in enumerate(nodes):
-            options = pinned(node) | self._accelerator_share(node)
-            actor = ClientActor.options(runtime_env=runtime, **options).remote()
-            members.append(Member(role if len(nodes) == 1 else f"{role} {index}", actor))
-            self.crew.members.append(members[-1])
-        return members
+    @property
+    def _client_names(self) -> list[str]:
+        return [client.name for client in self.clients]
 
-    def _accelerator_share(self, node: Node) -> dict[str, Any]:
-        """One device each, or an equal part of one where the node has fewer devices than clients."""
-        if self.variant.device == "cpu":
-            return {}
-        free = node.free[self.variant.device.upper()]
-        clients = self.group.placement.count_on(node) * self.plan.sharing_device(self.variant)
-        each = math.ceil(clients / max(1, math.floor(free)))
-        share = math.floor(min(1.0, free) / each * 10_000) / 10_000  # Ray counts in ten-thousandths
-        return {"num_gpus": share} if self.variant.device == "gpu" else {"resources": {"NPU": share}}
+    def _pids(self, address: str) -> dict[str, int]:
+        return {name: process.pid for name, process in self.processes.items() if process.address == address}
 
-    def _clock_offset(self, member: Member) -> float:
+    def _clock_offset(self, client: RemoteClient) -> float:
         """From the quickest of a few round trips, so that clients on other nodes can be started together."""
         if len(self.plan.site.nodes) == 1:
             return 0.0
@@ -194,29 +235,59 @@ class Session:
         for _ in range(5):
             sent = time.time()
             try:
-                theirs = ray.get(member.actor.clock.remote(), timeout=self.plan.suite.startup_deadline_s)
+                theirs = ray.get(client.actor.clock.remote(), timeout=self.plan.suite.startup_deadline_s)
             except ray.exceptions.RayError as error:
-                raise MeasurementError(f"The {member.name} stopped answering as it started.") from error
+                raise MeasurementError(f"The {client.name} stopped answering as it started.") from error
             back = time.time()
             trips.append((back - sent, theirs - (sent + back) / 2))
         return float(min(trips)[1])
 
-    def stop(self, politely: bool) -> None:
+    def _reply(self, what: str, client: RemoteClient, future: "futures.Future[Reply]") -> Reply:
         try:
-            if politely:
-                # The first writer goes last, since the controller and the servers go with it.
-                for members in (self.crew.members[1:], self.crew.members[:1]):
-                    self.crew.named_actors = {}
-                    with contextlib.suppress(TqperfError):
-                        self.call("Closing", members, "close", deadline_s=_CLOSE_DEADLINE_S)
-        finally:
-            self.crew.kill()
-            # Release 0.1.8 reserves its units' CPUs in a placement group, which outlives them.
-            for process in self.processes.values():
-                if process.placement_group is not None:
-                    ray.util.remove_placement_group(process.placement_group)
+            reply = future.result()
+        except ray.exceptions.RayError as error:
+            self._log(client.name, str(error))
+            cause = "ran out of memory" if isinstance(error, ray.exceptions.OutOfMemoryError) else "died"
+            raise MeasurementError(f"{what} failed: the {client.name} {cause}.") from error
+        self._log(client.name, reply.output)
+        if reply.refused:
+            raise PreflightError(reply.error)
+        if reply.error is not None:
+            cause = self._dead() or reply.error.removesuffix(".")
+            raise MeasurementError(f"{what} failed in the {client.name}: {cause}.")
+        return reply
+
+    def _timeout(self, what: str, late: Sequence[RemoteClient], deadline_s: float) -> MeasurementError:
+        details = [self._dead()]
+        for client, liveness in self._liveness(late).items():
+            if liveness is None:
+                details.append(f"the {client.name} does not answer at all")
+            elif isinstance(liveness, Liveness) and liveness.open_stages:
+                details.append(f"the {client.name} was in stage {', '.join(liveness.open_stages)}")
+        said = "; ".join(filter(None, details)) or f"still waiting for the {late[0].name}"
+        return MeasurementError(f"{what} did not finish within its deadline of {deadline_s:g} s: {said}.")
+
+    def _dead(self) -> str | None:
+        liveness = self._liveness(self.clients)
+        dead = [client.name for client, state in liveness.items() if state == "dead"]
+        dead += [name for state in liveness.values() if isinstance(state, Liveness) for name in state.dead_servers]
+        # These die with the first writer, and are then not the cause.
+        if not dead and self.servers:
+            living: Sequence[Any] = ray.util.list_named_actors(all_namespaces=True)
+            dead = [role for role, name in self.servers.items() if name not in living]
+        return f"the {' and the '.join(dead)} died" if dead else None
+
+    def _liveness(self, clients: Sequence[RemoteClient]) -> dict[RemoteClient, Liveness | str | None]:
+        asked = {client: client.actor.liveness.remote().future() for client in clients}
+        done = futures.wait(asked.values(), _LIVENESS_DEADLINE_S).done
+        return {
+            client: None if future not in done else "dead" if future.exception() else future.result()
+            for client, future in asked.items()
+        }
 
 
-def _unpack(archive: bytes) -> tuple[str, str]:
-    """The package's folder on this node, and the node's own PYTHONPATH."""
-    return sources.unpack(archive, str(home("transferqueue"))), os.environ.get("PYTHONPATH", "")
+def stop_sessions(sessions: dict[str, Session], names: Collection[str], politely: bool = True) -> None:
+    """Stop and remove those of these variants, all at once, since closing is mostly waiting."""
+    ending = [sessions.pop(name) for name in list(names) if name in sessions]
+    with futures.ThreadPoolExecutor() as pool:
+        list(pool.map(lambda session: session.stop(politely), ending))

@@ -1,23 +1,24 @@
-"""Iterations that explain a run's times and are never among them: at other shapes, and under the stack sampler."""
+"""What explains a run's times and is never among them: the ceilings, other shapes, and sampled stacks."""
 
 import dataclasses
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import count
 
-from tqperf.bench.lap import Lap
-from tqperf.bench.record import Record
-from tqperf.bench.scripts.script import ScriptedWork
+from tqperf.bench.iteration import LiveIteration
+from tqperf.bench.live_run import LiveRun
+from tqperf.bench.scenarios.choose import play
+from tqperf.bench.scenarios.script import ScriptedWork
 from tqperf.bench.session import Session
 from tqperf.bench.stacks import sample_rows
+from tqperf.errors import MeasurementError
+from tqperf.probe import sampler
 from tqperf.probe.code import SourceCode
 from tqperf.probe.operation import Operation
 from tqperf.probe.stages import STEP
 from tqperf.results.rows import FUNCTIONS, SAMPLES, SHAPES, FunctionRow
 from tqperf.suites.workload import Workload
-
-Play = Callable[[Lap], list[Operation]]
 
 _THINNER, _FEWER = 128, 16
 _SHAPE_ITERATIONS = 3
@@ -26,50 +27,72 @@ _IN_FLIGHT_S = 1.5  # for which a slower operation is sampled, if that is reache
 _FEWEST_SAMPLED = 3
 
 
-def largest(works: Sequence[Workload]) -> list[Workload]:
-    """One of each payload of the cycle."""
+def measure_ceilings(session: Session, live: LiveRun) -> None:
+    """Once for each kind of device. A failure costs only the ceilings."""
+    if session.variant.device in live.ceiling_devices:
+        return
+    live.ceiling_devices.add(session.variant.device)
+    live.doing("measuring the ceilings")
+    what, writer, reader = "Measuring the ceilings", session.writers[:1], session.readers[:1]
+    try:
+        (copies,) = session.call(what, writer, "copy_ceilings")
+        (port,) = session.call(what, reader, "listen_for_stream")
+        (stream,) = session.call(what, writer, "send_stream", session.processes[reader[0].name].address, port)
+    except MeasurementError as error:
+        live.warnings.append(str(error))
+        return
+    for ceiling in (*copies, stream):
+        live.ceilings.setdefault(ceiling.kind, ceiling)
+
+
+def measure_shapes(session: Session, works: Sequence[Workload], live: LiveRun) -> None:
+    """For the largest of each payload of the cycle: the same values with far fewer bytes, then far fewer of those."""
     plain = (work for work in works if not isinstance(work, ScriptedWork))
     ordered = sorted(plain, key=lambda work: work.samples * work.fields * work.length)
-    return list({work.payload: work for work in ordered}.values())
+    for work in {work.payload: work for work in ordered}.values():
+        thin = dataclasses.replace(work, length=max(1, work.length // _THINNER))
+        few = dataclasses.replace(thin, samples=max(1, work.samples // _FEWER))
+        live.doing(f"measuring {session.variant.name} at other shapes than {work.scale}")
+        first, rows = session.plan.suite.warmup - 1, []  # one warm-up
+        session.call("Counting", session.clients, "count_at_master", True)
+        for shape in (thin, few):
+            for number in range(1 + _SHAPE_ITERATIONS):
+                play(iteration := LiveIteration(session, shape, 0, first + number, -1 - number))
+                iteration.parse()
+                rows += iteration.rows
+        live.keep(SHAPES, rows)
+        session.call("Counting", session.clients, "count_at_master", False)
 
 
-def measure_shapes(session: Session, work: Workload, record: Record, play: Play) -> None:
-    """The same values with far fewer bytes, and then far fewer of those values."""
-    thin = dataclasses.replace(work, length=max(1, work.length // _THINNER))
-    few = dataclasses.replace(thin, samples=max(1, work.samples // _FEWER))
-    record.doing(f"measuring {session.variant.name} at other shapes than {work.scale}")
-    first = session.plan.suite.warmup - 1  # one warm-up
-    session.call("Counting", session.crew.members, "count_at_master", True)
-    laps = [Lap(session, shape, 0, first + n, -1 - n) for shape in (thin, few) for n in range(1 + _SHAPE_ITERATIONS)]
-    record.keep(SHAPES, [row for lap in laps for row in lap.rows(play(lap))[0]])
-    session.call("Counting", session.crew.members, "count_at_master", False)
-
-
-def sample_stacks(session: Session, work: Workload, record: Record, play: Play, slower: Sequence[str] = ()) -> None:
-    name, failures, operations = session.variant.name, list[str](), list[Operation]()
-    record.doing(f"sampling the stacks of {name} at {work.scale}")
-    laps = (Lap(session, work, session.round, index, -1 - index) for index in count())
-    play(next(laps))
-    with session.insight.sampling(failures) as seen:
-        began = time.monotonic()
-        for done, lap in enumerate(laps):
-            is_thin = any(sum(each.total_s for each in operations if each.kind == op) < _IN_FLIGHT_S for op in slower)
-            limit_s = _LONGEST_SAMPLING_S if is_thin else _SAMPLING_S
-            if not seen or (done >= _FEWEST_SAMPLED and time.monotonic() > began + limit_s):
-                break
-            operations += play(lap)
-    if failures:  # with some processes missing, the others would be given their time
-        record.warnings.append(f"The stacks could not be sampled, so no function is named. {failures[0]}")
+def sample_stacks(session: Session, work: Workload, live: LiveRun, slower: Sequence[str] = ()) -> None:
+    name, operations = session.variant.name, list[Operation]()
+    live.doing(f"sampling the stacks of {name} at {work.scale}")
+    iterations = (LiveIteration(session, work, session.round, index, -1 - index) for index in count())
+    play(next(iterations))
+    failures = session.ask_all(sampler.start_sampler)
+    began = time.monotonic()
+    for done, iteration in enumerate(iterations):
+        is_thin = any(sum(each.total_s for each in operations if each.kind == op) < _IN_FLIGHT_S for op in slower)
+        limit_s = _LONGEST_SAMPLING_S if is_thin else _SAMPLING_S
+        if any(failures.values()) or (done >= _FEWEST_SAMPLED and time.monotonic() > began + limit_s):
+            break
+        play(iteration)
+        operations += iteration.operations
+    sampled = session.ask({process: sampler.finish_sampler for process, failure in failures.items() if not failure})
+    # With some processes missing, the others would be given their time.
+    if failure := next(filter(None, [*failures.values(), *(each.failure for each in sampled.values())]), None):
+        live.warnings.append(f"The stacks could not be sampled, so no function is named. {failure}")
         return
-    writer, servers = session.writers[0].name, session.insight.servers()
-    code: SourceCode = session.insight.ask({writer: SourceCode.loaded})[writer]
+    writer, servers = session.writers[0].name, session.server_logs()
+    code: SourceCode = session.ask({writer: SourceCode.loaded})[writer]
     place = {"variant": name, "scale": work.scale, "payload": work.payload}
     operations, calls = servers.joined(operations), Counter(each.kind for each in operations)
     if isinstance(work, ScriptedWork):
         operations, calls = [_in_step(each) for each in operations if each.kind != STEP], Counter({STEP: done})
-    record.keep(SAMPLES, sample_rows(operations, calls, servers, seen, code, **place))
-    if not any(row.variant == name for row in record.kept[FUNCTIONS.name]):
-        record.keep(FUNCTIONS, [FunctionRow(**vars(each), variant=name) for each in code.functions])
+    seen = {process: each.seen for process, each in sampled.items()}
+    live.keep(SAMPLES, sample_rows(operations, calls, servers, seen, code, **place))
+    if not any(row.variant == name for row in live.kept[FUNCTIONS.name]):
+        live.keep(FUNCTIONS, [FunctionRow(**vars(each), variant=name) for each in code.functions])
 
 
 def _in_step(call: Operation) -> Operation:

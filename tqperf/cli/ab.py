@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from tqperf.cli.common import RayAddress, ReportFormat, Results, Switch, show_run
 from tqperf.durations import parse_duration
-from tqperf.errors import MeasurementError
+from tqperf.errors import exit_status
 
 
 def command(
@@ -57,8 +57,7 @@ def command(
     if tolerance is not None:
         overrides.append(f"tolerance={tolerance:f}")
     job = ab_job(base, new, load_suite(name or "review", overrides), repo, results, ray_address)
-    assessment = run_job(job).assessment
-    show_run(assessment, format, verbose, every_iteration=False)
-    if assessment.run.outcome.status != "ok":
-        return MeasurementError.exit_status
-    return int(fail_on_regression and any(found.verdict == "slower" for found in assessment.comparisons))
+    run = run_job(job)
+    show_run(job.assessment, format, verbose, every_iteration=False)
+    slower = any(found.verdict == "slower" for found in job.assessment.comparisons)
+    return exit_status(failed=run.outcome.status != "ok", slower=fail_on_regression and slower)

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from tqperf.cli.common import RayAddress, ReportFormat, Results, show
-from tqperf.errors import MeasurementError
+from tqperf.errors import MeasurementError, exit_status
 
 
 def command(
@@ -50,4 +50,4 @@ def command(
     except KeyboardInterrupt:
         raise MeasurementError("The bisection was interrupted. The rounds that had finished are stored.") from None
     show(bisection_report(result), bisection_json(result), format)
-    return 1 if result.bisection.candidates else 0
+    return exit_status(slower=bool(result.bisection.candidates))

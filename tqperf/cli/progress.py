@@ -1,7 +1,6 @@
 """Runs a job behind a progress bar, while everything else that the process prints goes to the run's log."""
 
 import contextlib
-import pkgutil
 import re
 import signal
 from collections.abc import Callable, Iterator
@@ -14,10 +13,11 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from tqperf.bench.progress import Follower, followed_by
 from tqperf.cluster.capture import OutputCapture
 from tqperf.errors import MeasurementError, StoreError, TqperfError
+from tqperf.redaction import redact_text
 
 if TYPE_CHECKING:
     from tqperf.bench.job import Job
-    from tqperf.bench.scenario import Result
+    from tqperf.results.run import Run
 
 
 class Watcher(Follower):
@@ -39,6 +39,7 @@ class Watcher(Follower):
         self._task = self.bar.add_task("", total=None, count="")
 
     def doing(self, activity: str, done: int = 0, total: int | None = None) -> None:
+        activity = redact_text(activity)
         count = f"{done}/{total}" if total else ""
         self.bar.update(self._task, description=activity, completed=done, total=total, count=count)
         # In a log file, one line for each variant and scale of the first round, and one for each later round.
@@ -52,7 +53,7 @@ class Watcher(Follower):
         self._printed.clear()
 
     def say(self, line: str) -> None:
-        self.bar.console.print(line, soft_wrap=True)
+        self.bar.console.print(redact_text(line), soft_wrap=True)
 
     def output(self) -> str:
         return self._capture.drain()
@@ -72,8 +73,8 @@ def watching() -> Iterator[Watcher]:
             yield watcher
 
 
-def run_flow(flow: str, job: "Job[Result]", **parameters: Any) -> "Result":
-    """Run `job` as the flow of that import name, and return its result even if it failed or was interrupted.
+def run_flow(job: "Job", **parameters: Any) -> "Run":
+    """Run `job` in its flow, and return its result even if it failed or was interrupted.
 
     `parameters` are those from which the flow would make the same job.
     """
@@ -83,10 +84,10 @@ def run_flow(flow: str, job: "Job[Result]", **parameters: Any) -> "Result":
     def conduct(watcher: Watcher) -> None:
         with contextlib.ExitStack() as stack:
             try:
-                job.take_turn()
+                job.lock_host()
                 # A refusal should not wait for Prefect, and an embedded Ray can start while Prefect loads. But
                 # nobody waits for a night, whose refusal the flow announces.
-                prepare = job.take_turn if is_night(job) else job.prepare
+                prepare = job.lock_host if is_night(job) else job.prepare
                 if not job.ray_address:
                     prepare()
                 watcher.doing("Starting Prefect")
@@ -98,12 +99,15 @@ def run_flow(flow: str, job: "Job[Result]", **parameters: Any) -> "Result":
                     if is_night(job, error):
                         store_refusal(job.store, asdict(job.suite), error)
                 raise
-            pkgutil.resolve_name(flow).of(job)(**parameters)
+            from tqperf.flows.measuring import using_job
+
+            with using_job(job):
+                _flow(job.kind)(**parameters)
 
     return _watched(job, conduct)
 
 
-def run_job(job: "Job[Result]") -> "Result":
+def run_job(job: "Job") -> "Run":
     """As `run_flow`, without Prefect."""
 
     def conduct(_: Watcher) -> None:
@@ -113,7 +117,17 @@ def run_job(job: "Job[Result]") -> "Result":
     return _watched(job, conduct)
 
 
-def _watched(job: "Job[Result]", conduct: Callable[[Watcher], None]) -> "Result":
+def _flow(kind: str) -> Callable[..., object]:
+    if kind == "replay":
+        from tqperf.flows.replay import replay
+
+        return replay
+    from tqperf.flows.breakdown import breakdown
+
+    return breakdown
+
+
+def _watched(job: "Job", conduct: Callable[[Watcher], None]) -> "Run":
     with watching() as watcher, contextlib.closing(job):
         try:
             conduct(watcher)

@@ -1,12 +1,12 @@
 """`tqperf replay`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
 from tqperf.cli.common import RayAddress, ReportFormat, Results, show
 from tqperf.durations import parse_duration
-from tqperf.errors import InputError, MeasurementError
+from tqperf.errors import InputError, exit_status
 
 _ANY, _ARRIVALS, _STEPS, _SYSTEM = (
     Parameter(group=Group(title, sort_key=position), negative=())
@@ -96,8 +96,7 @@ def command(
     """
     from tqperf.replay import Shaping, read_schedule
     from tqperf.replay.report import replay_json, replay_report, schedule_json, schedule_report
-    from tqperf.suites.effects import check_replay
-    from tqperf.suites.load import load_suite, split_arguments
+    from tqperf.suites.load import split_arguments
 
     shaping = Shaping(
         start_s=parse_duration(start, "--start"),
@@ -125,16 +124,12 @@ def command(
         show(schedule_report(schedule), schedule_json(schedule), format)
         return 0
 
-    from tqperf.bench.job import Job
     from tqperf.cli.progress import run_flow
-    from tqperf.replay.job import Replay, replay_suite
+    from tqperf.replay.job import ReplayJob
 
-    system = {"suite": suite, "variant": variant, "overrides": overrides, "clients": clients, "backlog": backlog}
-    scenario = Replay(lambda: schedule, clients, backlog)
-    chosen = replay_suite(suite, variant, overrides, clients)
-    check_replay(load_suite(suite, overrides), next(iter(chosen.variants)), clients)
-    job = Job(chosen, scenario, results, ray_address)
-    where = {"results": results, "ray_address": ray_address}
-    replayed = run_flow("tqperf.flows.replay:replay", job, trace=trace, **vars(shaping), **system, **where)
-    show(replay_report(replayed.run, replayed.summary), replay_json(replayed.run, replayed.summary), format)
-    return 0 if replayed.run.outcome.status == "ok" else MeasurementError.exit_status
+    system: dict[str, Any] = {"suite": suite, "variant": variant, "overrides": overrides, "clients": clients}
+    system |= {"backlog": backlog, "results": results, "ray_address": ray_address}
+    job = ReplayJob(lambda: schedule, **system)
+    run = run_flow(job, trace=trace, **vars(shaping), **system)
+    show(replay_report(run, job.summary), replay_json(run, job.summary), format)
+    return exit_status(failed=run.outcome.status != "ok")

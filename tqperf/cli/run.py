@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Group, Parameter
 
 from tqperf.cli.common import RayAddress, ReportFormat, Results, Switch, show_run, warn
-from tqperf.errors import MeasurementError
+from tqperf.errors import exit_status
 
 _OLD = Group("Flags of the old breakdown script", sort_key=9)
 
@@ -61,26 +61,26 @@ def command(
     if output_dir:
         prepare_output_dir(output_dir)
 
-    from tqperf.bench.cycle import Cycle
     from tqperf.bench.follow import following
     from tqperf.bench.job import Job
     from tqperf.cli.progress import run_flow
 
-    where = {"results": results, "ray_address": old.ray_address(ray_address)}
-    job = Job(following(suite), Cycle(), **where)
-    measured = run_flow("tqperf.flows.breakdown:breakdown", job, suite=name, overrides=overrides, **where)
-    assessment = measured.assessment
+    ray_address = old.ray_address(ray_address)
+    job = Job(following(suite), results, ray_address)
+    run = run_flow(job, suite=name, overrides=overrides, results=results, ray_address=ray_address)
+    assessment = job.assessment
     if output_dir:
-        assessment.run.files.extend(write_old_outputs(assessment, measured.timing_logs, output_dir))
+        run.files.extend(write_old_outputs(assessment, job.live.timing_logs, output_dir))
 
     from tqperf.report.render.blocks import Section
 
-    if checked := measured.checked:
+    if checked := job.checked:
         history = checked.document
         notes = [Section(history.title, history.answer)]
         show_run(assessment, format, verbose, notes=notes, warnings=history.warnings, data={"check": checked.json})
     else:
         show_run(assessment, format, verbose)
-    if assessment.run.outcome.status != "ok" or (fail_on_regression and not checked):
-        return MeasurementError.exit_status
-    return checked.exit_status if checked and fail_on_regression else 0
+    failed = run.outcome.status != "ok"
+    if fail_on_regression and checked and not failed:
+        return checked.exit_status
+    return exit_status(failed=failed or fail_on_regression)

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from tqperf.cli.common import RayAddress, ReportFormat, Results, Switch, show
 from tqperf.durations import parse_duration
-from tqperf.errors import InputError, MeasurementError
+from tqperf.errors import InputError, exit_status
 
 
 def command(
@@ -35,7 +35,7 @@ def command(
         Also show every variant's calls and stages.
     """
     from tqperf.cli.progress import run_job
-    from tqperf.experiments.tuning import Tuning, tune_job
+    from tqperf.experiments.tuning import tune_job
     from tqperf.experiments.tuning_report import tuning_report
     from tqperf.suites.load import split_arguments
 
@@ -48,7 +48,6 @@ def command(
     if budget is not None:
         overrides.append(f"budget_s={parse_duration(budget, '--budget'):f}")
     job = tune_job(values, name or "rl-step", overrides, results, ray_address)
-    assessment = run_job(job).assessment
-    assert isinstance(job.scenario, Tuning)
-    show(*tuning_report(assessment, job.scenario.first_final), format, verbose)
-    return 0 if assessment.run.outcome.status == "ok" else MeasurementError.exit_status
+    run = run_job(job)
+    show(*tuning_report(job.assessment, job.race.first_final), format, verbose)
+    return exit_status(failed=run.outcome.status != "ok")

@@ -1,18 +1,17 @@
 """Bisects a git repository of TransferQueue by measuring its commits."""
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tqperf.bench.cycle import Cycle
 from tqperf.bench.job import Job
 from tqperf.bench.progress import follower
-from tqperf.bench.scripts.choose import operations_of
-from tqperf.bench.strategy import Measure, Trial
+from tqperf.bench.scenarios.choose import operations_of
+from tqperf.bench.strategy import Trial
 from tqperf.cluster.git import Repository
 from tqperf.errors import InputError, suggest
-from tqperf.experiments.search import FEWEST_ROUNDS, Bisection, DoesNotRunError, Search, side
+from tqperf.experiments.search import FEWEST_ROUNDS, Bisection, Search, side
+from tqperf.results.run import Run
 from tqperf.suites.references import versioned_variants
 from tqperf.suites.schema import Suite
 from tqperf.verdicts.compare import Comparison
@@ -39,7 +38,7 @@ def bisect(
     most_rounds: int = 8,
     op: str | None = None,
 ) -> Bisected:
-    """Each step is stored as a run of kind `bisect`, which the history leaves out."""
+    """Each comparison is stored as a run of kind `bisect`, which the history leaves out."""
     if most_rounds < FEWEST_ROUNDS:
         raise InputError(f"--max-rounds must be {FEWEST_ROUNDS} or more.")
     variants = versioned_variants(suite)
@@ -48,9 +47,7 @@ def bisect(
     repository = Repository(url.removeprefix("git+"))
     good, bad = repository.resolve(good), repository.resolve(bad)
     commits = repository.commits_between(good, bad)
-    run_ids: list[str] = []
-    warnings: list[str] = []
-    under_way: list[str] = []  # the commits of the run that is not stored yet
+    runs: list[Run] = []
 
     def at(chosen: Sequence[str], names: Sequence[str]) -> Suite:
         """The last commit is the subject, and the others are its references."""
@@ -66,44 +63,45 @@ def bisect(
         plain = dataclasses.replace(suite, rounds=1, budget_s=None, reference=None, ceilings=False, check=False)
         return dataclasses.replace(plain, name=f"bisect-{chosen[-1]:.10}", variants=sides)
 
-    @contextlib.contextmanager
-    def step(chosen: Sequence[str], names: Sequence[str]) -> Iterator[Measure]:
-        """Its run is stored when the next begins, so that the last one can still be sampled."""
-        store()
-        follower().say(f"Measuring {chosen[-1]:.10} {repository.subject(chosen[-1])}")
-        try:
-            job.begin(at(chosen, names))
-        except InputError as error:  # the ends have passed preflight, so it is this commit
-            raise DoesNotRunError(chosen[-1], str(error)) from error
-        under_way[:] = chosen
-        try:
-            yield job.measure
-        except DoesNotRunError:
+    def measure(trial: Trial) -> None:
+        """A comparison's run is stored when the next begins, so that the last one can still be sampled."""
+        if not trial.round:
             store()
-            raise
+            commit = search.measuring[-1]
+            follower().say(f"Measuring {commit:.10} {repository.subject(commit)}")
+            try:
+                job.set_up(at(search.measuring, search.variants))
+            except InputError as error:  # the ends have passed preflight, so it is this commit
+                trial.errors[side(search.variants[0], commit)] = str(error)
+                return
+        for round in job.rounds_of(trial):
+            round.measure()
+        if trial.errors:
+            store()
 
     def store() -> None:
-        if under_way:
-            under_way.clear()
-            run = job.report().run
-            run_ids.append(run.run_id)
-            warnings.extend(run.outcome.warnings)
+        if job.has_begun and not job.result:
+            runs.append(job.report())
 
-    def with_culprits(change: Comparison, pair: list[str]) -> Comparison:
-        sides = [side(change.a.variant, commit) for commit in pair]
+    def with_culprits(change: Comparison) -> Comparison:
+        sides = [side(change.a.variant, commit) for commit in search.measuring]
         only = {(name, change.scale, change.payload) for name in sides}
-        job.measure(Trial(most_rounds, sides, only, sampled=True, slower=[change.a.key[1:]]))
+        for round in job.rounds_of(Trial(sides, only, sampled=True, slower=[change.a.key[1:]], round=most_rounds)):
+            round.sample()
         a, b = (dataclasses.replace(cell, variant=name) for cell, name in zip((change.a, change.b), sides, strict=True))
-        return dataclasses.replace(change, culprits=culprits(job.record.run(True), a, b))
+        return dataclasses.replace(change, culprits=culprits(job.live.run(), a, b))
 
-    with Job(at([good, bad], list(variants)), Cycle("bisect"), results, ray_address) as job:
-        warnings += job.plan.warnings
+    with Job(at([good, bad], list(variants)), results, ray_address, "bisect") as job:
         ready = {variant.name for variant in job.plan.variants}
         names = [name for name in variants if {side(name, good), side(name, bad)} <= ready]
-        found = Search(good, commits, names, most_rounds, op, suite.tolerance).run(step)
-        if found.change and suite.probes and under_way == (pair := [str(found.last_good), found.candidates[-1]]):
-            found = dataclasses.replace(found, change=with_culprits(found.change, pair))
+        search = Search(good, commits, names, most_rounds, op, suite.tolerance)
+        for trial in search.trials():
+            measure(trial)
+        found = search.bisection
+        if found.change and suite.probes and search.measuring == [found.last_good, found.candidates[-1]]:
+            found = dataclasses.replace(found, change=with_culprits(found.change))
         store()
+    warnings = [*job.plan.warnings, *(warning for run in runs for warning in run.outcome.warnings)]
     named = {good, bad, *found.candidates, *(step.commit for step in found.steps)}
     subjects = {commit: repository.subject(commit) for commit in named}
-    return Bisected(found, good, bad, subjects, run_ids, list(dict.fromkeys(warnings)))
+    return Bisected(found, good, bad, subjects, [run.run_id for run in runs], list(dict.fromkeys(warnings)))

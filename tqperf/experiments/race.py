@@ -3,10 +3,11 @@
 import dataclasses
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from tqperf.bench.strategy import Measure, Trial
+from tqperf.bench.strategy import SoFar, Trial, in_rounds
 from tqperf.probe.stages import STEP
 from tqperf.results.rows import Iteration
 from tqperf.stats.summary import middle_mean
@@ -36,47 +37,48 @@ class Race:
     ) -> None:
         self.first_final: int | None = None  # round
         self._alive, self._budget_s, self._tolerance, self._clock = list(variants), budget_s, tolerance, clock
-        self._round = 0
 
-    def run(self, measure: Measure) -> None:
+    def trials(self) -> Iterator[Trial]:
         began = self._clock()
-        heats = self._rounds(measure, _FEWEST_HEATS, began + _HEATS_SHARE * self._budget_s, dropping=True)
-        self._alive = list(dict.fromkeys([*self._alive, *_ranked(heats)[:2]]))
+        heat = partial(self._next, fewest=_FEWEST_HEATS, end=began + _HEATS_SHARE * self._budget_s, dropping=True)
+        heats = yield from in_rounds(heat, self._clock)
+        self._alive = list(dict.fromkeys([*self._alive, *_ranked(_of_working(heats))[:2]]))
         if len(self._alive) > 1:
-            self.first_final = self._round
-            self._rounds(measure, _FEWEST_FINALS, began + self._budget_s, dropping=False)
+            self.first_final = heats.rounds
+            final = partial(self._next, fewest=_FEWEST_FINALS, end=began + self._budget_s, dropping=False)
+            yield from in_rounds(final, self._clock, first=heats.rounds)
 
-    def _rounds(self, measure: Measure, fewest: int, end: float, dropping: bool) -> list[Iteration]:
-        rows: list[Iteration] = []
-        for done in range(1, 10_000):
-            began = self._clock()
-            result = measure(Trial(self._round, self._alive[:: -1 if self._round % 2 else 1]))
-            self._round += 1
-            rows = [row for row in rows + wholes(result.iterations) if row.variant not in result.errors]
+    def _next(self, so_far: SoFar, fewest: int, end: float, dropping: bool) -> Trial | None:
+        if so_far.rounds:
+            rows = _of_working(so_far)
             self._alive = [name for name in _ranked(rows) if name in self._alive]
             if len(self._alive) < 2:
-                break
-            found = rows_of([(self._alive[0], name) for name in self._alive[1:]], rows)
-            running = zip(self._alive[1:], running_verdicts(found, self._tolerance), strict=True)
-            verdicts = {name: verdict for name, (verdict, _) in running}
-            if done >= fewest:
+                return None
+            if so_far.rounds >= fewest:
+                found = rows_of([(self._alive[0], name) for name in self._alive[1:]], rows)
+                running = zip(self._alive[1:], running_verdicts(found, self._tolerance), strict=True)
+                verdicts = {name: verdict for name, (verdict, _) in running}
                 if dropping:
                     self._alive = [name for name in self._alive if verdicts.get(name) != "slower"]
-                if "inconclusive" not in verdicts.values() or 2 * self._clock() - began > end:
-                    break
-        return rows
+                if "inconclusive" not in verdicts.values() or self._clock() + so_far.last_s > end:
+                    return None
+        return Trial(self._alive)
+
+
+def _of_working(so_far: SoFar) -> list[Iteration]:
+    return [row for row in wholes(so_far.rows) if row.variant not in so_far.errors]
 
 
 def wholes(rows: Sequence[Iteration]) -> list[Iteration]:
     """One row for each iteration of all the suite's workloads together."""
-    laps: dict[tuple[str, int, int], list[Iteration]] = defaultdict(list)
+    iterations: dict[tuple[str, int, int], list[Iteration]] = defaultdict(list)
     for row in rows:
         if row.counts and not row.client and (row.op == STEP or not row.calls):
-            laps[row.variant, row.round, row.iteration].append(row)
-    most = max(map(len, laps.values()), default=0)
+            iterations[row.variant, row.round, row.iteration].append(row)
+    most = max(map(len, iterations.values()), default=0)
     return [
         dataclasses.replace(own[0], total_s=sum(row.window_s or row.total_s for row in own), stages_s={}, inside_s={})
-        for own in laps.values()
+        for own in iterations.values()
         if len(own) == most
     ]
 
@@ -113,11 +115,11 @@ def ranking(rows: Sequence[Iteration], first_final: int | None, tolerance: float
 
 def _ranked(rows: Sequence[Iteration]) -> list[str]:
     """By their times relative to the others in the same iteration, since the host drifts."""
-    laps: dict[tuple[int, int], list[Iteration]] = defaultdict(list)
+    iterations: dict[tuple[int, int], list[Iteration]] = defaultdict(list)
     for row in rows:
-        laps[row.round, row.iteration].append(row)
+        iterations[row.round, row.iteration].append(row)
     relative = defaultdict(list)
-    for own in laps.values():
+    for own in iterations.values():
         for row in own:
             relative[row.variant].append(row.total_s / min(each.total_s for each in own))
     return sorted(relative, key=lambda name: middle_mean(relative[name]))

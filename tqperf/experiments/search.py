@@ -1,12 +1,11 @@
 """Bisection over noisy measurements. It knows nothing of git or Ray."""
 
-import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 
-from tqperf.bench.strategy import Measure, Trial
+from tqperf.bench.strategy import SoFar, Trial, in_rounds
 from tqperf.errors import MeasurementError
 from tqperf.results.rows import Iteration
 from tqperf.stats.ratio import Estimate, judge, pooled
@@ -14,14 +13,11 @@ from tqperf.verdicts.compare import TOLERANCE, Comparison, compare_matches
 from tqperf.verdicts.comparing.settling import WIDEST, running_verdicts
 from tqperf.verdicts.comparing.turns import Match, matches
 
-# Given commits and variants, it opens a stored run in which trials name each variant at each commit by `side`.
-Bench = Callable[[Sequence[str], Sequence[str]], contextlib.AbstractContextManager[Measure]]
-
 FEWEST_ROUNDS = 2  # one round says nothing about the variation between starts
 # A commit is slow once it shows this share of the whole slowdown, so that the first of two equal steps is found.
 _SLOW_SHARE = 1 / 3
-# For each look at a commit in between. A wrong turn shows at the end, where the answer is measured afresh.
-_STEP_CONFIDENCE = 0.98
+# For each look at a commit in between. A wrong verdict shows at the end, where the answer is measured afresh.
+_LOOK_CONFIDENCE = 0.98
 _MOST_SEARCHES = 3
 _BLATANT = 1.5  # a slowdown that the suite's own iterations show, without further turns
 
@@ -31,9 +27,9 @@ def side(variant: str, commit: str) -> str:
 
 
 class DoesNotRunError(MeasurementError):
-    def __init__(self, commit: str, reason: str) -> None:
+    def __init__(self, commit: str, reason: str, rounds: int) -> None:
         super().__init__(f"The commit {commit[:10]} does not run. {reason}")
-        self.commit = commit
+        self.commit, self.rounds = commit, rounds  # that it had come through
 
 
 @dataclass(frozen=True)
@@ -63,7 +59,13 @@ class Bisection:
 
 
 class Search:
-    """`commits` come after `good`, oldest first, and end with the bad one."""
+    """`commits` come after `good`, oldest first, and end with the bad one.
+
+    Trials name each variant at each commit by `side`. Round 0 begins a comparison of the commits in `measuring`.
+    """
+
+    measuring: Sequence[str]
+    bisection: Bisection  # once the trials are over
 
     def __init__(
         self,
@@ -75,34 +77,36 @@ class Search:
         tolerance: float = TOLERANCE,
     ) -> None:
         self._good, self._bad, self._commits = good, commits[-1], list(commits)
-        self._variants, self._most_rounds, self._op, self._tolerance = variants, most_rounds, op, tolerance
+        self.variants, self._most_rounds, self._op, self._tolerance = variants, most_rounds, op, tolerance
         self._target: tuple[str, str, str, str] | None = None
         self._lenders: list[Estimate] = []  # the ends' cells, which tell how starts differ
         self._spare_s = 0.0
 
-    def run(self, bench: Bench) -> Bisection:
-        self._bench = bench
-        ends = self._compare(self._good, self._bad)
+    def trials(self) -> Iterator[Trial]:
+        self.bisection = yield from self._search()
+
+    def _search(self) -> Generator[Trial, None, Bisection]:
+        ends = yield from self._compare(self._good, self._bad)
         slower = [found for found in ends if found.verdict == "slower"]
         if not slower:
             settled = all(found.verdict != "inconclusive" for found in ends)
             return Bisection("no_slowdown" if settled else "inconclusive", ends)
         change = max(slower, key=lambda found: found.interval[0] if found.interval else 0)
-        self._target, self._variants = change.a.key, [change.a.variant]
+        self._target, self.variants = change.a.key, [change.a.variant]
         steps: list[CommitVerdict] = []
         doubted: list[CommitVerdict] = []
         for _ in range(_MOST_SEARCHES):
-            last_good, window = self._narrow(steps)
+            last_good, window = yield from self._narrow(steps)
             if (last_good, window[-1]) != (self._good, self._bad):
-                (change,) = self._compare(last_good, window[-1])
+                (change,) = yield from self._compare(last_good, window[-1])
             if change.verdict == "slower":
                 return Bisection("found" if len(window) == 1 else "range", ends, window, last_good, change, steps)
-            # One of these two was a wrong turn. Whatever followed from it is still true of its own commit.
+            # One of these two was judged wrongly. Whatever followed from it is still true of its own commit.
             doubted = [step for step in steps if step.commit in (last_good, window[-1])]
             steps = [step for step in steps if step not in doubted]
         return Bisection("inconclusive", ends, steps=steps + [dataclasses.replace(s, certain=False) for s in doubted])
 
-    def _narrow(self, steps: list[CommitVerdict]) -> tuple[str, list[str]]:
+    def _narrow(self, steps: list[CommitVerdict]) -> Generator[Trial, None, tuple[str, list[str]]]:
         """Add steps until the last good commit is known. Returns it, and those after it up to the first slow one."""
         while True:
             verdicts = {step.commit: step.verdict for step in steps} | {self._good: "good", self._bad: "bad"}
@@ -111,67 +115,69 @@ class Search:
             start = max(at for at, commit in enumerate(line[:end]) if verdicts.get(commit) == "good")
             if not (untried := [commit for commit in line[start:end] if commit not in verdicts]):
                 return line[start], line[start + 1 : end + 1]
-            steps.append(self._classify(untried[len(untried) // 2]))
+            steps.append((yield from self._classify(untried[len(untried) // 2])))
 
-    def _compare(self, before: str, after: str) -> list[Comparison]:
+    def _compare(self, before: str, after: str) -> Generator[Trial, None, list[Comparison]]:
         """On fresh starts, until a slowdown or its absence is sure."""
-        with self._rounds([before, after], reuse=False) as rounds:
-            for rows in rounds:
-                cells = self._matches(rows, before, after)
-                found = [match for match in cells if self._is_sought(match)]
-                lenders = [match.estimate() for match in cells if not self._is_sought(match)] + self._lenders
-                self._spare_s = 0 if any(match.estimate().ratio > _BLATANT for match in found) else math.inf
-                verdicts = running_verdicts(found, self._tolerance, lenders)
-                clear = any(verdict == "slower" and width <= WIDEST for verdict, width in verdicts)
-                if clear or all(verdict in ("same", "faster") for verdict, _ in verdicts):
-                    break
-        self._lenders = self._lenders or [match.estimate() for match in cells]
+
+        def sought_and_lenders(rows: Sequence[Iteration]) -> tuple[list[Match], list[Estimate]]:
+            cells = self._matches(rows, before, after)
+            others = [match.estimate() for match in cells if not self._is_sought(match)]
+            return [match for match in cells if self._is_sought(match)], others + self._lenders
+
+        def is_sure(rows: Sequence[Iteration]) -> bool:
+            found, lenders = sought_and_lenders(rows)
+            self._spare_s = 0 if any(match.estimate().ratio > _BLATANT for match in found) else math.inf
+            verdicts = running_verdicts(found, self._tolerance, lenders)
+            clear = any(verdict == "slower" and width <= WIDEST for verdict, width in verdicts)
+            return clear or all(verdict in ("same", "faster") for verdict, _ in verdicts)
+
+        rows = (yield from self._rounds([before, after], is_sure, reuse=False)).rows
+        found, lenders = sought_and_lenders(rows)
+        self._lenders = self._lenders or [match.estimate() for match in self._matches(rows, before, after)]
         return compare_matches(found, self._tolerance, looked=True, lenders=lenders)
 
-    def _classify(self, commit: str) -> CommitVerdict:
+    def _classify(self, commit: str) -> Generator[Trial, None, CommitVerdict]:
         """In turns with both ends, which stay alive from one commit to the next while one round is enough."""
-        done = 0
+
+        def verdict(rows: Sequence[Iteration], rounds: int = 0) -> CommitVerdict:
+            cells = self._matches(rows, self._good, commit) + self._matches(rows, commit, self._bad)
+            from_good, to_bad = pooled([one.estimate() for one in cells if self._is_sought(one)], self._lenders)
+            slow = math.log(from_good.ratio) > _SLOW_SHARE * math.log(from_good.ratio * to_bad.ratio)
+            gap = from_good if slow else to_bad
+            certain = gap.spans_rounds and judge(gap, _LOOK_CONFIDENCE, 0) == "slower"
+            return CommitVerdict(commit, "bad" if slow else "good", rounds, from_good.ratio, certain)
+
         try:
-            with self._rounds([self._good, self._bad, commit], reuse=True) as rounds:
-                for rows in rounds:
-                    done += 1
-                    cells = self._matches(rows, self._good, commit) + self._matches(rows, commit, self._bad)
-                    from_good, to_bad = pooled([one.estimate() for one in cells if self._is_sought(one)], self._lenders)
-                    slow = math.log(from_good.ratio) > _SLOW_SHARE * math.log(from_good.ratio * to_bad.ratio)
-                    gap = from_good if slow else to_bad
-                    if certain := gap.spans_rounds and judge(gap, _STEP_CONFIDENCE, 0) == "slower":
-                        break
+            done = yield from self._rounds([self._good, self._bad, commit], lambda rows: verdict(rows).certain, True)
         except DoesNotRunError as error:
             if error.commit != commit:
                 raise
-            return CommitVerdict(commit, "skipped", done, reason=str(error))
-        return CommitVerdict(commit, "bad" if slow else "good", done, from_good.ratio, certain)
+            return CommitVerdict(commit, "skipped", error.rounds, reason=str(error))
+        return verdict(done.rows, done.rounds)
 
-    @contextlib.contextmanager
-    def _rounds(self, commits: Sequence[str], reuse: bool) -> Iterator[Iterator[list[Iteration]]]:
-        """After each round, all the rows so far."""
-        sides = {side(variant, commit): commit for variant in self._variants for commit in commits}
+    def _rounds(
+        self, commits: Sequence[str], is_sure: Callable[[Sequence[Iteration]], bool], reuse: bool
+    ) -> Generator[Trial, None, SoFar]:
+        self.measuring = commits
+        sides = {side(variant, commit): commit for variant in self.variants for commit in commits}
         names, ends = list(sides), [name for name in sides if sides[name] in (self._good, self._bad)]
         only = self._target and {(name, self._target[1], self._target[2]) for name in names}
 
-        def play(measure: Measure) -> Iterator[list[Iteration]]:
-            rows: list[Iteration] = []
-            for number in range(self._most_rounds):
-                order = names[::-1] if number % 2 else names
-                result = measure(Trial(number, order, only, self._spare_s, ends, reuse and not number))
-                for name, error in result.errors.items():
-                    raise DoesNotRunError(sides[name], error)
-                rows += result.iterations
-                yield rows
+        def next_trial(so_far: SoFar) -> Trial | None:
+            for name, error in so_far.errors.items():
+                raise DoesNotRunError(sides[name], error, so_far.rounds - 1)
+            if so_far.rounds and (is_sure(so_far.rows) or so_far.rounds == self._most_rounds):
+                return None
+            return Trial(names, only, self._spare_s, keep=ends, reuse=reuse and not so_far.rounds)
 
-        with self._bench(commits, self._variants) as measure:
-            yield play(measure)
+        return in_rounds(next_trial)
 
     def _matches(self, rows: Sequence[Iteration], before: str, after: str) -> list[Match]:
         def at(variant: str, commit: str) -> list[Iteration]:
             return [dataclasses.replace(row, variant=variant) for row in rows if row.variant == side(variant, commit)]
 
-        return [match for variant in self._variants for match in matches(at(variant, before), at(variant, after))]
+        return [match for variant in self.variants for match in matches(at(variant, before), at(variant, after))]
 
     def _is_sought(self, match: Match) -> bool:
         return self._op in (None, match.a[0].op) and self._target in (None, match.a[0].key)

@@ -5,13 +5,8 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from tqperf.bench.cycle import Cycle
-from tqperf.bench.iterated import Measured
 from tqperf.bench.job import Job
-from tqperf.bench.plan import Plan
-from tqperf.bench.record import Record
 from tqperf.errors import InputError
 from tqperf.experiments.race import Race
 from tqperf.experiments.tuning_report import RACE, tuning_files
@@ -19,31 +14,26 @@ from tqperf.redaction import redact_override
 from tqperf.suites.effects import refuse_overrides, with_fixed
 from tqperf.suites.load import load_suite
 from tqperf.suites.schema import Variant
-from tqperf.verdicts.assessment import Assessment
+from tqperf.verdicts.assessment import assess
 
 BUDGET_S = 540.0
 _MOST_VARIANTS = 32
 
 
-class Tuning(Cycle):
-    def __init__(self) -> None:
-        super().__init__("tune")
-        self._race: Race | None = None
+class TuningJob(Job):
+    race: Race  # once the cluster is set up
 
-    @property
-    def first_final(self) -> int | None:
-        return self._race.first_final if self._race else None
+    def strategy(self) -> Race:
+        return self.race
 
-    def strategy(self, plan: Plan) -> Any:
-        self._race = Race([each.name for each in plan.variants], plan.suite.budget_s or 0, plan.suite.tolerance)
-        return self._race
+    def _begin(self) -> None:
+        self.race = Race([each.name for each in self.plan.variants], self.suite.budget_s or 0, self.suite.tolerance)
+        super()._begin()
 
-    def publish(self, assessment: Assessment, record: Record) -> dict[str, bytes]:
-        record.writer.write_json(RACE, {"first_final": self.first_final})
-        files = tuning_files(assessment, self.first_final)
-        for name, data in files.items():
-            record.writer.write(name, data)
-        return files
+    def _draw(self) -> dict[str, bytes]:
+        self.live.store_cells()
+        self.live.writer.write_json(RACE, {"first_final": self.race.first_final})
+        return tuning_files(assess(self.live.run()), self.race.first_final)
 
 
 def tune_job(
@@ -52,7 +42,7 @@ def tune_job(
     overrides: Sequence[str] = (),
     results: str | None = None,
     ray_address: str | None = None,
-) -> Job[Measured]:
+) -> TuningJob:
     """`tried` has each key with its values as they are typed. A key that is no variant's is one of its `config`."""
     base, tried = load_suite(suite, overrides), {key: list(dict.fromkeys(values)) for key, values in tried.items()}
     if len(base.variants) > 1:
@@ -77,4 +67,4 @@ def tune_job(
     plain = with_fixed(base, "tune", reference=None, check=False, ceilings=False)
     budget_s = BUDGET_S if base.budget_s is None else base.budget_s
     tuned = dataclasses.replace(plain, name=f"tune-{base.name}", variants=variants, budget_s=budget_s)
-    return Job(tuned, Tuning(), results, ray_address)
+    return TuningJob(tuned, results, ray_address, "tune")

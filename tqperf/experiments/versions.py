@@ -2,8 +2,6 @@
 
 import os
 
-from tqperf.bench.cycle import Cycle
-from tqperf.bench.iterated import Measured
 from tqperf.bench.job import Job
 from tqperf.errors import InputError
 from tqperf.suites.references import RELEASE, two_versions
@@ -18,8 +16,8 @@ def ab_job(
     repo: str | None = None,
     results: str | None = None,
     ray_address: str | None = None,
-) -> Job[Measured]:
-    return Job(two_versions(suite, _source(base, repo), _source(new, repo)), Cycle("ab"), results, ray_address)
+) -> Job:
+    return Job(two_versions(suite, _source(base, repo), _source(new, repo)), results, ray_address, "ab")
 
 
 def ab(
@@ -32,7 +30,8 @@ def ab(
 ) -> Assessment:
     """Measure and store a run of kind `ab`, which the history leaves out. A failed side shows in `run.outcome`."""
     with ab_job(base, new, suite, repo, results, ray_address) as job:
-        return job.run().assessment
+        job.run()
+    return job.assessment
 
 
 def _source(version: str, repo: str | None) -> str:

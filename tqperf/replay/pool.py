@@ -26,9 +26,7 @@ class _SentLeg:
 
 class ActorPool:
     def __init__(self, session: Session) -> None:
-        self._crew = session.crew
-        self._members = list(session.crew.members)
-        self._deadline_s = session.plan.suite.deadline_s
+        self._session, self._clients = session, session.clients
         self._calls: dict[int, _SentLeg] = {}  # by client; whoever takes a call out answers it
         self._closed = threading.Event()
         self._watch = threading.Thread(target=self._watch_calls, name="replay-watch", daemon=True)
@@ -40,14 +38,14 @@ class ActorPool:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         self._closed.set()
         if failure:
-            self._crew.kill()  # ends the call that is being watched
+            self._session.kill_clients()  # ends the call that is being watched
         self._watch.join()
 
     def __len__(self) -> int:
-        return len(self._members)
+        return len(self._clients)
 
     def submit(self, client: int, leg: str, request: int, size: int) -> "Future[Leg]":
-        reference = self._members[client].actor.call.remote(leg, request, size)
+        reference = self._clients[client].actor.call.remote(leg, request, size)
         what = f"The {'PUT' if leg == WRITE else 'GET and clear'} of request {request}"
         call = self._calls[client] = _SentLeg(client, what, time.monotonic(), reference, Future())
         reference.future().add_done_callback(partial(self._replied, call))
@@ -66,7 +64,7 @@ class ActorPool:
             if call is None or time.monotonic() - call.sent < _WATCHED_AFTER_S:
                 continue
             try:
-                self._crew.wait(call.what, {self._members[call.client]: call.reference}, self._deadline_s)
+                self._session.wait(call.what, {self._clients[call.client]: call.reference})
             except Exception as error:  # were this thread to die, the generator would wait for good
                 if lost := self._calls.pop(call.client, None):
                     lost.answer.set_exception(

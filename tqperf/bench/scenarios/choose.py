@@ -1,15 +1,21 @@
-"""From a suite's `scenario` to its scripts."""
+"""From a suite's `scenario` to its workloads, and from a workload to the scenario that plays it."""
 
 from pathlib import Path
 
-from tqperf.bench.scripts.recorded import recorded_script
-from tqperf.bench.scripts.script import ScriptedWork
-from tqperf.bench.scripts.training import rl_step, stream
+from tqperf.bench.iteration import LiveIteration
+from tqperf.bench.scenarios import cycle, scripted
+from tqperf.bench.scenarios.recorded import recorded_script
+from tqperf.bench.scenarios.script import ScriptedWork
+from tqperf.bench.scenarios.training import rl_step, stream
 from tqperf.probe.stages import OPERATIONS, STEP
 from tqperf.suites.schema import CYCLE, RL_STEP, STREAM, Suite
 from tqperf.suites.workload import scenario_label
 
 _SHIPPED = {RL_STEP: rl_step, STREAM: stream}
+
+
+def play(iteration: LiveIteration) -> None:
+    (scripted if iteration.is_scripted else cycle).play(iteration)
 
 
 def scripted_workloads(suite: Suite) -> list[ScriptedWork]:
@@ -24,4 +30,4 @@ def scripted_workloads(suite: Suite) -> list[ScriptedWork]:
 
 def operations_of(suite: Suite) -> list[str]:
     kinds = [call.kind for work in scripted_workloads(suite) for call in work.script.calls()]
-    return list(dict.fromkeys([*(OPERATIONS if CYCLE in suite.scenario else ()), *[STEP] * bool(kinds), *kinds]))
+    return list(dict.fromkeys([*(OPERATIONS if CYCLE in suite.scenario else ()), *([STEP, *kinds] if kinds else ())]))

@@ -1,4 +1,4 @@
-"""Taking turns on a host: two runs at once would measure each other."""
+"""A lock on a host: two runs at once would measure each other."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,10 +12,10 @@ LONGEST_WAIT_S = 6 * 3600
 
 
 @contextmanager
-def taking_turn(file: Path, holder: str, say: Callable[[str], None]) -> Iterator[None]:
+def holding_lock(file: Path, holder: str, say: Callable[[str], None]) -> Iterator[None]:
     """Hold a lock that the kernel frees however this process dies. `holder` completes "Waiting for …".
 
-    So that no two runs wait for each other, turns are taken in one order: the host, Prefect's database, the cluster.
+    So that no two runs wait for each other, locks are taken in one order: the host, Prefect's database, the cluster.
     """
     lock = FileLock(file, thread_local=False)
     try:

@@ -6,9 +6,9 @@ import pytest
 from support.scratch import UNITS, Scratch
 from support.suites import cell, measured, write_suite
 
-from tqperf.bench.cycle import Cycle
+from tqperf.bench.iteration import LiveIteration
 from tqperf.bench.job import Job
-from tqperf.bench.lap import Lap
+from tqperf.bench.scenarios import cycle
 from tqperf.errors import MeasurementError
 from tqperf.results.store import Store
 from tqperf.suites.load import load_suite
@@ -18,28 +18,20 @@ from tqperf.suites.schema import BACKENDS
 @pytest.mark.system
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_two_variants_hold_the_same_keys_at_once_and_the_others_data_would_not_pass(backend, tmp_path, ray_address):
-    failures = []
-
-    class Interleaved(Cycle):
-        def play(self, lineup, trial, record, perform):
-            laps = [Lap(session, session.group.workloads[0], 0, 1, 0) for session in lineup.sessions.values()]
-            first, second = (list(self.steps(lap)) for lap in laps)
-            # Both write before either reads, and one has cleared its keys before the other reads.
-            for step in (*first[:2], *second[:2], *first[2:], *second[2:]):
-                step.action()
-            for step in first[:2]:
-                step.action()
-            (a, b), work = (lap.session for lap in laps), laps[0].work
-            a.call("Expecting", a.readers, "expect", work, 0, 0, f"{b.variant.name}/{work.scale}/0")
-            with pytest.raises(MeasurementError) as caught:
-                first[3].action()
-            failures.append(str(caught.value))
-
     suite = load_suite(write_suite(tmp_path, {name: {"backend": backend} for name in "ab"}))
-    with Job(suite, Interleaved(), ray_address=ray_address) as job:
-        assert job.run().run.outcome.errors == []
-    (failure,) = failures
-    assert "Wrong data in key" in failure
+    writing, reading = (cycle.prepare, cycle.put), (cycle.list_keys, cycle.get, cycle.clear)
+    with Job(suite, ray_address=ray_address) as job:
+        job.set_up()
+        round = next(job.rounds())
+        (work,) = job.plan.groups[0].workloads
+        a, b = (LiveIteration(round.start(name), work, 0, 1, 0) for name in "ab")
+        # Both write before either reads, and one has cleared its keys before the other reads.
+        for iteration, actions in ((a, writing), (b, writing), (a, reading), (b, reading), (a, writing)):
+            for action in actions:
+                action(iteration)
+        a.session.call("Expecting", a.session.readers, "expect", work, 0, 0, f"b/{work.scale}/0")
+        with pytest.raises(MeasurementError, match="Wrong data in key"):
+            cycle.get(a)
 
 
 @pytest.mark.system

@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tqperf.bench.iteration import TIMING_MARK, LiveIteration
 from tqperf.bench.plan import Plan
 from tqperf.bench.progress import follower
 from tqperf.bench.session import Session
 from tqperf.redaction import redact, redact_text
-from tqperf.results.rows import ITERATIONS, SPANS, WAITS, Ceiling, Iteration, SpanRow, WaitRow
+from tqperf.results.rows import CEILINGS, CELLS, ITERATIONS, SPANS, WAITS, Ceiling, Iteration, SpanRow, WaitRow
 from tqperf.results.run import Manifest, Outcome, Run
 from tqperf.results.schema import Row, StoredTable
 from tqperf.results.store import Store
@@ -20,7 +21,7 @@ from tqperf.verdicts.comparing.environment import method
 _MOST_LOG_CHARACTERS = 20_000_000
 
 
-class Record:
+class LiveRun:
     """Iterations are stored as they finish, so a killed run keeps them. Spans follow at the end of each start."""
 
     writer: RunWriter
@@ -33,11 +34,14 @@ class Record:
         self.errors: list[str] = []
         self.cancelled = False
         self.warnings = list(plan.warnings)
+        self.has_results = False  # to stand beside its errors
         self.turns = 0
         self.iterations: list[Iteration] = []
         self.ceilings: dict[str, Ceiling] = {}
         self.kept: dict[str, list[Any]] = defaultdict(list)  # the run's further tables, by name
         self.failed: set[str] = set()  # variants
+        self.ceiling_devices: set[str] = set()  # whose ceilings have been tried
+        self.timing_logs: dict[str, str] = defaultdict(str)  # by variant
         self._store = store
         self._waits: list[WaitRow] = []
         self._spans: list[SpanRow] = []
@@ -72,12 +76,16 @@ class Record:
             self._log.append("".join(f"[{source}] {line}\n" for line in text[: self._log_room].splitlines()))
             self._log_room -= len(text)
 
-    def add(self, iterations: list[Iteration], spans: Sequence[SpanRow] = (), waits: Sequence[WaitRow] = ()) -> None:
-        self.writer.append(ITERATIONS, iterations)
-        self.iterations += iterations
-        self._spans += spans
-        self._waits += waits
-        self.done += bool(iterations)
+    def add(self, *parsed: LiveIteration) -> None:
+        rows = [row for iteration in parsed for row in iteration.rows]
+        self.writer.append(ITERATIONS, rows)
+        self.iterations += rows
+        self.done += len(parsed)
+        for iteration in parsed:
+            self._spans += iteration.spans
+            self._waits += iteration.waits
+            self.timing_logs[iteration.variant] += iteration.timing_log()
+            self.has_results |= not iteration.warmup
 
     def keep(self, table: StoredTable[Row], rows: Sequence[Row]) -> None:
         self.writer.append(table, rows)
@@ -92,23 +100,31 @@ class Record:
         self.writer.append(SPANS, spans)
         self.writer.append(WAITS, waits)
 
+    def store_cells(self) -> None:
+        self.store_spans()
+        self.writer.append(CEILINGS, self.ceilings.values())
+        self.writer.append(CELLS, self.run().cells)
+
     def store_logs(self) -> None:
+        for number, log in enumerate(self.timing_logs.values(), 1):
+            if TIMING_MARK in log:
+                self.writer.write(f"tq-timing-{number}.log", redact_text(log).encode())
         self.writer.write_json("starts.json", {"starts": list(map(_start, self._sessions))})
         self.log("driver", follower().output())
         self.writer.write("run.log", redact_text("".join(self._log)).encode(errors="replace"))
 
-    def run(self, measured: bool) -> Run:
-        """The run so far. `measured` says whether it has any result to stand beside its errors."""
-        status = "ok" if not self.errors else "partial" if measured else "failed"
+    def run(self) -> Run:
+        """The run so far."""
+        status = "ok" if not self.errors else "partial" if self.has_results else "failed"
         of_sessions = (warning for session in self._sessions for warning in session.warnings)
         warnings = list(dict.fromkeys(map(redact_text, [*self.warnings, *of_sessions, *self.writer.warnings])))
         errors = [*map(redact_text, self.errors)]
         return self._run(Outcome(status=status, errors=errors, warnings=warnings, cancelled=self.cancelled))
 
-    def close(self, measured: bool) -> Run:
+    def close(self) -> Run:
         """Write the status, which marks the run as ended."""
         self.state = "closed"
-        return self._run(self.writer.finish(self.run(measured).outcome))
+        return self._run(self.writer.finish(self.run().outcome))
 
     def _run(self, outcome: Outcome) -> Run:
         return Run(

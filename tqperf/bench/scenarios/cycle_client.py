@@ -1,18 +1,18 @@
 """A writer or a reader of the cycle."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
+from tqperf.bench.client import Client
 from tqperf.bench.devices import located
 from tqperf.bench.payloads.batch import Batch, VerificationError
 from tqperf.bench.payloads.layout import layout
-from tqperf.bench.scripts.client import ScriptClient
+from tqperf.bench.scenarios.script_client import ScriptClient
 from tqperf.probe.operation import Operation
 from tqperf.suites.workload import Workload
 
 
-class CycleClient(ScriptClient):
+class CycleClient(Client):
     _work: Workload | None = None
 
     def expect(self, work: Workload, seed: int, writer: int, iteration: str) -> None:
@@ -23,6 +23,7 @@ class CycleClient(ScriptClient):
             self._data: Any = None
             suffix = self.setup.field_suffix
             self._fields = [dataclasses.replace(field, name=field.name + suffix) for field in layout(work, seed)]
+            self._bytes = sum(field.nbytes for field in self._fields)
         self._batch = Batch(self._fields, f"tqperf_{writer}", f"{seed}/{iteration}/{writer}")
         self._place = self._batch.keys, self._batch.partition
 
@@ -34,19 +35,21 @@ class CycleClient(ScriptClient):
         self._data = self.device.move(data) if self.device.is_accelerator else data
 
     def put(self, start_at: float | None) -> Operation:
-        operation, _ = self._timed("put", lambda: self.backend.put(*self._place, self._data), start_at)
+        operation, _ = self.timed("put", lambda: self.backend.put(*self._place, self._data), self._bytes, start_at)
         return self._with_device(operation)
 
     def list(self, start_at: float | None) -> Operation:
-        operation, self._listed = self._timed("list", lambda: self.backend.keys(self._batch.partition), start_at)
+        operation, self._listed = self.timed(
+            "list", lambda: self.backend.keys(self._batch.partition), self._bytes, start_at
+        )
         return operation
 
     def get(self, start_at: float | None) -> Operation:
-        operation, self._data = self._timed("get", lambda: self.fetch(*self._place), start_at)
+        operation, self._data = self.timed("get", lambda: self.fetch(*self._place), self._bytes, start_at)
         return self._with_device(operation)
 
     def clear(self, start_at: float | None) -> Operation:
-        return self._timed("clear", lambda: self.backend.clear(*self._place), start_at)[0]
+        return self.timed("clear", lambda: self.backend.clear(*self._place), self._bytes, start_at)[0]
 
     def verify_stored(self, count: bool) -> int | None:
         """After a PUT: prepare the check after clear, and with `count` show that it can see stored data."""
@@ -67,8 +70,9 @@ class CycleClient(ScriptClient):
         if left := self._count_stored():
             raise VerificationError(f"Storage still holds {left} values after clear, though the controller lists none.")
 
-    def _timed(self, kind: str, call: Callable[[], Any], start_at: float | None) -> tuple[Operation, Any]:
-        return self.timed(kind, call, sum(field.nbytes for field in self._fields), start_at)
-
     def _with_device(self, operation: Operation) -> Operation:
         return dataclasses.replace(operation, device="+".join(sorted(located(self._data))) or "cpu")
+
+
+class SuiteClient(CycleClient, ScriptClient):
+    """One session plays all of a suite's scenarios that need the same clients."""

@@ -1,8 +1,10 @@
 """A profile as a script: the same calls and bytes, in the same order and as many at once, on made-up data."""
 
 import dataclasses
+import heapq
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from tqperf.bench.payloads.layout import Field, numbers, text
-from tqperf.bench.scripts.phases import in_phases
-from tqperf.bench.scripts.samples import Sample, Samples
-from tqperf.bench.scripts.script import KEYLESS, TRAINER, Call, Script
+from tqperf.bench.scenarios.samples import MadeSample, Samples
+from tqperf.bench.scenarios.script import KEYLESS, TRAINER, Phase, Script, ScriptCall
 from tqperf.errors import InputError, some_of
 from tqperf.profiling import format
 from tqperf.profiling.steps import finished_calls
@@ -52,7 +53,7 @@ def recorded_script(folder: Path) -> Script:
             f"The profile uses {lacking:,} samples that it does not write. They are written first, untimed."
         )
     first = [{TRAINER: [call]} for call in casting.provided]
-    return Script([*first, *in_phases(calls, _processes(calls), cast)], warnings, len(first))
+    return Script([*first, *_in_phases(calls, _processes(calls), cast)], warnings, len(first))
 
 
 def _bare(call: format.Call) -> str:
@@ -81,14 +82,14 @@ class _Casting:
     """Chooses each call's samples, in the order in which the calls began."""
 
     def __init__(self) -> None:
-        self.provided: list[Call] = []
+        self.provided: list[ScriptCall] = []
         self._samples = Samples()
 
-    def cast(self, number: int, recorded: format.Call) -> tuple[Call, set[int]]:
+    def cast(self, number: int, recorded: format.Call) -> tuple[ScriptCall, set[int]]:
         """The call, and the earlier ones that must have ended."""
         name, kind = _bare(recorded), recorded.operation.kind
         partition = None if recorded.partition is None else f"partition_{recorded.partition}"
-        call = Call(function=recorded.function, partition=partition, wanted=[*recorded.fields] * (kind != "put"))
+        call = ScriptCall(function=recorded.function, partition=partition, wanted=[*recorded.fields] * (kind != "put"))
         if name in _QUESTIONS:
             return dataclasses.replace(call, options=_QUESTIONS[name]), set()
         samples, needs = self._choose(number, recorded, partition)
@@ -109,7 +110,7 @@ class _Casting:
             )
         return call, needs - {number, _BEFORE}
 
-    def _choose(self, number: int, recorded: format.Call, partition: str | None) -> tuple[list[Sample], set[int]]:
+    def _choose(self, number: int, recorded: format.Call, partition: str | None) -> tuple[list[MadeSample], set[int]]:
         name, kind, wanted = _bare(recorded), recorded.operation.kind, set(recorded.fields)
         find = partial(self._samples.find, name)
         size, keyed = recorded.keys or 0, True if name.startswith("kv_") else None
@@ -131,7 +132,9 @@ class _Casting:
         replaced = [each for each in found if kind == "clear" or wanted & each.writers.keys()]
         return found, {each.made_by for each in found} | {user for each in replaced for user in each.users}
 
-    def _provide(self, size: int, like: Sequence[Sample], recorded: format.Call, partition: str | None) -> list[Sample]:
+    def _provide(
+        self, size: int, like: Sequence[MadeSample], recorded: format.Call, partition: str | None
+    ) -> list[MadeSample]:
         if not size:
             return []
         partition, keyed = like[0].partition if like else partition, not like or not like[0].name.startswith(KEYLESS)
@@ -141,7 +144,7 @@ class _Casting:
             sample.writers = dict.fromkeys(fields, _BEFORE)
         written = [dataclasses.replace(own, lengths=own.lengths[:size]) for own in _fields(fields, recorded.keys or 1)]
         function, names = "kv_batch_put" if keyed else "client.put", [sample.name for sample in samples]
-        call = Call(function=function, partition=samples[0].partition, samples=names, written=written)
+        call = ScriptCall(function=function, partition=samples[0].partition, samples=names, written=written)
         self.provided.append(dataclasses.replace(call, inserts=not keyed))
         return samples
 
@@ -172,3 +175,58 @@ def _field(name: str, recorded: Mapping[str, Any], samples: int) -> Field:
     if parts := -(-int(recorded.get("tensors") or 0) // samples):
         return numbers(name, "dicts", "uint8", lengths(1, parts), parts)
     return text(name, lengths(1))
+
+
+def _in_phases(
+    recorded: Sequence[format.Call], processes: Sequence[int], cast: Sequence[tuple[ScriptCall, set[int]]]
+) -> list[Phase]:
+    """Leaves out the time in which the job did something else.
+
+    All three go by the calls' starts. `cast` has each call with those that must have ended.
+
+    Within a phase, a call follows the one of its process that had ended last. So a faster TransferQueue gets its
+    calls sooner, as it would from the job.
+    """
+    phases: list[_Phase] = []
+    for number, (own, process, (call, needs)) in enumerate(zip(recorded, processes, cast, strict=True)):
+        if not phases or not phases[-1].admits(own.start_ns, process, call, needs):
+            phases.append(_Phase(own.start_ns))
+        phases[-1].add(number, own, process, call, needs)
+    return [{process: part.calls for process, part in phase.parts.items()} for phase in phases]
+
+
+@dataclass
+class _Part:
+    calls: list[ScriptCall] = field(default_factory=list)
+    rows: dict[int, int] = field(default_factory=dict)  # of the calls, by their number in the profile
+    flying: list[tuple[int, int]] = field(default_factory=list)  # a heap of each call's end and row
+    landed: tuple[int, int] | None = None  # the call that had ended last
+    delay_s: float = 0
+
+
+class _Phase:
+    def __init__(self, start_ns: int) -> None:
+        self.parts: dict[int, _Part] = {}
+        self._began = self._busy_until = start_ns  # `_began` moves on by the time in which no call was in flight
+
+    def admits(self, start_ns: int, process: int, call: ScriptCall, needs: set[int]) -> bool:
+        """Processes cannot wait for each other within a phase, and metadata is fetched before it."""
+        waits_for = {other for other, part in self.parts.items() if any(each in part.rows for each in needs)}
+        if start_ns >= self._busy_until and self.parts.keys() != {process}:
+            return False
+        return not waits_for - {process} and not (waits_for and call.needs_meta)
+
+    def add(self, number: int, own: format.Call, process: int, call: ScriptCall, needs: set[int]) -> None:
+        part = self.parts.setdefault(process, _Part())
+        while part.flying and part.flying[0][0] <= own.start_ns:
+            part.landed, part.delay_s = heapq.heappop(part.flying), 0
+        # While its process has calls in flight, a gap is their work, which the replay does again.
+        if own.start_ns >= self._busy_until:
+            self._began, part.delay_s = self._began + own.start_ns - self._busy_until, 0
+        elif not part.flying:
+            part.delay_s = (own.start_ns - (part.landed[0] if part.landed else self._began)) / 1e9
+        after = {part.rows[other] for other in needs if other in part.rows} | set((part.landed or ())[1:])
+        part.rows[number], end_ns = len(part.calls), own.start_ns + own.total_ns
+        heapq.heappush(part.flying, (end_ns, len(part.calls)))
+        part.calls.append(replace(call, after=sorted(after), delay_s=part.delay_s))
+        self._busy_until = max(self._busy_until, end_ns)

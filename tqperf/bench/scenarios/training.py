@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tqperf.bench.payloads.layout import Field, trajectory_fields
-from tqperf.bench.scripts.script import KEYLESS, TRAINER, Call, Phase, Script
+from tqperf.bench.scenarios.script import KEYLESS, TRAINER, Phase, Script, ScriptCall
 from tqperf.suites.schema import TrainingStep
 
 _PARTITION = "train"
@@ -27,8 +27,8 @@ def rl_step(step: TrainingStep, seed: int) -> Script:
     prompts = [f"prompt_{number}" for number in range(step.prompts)]
     keys = [f"{prompt}_{number}" for prompt in prompts for number in range(step.trajectories)]
 
-    def rollout(worker: int) -> list[Call]:
-        part: list[Call] = []
+    def rollout(worker: int) -> list[ScriptCall]:
+        part: list[ScriptCall] = []
         for number in range(worker, step.prompts, step.workers):
             first, rows = len(part), range(number * step.trajectories, (number + 1) * step.trajectories)
             part.append(_call("async_kv_put", [prompts[number]], tags=[{"status": "running"}]))
@@ -41,15 +41,15 @@ def rl_step(step: TrainingStep, seed: int) -> Script:
         return part
 
     polls = [
-        Call(function="kv_list", partition=None, after=range(number)[-1:], delay_s=step.poll_s)
+        ScriptCall(function="kv_list", partition=None, after=range(number)[-1:], delay_s=step.poll_s)
         for number in range(step.polls)
     ]
-    training = [Call(function="kv_list", partition=None)]
+    training = [ScriptCall(function="kv_list", partition=None)]
     for wanted, computed in _PASSES:
         training += [_call("kv_batch_get", keys, wanted=[name for name in wanted if name in fields])]
         training += [_call("kv_batch_put", keys, written=[fields[computed]])]
 
-    def update(worker: int) -> Sequence[Call]:
+    def update(worker: int) -> Sequence[ScriptCall]:
         shard = slice(worker, None, step.workers)
         return _in_a_row(
             _call("client.kv_retrieve_meta", keys[shard]),
@@ -76,8 +76,8 @@ def stream(step: TrainingStep, seed: int) -> Script:
     fields, size = trajectory_fields(step, (), seed), step.trajectories
     names = [each.name for each in fields]
 
-    def writing(batches: range) -> dict[int, Sequence[Call]]:
-        def put(batch: int) -> Call:
+    def writing(batches: range) -> dict[int, Sequence[ScriptCall]]:
+        def put(batch: int) -> ScriptCall:
             rows = slice(batch * size, (batch + 1) * size)
             samples = [f"{KEYLESS}{row}" for row in range(rows.start, rows.stop)]
             written = [_of(each, rows) for each in fields]
@@ -85,8 +85,8 @@ def stream(step: TrainingStep, seed: int) -> Script:
 
         return {worker: _in_a_row(*map(put, batches[worker :: step.workers])) for worker in range(step.workers)}
 
-    def reading(task: str, batches: range, tagged: bool) -> Sequence[Call]:
-        part: list[Call] = []
+    def reading(task: str, batches: range, tagged: bool) -> Sequence[ScriptCall]:
+        part: list[ScriptCall] = []
         for batch in batches:
             sampling = {"dp_rank": 0, "batch_index": batch, "task_name": task, "partition_id": _PARTITION}
             options, asked = {"batch_size": size, "task_name": task, "sampling_config": sampling}, len(part)
@@ -110,13 +110,13 @@ def stream(step: TrainingStep, seed: int) -> Script:
     return Script(phases)
 
 
-def _call(function: str, samples: Sequence[str] = (), **more: Any) -> Call:
-    return Call(function=function, partition=_PARTITION, samples=samples, **more)
+def _call(function: str, samples: Sequence[str] = (), **more: Any) -> ScriptCall:
+    return ScriptCall(function=function, partition=_PARTITION, samples=samples, **more)
 
 
 def _of(field: Field, rows: slice) -> Field:
     return dataclasses.replace(field, lengths=np.array(field.lengths[rows]))
 
 
-def _in_a_row(*calls: Call) -> Sequence[Call]:
+def _in_a_row(*calls: ScriptCall) -> Sequence[ScriptCall]:
     return [dataclasses.replace(call, after=range(number)[-1:]) for number, call in enumerate(calls)]

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from tqperf.bench.actor import Health
+from tqperf.bench.actor import Liveness
 from tqperf.bench.client import Client
 from tqperf.bench.payloads.batch import Batch, VerificationError
 from tqperf.bench.payloads.layout import text
-from tqperf.bench.scripts.script import KEYLESS, Call, Done
+from tqperf.bench.scenarios.script import KEYLESS, Done, ScriptCall
 from tqperf.probe.operation import Operation
 from tqperf.probe.points import Probe
 from tqperf.probe.recorder import OpenOperation, OpenSpan
@@ -28,7 +28,7 @@ _MOST_THREADS = 256  # blocking calls in flight
 
 @dataclass
 class _Cue:
-    call: Call
+    call: ScriptCall
     data: Any = None
     meta: Any = None
     result: Any = None
@@ -38,7 +38,7 @@ class _Cue:
 class ScriptClient(Client):
     _cues: Sequence[_Cue] = ()
 
-    def rehearse(self, part: Sequence[Call], identity: str, indexes: Mapping[str, int]) -> None:
+    def rehearse(self, part: Sequence[ScriptCall], identity: str, indexes: Mapping[str, int]) -> None:
         """`identity` decides the data, and `indexes` are those of the samples without a key."""
         self._cues = [_Cue(self._suffixed(call)) for call in part]
         for number, cue in enumerate(self._cues):
@@ -69,10 +69,10 @@ class ScriptClient(Client):
             self.backend.tq.get_client().clear_partition(partition)
         return left
 
-    def health(self) -> Health:
-        health, running = super().health(), [cue.operation for cue in self._cues if cue.operation]
+    def liveness(self) -> Liveness:
+        liveness, running = super().liveness(), [cue.operation for cue in self._cues if cue.operation]
         stages = sorted({stage for operation in running for stage in operation.open_stages()})
-        return dataclasses.replace(health, open_stages=stages or health.open_stages)
+        return dataclasses.replace(liveness, open_stages=stages or liveness.open_stages)
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
@@ -80,12 +80,12 @@ class ScriptClient(Client):
         loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
         return loop
 
-    def _suffixed(self, call: Call) -> Call:
+    def _suffixed(self, call: ScriptCall) -> ScriptCall:
         suffix = self.setup.field_suffix
         written = [dataclasses.replace(field, name=field.name + suffix) for field in call.written]
         return dataclasses.replace(call, written=written, wanted=[name + suffix for name in call.wanted])
 
-    def _meta(self, call: Call, indexes: Mapping[str, int]) -> Any:
+    def _meta(self, call: ScriptCall, indexes: Mapping[str, int]) -> Any:
         client = self.backend.tq.get_client()
         if call.samples[0].startswith(KEYLESS):
             meta = client.get_meta(list(call.wanted), 0, call.partition, mode="force_fetch")
@@ -182,7 +182,7 @@ class ScriptClient(Client):
 Value = list[tuple[str, memoryview]]  # one sample's pieces, each with its type
 
 
-def _check(call: Call, result: Any, count: int, read: Mapping[str, list[Value]] | None) -> None:
+def _check(call: ScriptCall, result: Any, count: int, read: Mapping[str, list[Value]] | None) -> None:
     """What can be told without knowing what other processes wrote."""
     expected = {
         "answer": call.answer,

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tqperf.bench.scripts.script import KEYLESS, Call, Done
+from tqperf.bench.scenarios.script import KEYLESS, Done, ScriptCall
 from tqperf.errors import MeasurementError
 
 _CLEARS = ("kv_clear", "clear_samples", "clear_partition")
@@ -27,7 +27,7 @@ class Ledger:
         self._writes: dict[Place, list[_Write]] = defaultdict(list)
         self._fields: dict[tuple[str, str], set[str | None]] = defaultdict(set)
 
-    def enter(self, calls: Sequence[tuple[Call, Done]]) -> None:
+    def enter(self, calls: Sequence[tuple[ScriptCall, Done]]) -> None:
         """The calls of one phase. Raises if a read is wrong."""
         for call, done in calls:
             if call.inserts:
@@ -67,7 +67,7 @@ class Ledger:
         """The partitions that still hold samples."""
         return sorted({each[0] for each in self._fields if self._writes[*each, _TAG][-1].value is not None})
 
-    def _changes(self, call: Call, done: Done) -> Iterator[tuple[Place, Any]]:
+    def _changes(self, call: ScriptCall, done: Done) -> Iterator[tuple[Place, Any]]:
         partition, samples = str(call.partition), list(map(self._name, done.samples))
         if call.bare == "clear_partition":
             samples = [sample for own, sample in self._fields if own == partition]
@@ -81,7 +81,7 @@ class Ledger:
             for field in done.digests if call.written else ():
                 yield (partition, sample, field), done.digests[field][row]
 
-    def _check_data(self, call: Call, done: Done) -> None:
+    def _check_data(self, call: ScriptCall, done: Done) -> None:
         for field, digests in done.digests.items():
             for sample, digest in zip(map(self._name, done.samples), digests, strict=True):
                 before, meanwhile = self._candidates((str(call.partition), sample, field), *_window(done))

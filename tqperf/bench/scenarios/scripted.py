@@ -1,19 +1,20 @@
-"""Plays one step of a script, phase by phase."""
+"""The scenarios `rl-step` and `stream`, and a profile: one training step of a script, phase by phase."""
 
 from dataclasses import replace
 
-from tqperf.bench.lap import Lap
-from tqperf.bench.scripts.ledger import Ledger
-from tqperf.bench.scripts.script import TRAINER, Script
+from tqperf.bench.iteration import LiveIteration
+from tqperf.bench.scenarios.ledger import Ledger
+from tqperf.bench.scenarios.script import TRAINER, ScriptedWork
 from tqperf.probe.operation import Operation
 from tqperf.probe.usage import trim_heap
 
 
-def play(lap: Lap, script: Script) -> list[Operation]:
-    """Every call, and for each phase one operation of the kind `step`, which has what it cost the processes."""
-    session, suite, ledger, operations = lap.session, lap.session.plan.suite, Ledger(), []
+def play(iteration: LiveIteration) -> None:
+    """Times every call, and for each phase one operation of the kind `step`, which has what it cost the processes."""
+    assert isinstance(iteration.work, ScriptedWork)
+    session, suite, script, ledger = iteration.session, iteration.session.plan.suite, iteration.work.script, Ledger()
     if suite.trim_heap:
-        session.insight.ask_all(trim_heap)
+        session.ask_all(trim_heap)
     for number, phase in enumerate(script.phases):
         parts = {
             session.readers[0] if process == TRAINER else session.writers[process]: part
@@ -22,27 +23,23 @@ def play(lap: Lap, script: Script) -> list[Operation]:
         }
         if not parts:
             continue
-        identity, members = f"{suite.seed}/{session.variant.name}/{lap.turn}/{number}", list(parts)
-        calls = {
-            member: member.actor.call.remote("rehearse", part, f"{identity}/{member.name}", ledger.indexes)
-            for member, part in parts.items()
-        }
-        session.crew.wait("Preparing the data", calls, suite.deadline_s)
-        what = f"phase {number + 1} of {lap.work.scale}"
-        wholes = session.time(what.capitalize(), members, "perform")
+        identity, clients = f"{suite.seed}/{session.variant.name}/{iteration.turn}/{number}", list(parts)
+        arguments = {client: (part, f"{identity}/{client.name}", ledger.indexes) for client, part in parts.items()}
+        session.call_each("Preparing the data", "rehearse", arguments)
+        what = f"phase {number + 1} of {iteration.work.scale}"
+        wholes = session.time(what.capitalize(), clients, "perform")
         made = [
             (call, replace(done, operation=_within(whole, done.operation)))
             for whole, part, taken in zip(
-                wholes, parts.values(), session.call(f"Verifying {what}", members, "take"), strict=True
+                wholes, parts.values(), session.call(f"Verifying {what}", clients, "take"), strict=True
             )
             for call, done in zip(part, taken, strict=True)
         ]
         ledger.enter(made)
         if number >= script.untimed:
-            operations += [*(done.operation for _, done in made), _together(wholes)]
+            iteration.operations += [*(done.operation for _, done in made), _together(wholes)]
     (left,) = session.call("Clearing up", session.readers[:1], "tidy", ledger.occupied())
     ledger.check_tags("After the step, kv_list", left)
-    return operations
 
 
 def _within(whole: Operation, call: Operation) -> Operation:

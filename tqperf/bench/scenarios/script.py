@@ -15,7 +15,7 @@ _WITH_META = ("get_data", "put", "clear_samples", "set_custom_meta", "kv_retriev
 
 
 @dataclass(frozen=True, kw_only=True)
-class Call:
+class ScriptCall:
     function: str  # of the package, or `client.` and a method
     partition: str | None
     samples: Sequence[str] = ()
@@ -45,7 +45,7 @@ class Call:
         return call_kind(self.function, tags_only=self.bare in ("kv_put", "kv_batch_put") and not self.written)
 
 
-Phase = Mapping[int, Sequence[Call]]  # each process's part; they start together, once the phase before has ended
+Phase = Mapping[int, Sequence[ScriptCall]]  # each process's part; they start together, once the phase before has ended
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Script:
     warnings: Sequence[str] = ()
     untimed: int = 0  # the first phases, which only provide what later ones need
 
-    def calls(self) -> Iterator[Call]:
+    def calls(self) -> Iterator[ScriptCall]:
         return (call for phase in self.phases for part in phase.values() for call in part)
 
 

@@ -1,0 +1,145 @@
+"""One round of the variants that are alive together. Whatever goes wrong in one costs only that variant."""
+
+import contextlib
+import math
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from tqperf.bench import untimed
+from tqperf.bench.iteration import LiveIteration
+from tqperf.bench.live_run import LiveRun
+from tqperf.bench.scenarios.choose import play
+from tqperf.bench.session import Session, stop_sessions
+from tqperf.bench.strategy import Trial
+from tqperf.errors import MeasurementError, PreflightError
+from tqperf.suites.workload import Workload
+
+_SHORTEST_FILL_S = 2.0
+
+
+class Round:
+    """`sessions` is the job's own mapping of those that are alive, to which `open_session` adds one."""
+
+    def __init__(
+        self,
+        live: LiveRun,
+        trial: Trial,
+        variants: Sequence[str],
+        workloads: Sequence[Workload],
+        sessions: dict[str, Session],
+        open_session: Callable[[str, "Round"], Session],
+    ) -> None:
+        self.live, self.number = live, trial.round
+        self.label = "for sampling" if trial.sampled else f"round {trial.round + 1}"
+        self.to_start = [name for name in variants if name not in sessions]
+        self._trial, self._workloads, self._sessions, self._open = trial, workloads, sessions, open_session
+        self._suite = suite = live.plan.suite
+        self._due = suite.warmup + suite.iterations
+        self._one_by_one = 0 if suite.budget_s and trial.round else self._due
+        self._until = 0.0
+
+    def measure(self) -> None:
+        """The whole round, for a caller without Prefect. The flow `tq-breakdown` does the same in tasks."""
+        self._start_all()
+        for workload in self.workloads():
+            for iteration in self.iterations(workload):
+                with self.guarding(iteration.variant):
+                    play(iteration)
+                    iteration.parse()
+                    self.live.add(iteration)
+            if self.has_more_turns:
+                self.take_turns(workload)
+        self.measure_ceilings_and_shapes()
+
+    def sample(self) -> None:
+        """The whole of a round that is not timed, for a caller without Prefect."""
+        self._start_all()
+        for variant, workload in self.to_sample():
+            with self.guarding(variant):
+                self.sample_stacks(variant, workload)
+
+    @contextlib.contextmanager
+    def guarding(self, variant: str) -> Iterator[None]:
+        """A failure inside is recorded, and ends that variant's session."""
+        try:
+            yield
+        except (MeasurementError, PreflightError) as error:
+            activity = self.live.activity
+            self._trial.errors[variant] = message = f"{activity[0].upper()}{activity[1:]}: {error}"
+            self.live.errors.append(message)
+            self.live.failed.add(variant)
+            stop_sessions(self._sessions, [variant], politely=False)
+
+    def start(self, variant: str) -> Session:
+        self.live.doing(f"starting {variant}, {self.label}")
+        return self._open(variant, self)
+
+    def workloads(self) -> Iterator[Workload]:
+        """Each gets its share of the time for further turns as it comes up."""
+        wanted, plan = list(filter(self._variants_at, self._workloads)), self.live.plan
+        # Starts and turns both narrow an interval, and about as much time for each comes near the best split.
+        starts_s = max(sum(session.start_s for session in self._sessions.values()), _SHORTEST_FILL_S)
+        for work in wanted:
+            spare_s = self._trial.spare_s / (len(wanted) * len(plan.groups) * len(plan.teams))
+            self._until = time.monotonic() + min(starts_s / math.sqrt(len(wanted)), spare_s)
+            yield work
+
+    def iterations(self, work: Workload) -> Iterator[LiveIteration]:
+        """Those that are stored one by one, with their spans. With a budget, only the first round has any."""
+        return self._turns(work, 0, self._one_by_one, until=0)
+
+    @property
+    def has_more_turns(self) -> bool:
+        return self._one_by_one < self._due or time.monotonic() < self._until
+
+    def take_turns(self, work: Workload) -> None:
+        """The rest of a workload's iterations at one go. Their spans are not kept."""
+        done = []
+        try:
+            for iteration in self._turns(work, self._one_by_one, self._due, self._until):
+                with self.guarding(iteration.variant):
+                    play(iteration)
+                    iteration.parse()
+                    iteration.spans, iteration.waits = [], []
+                    done.append(iteration)
+        finally:
+            self.live.add(*done)
+
+    def measure_ceilings_and_shapes(self) -> None:
+        suite = self._suite
+        for session in self._sessions.values() if suite.ceilings else ():
+            untimed.measure_ceilings(session, self.live)
+        if suite.probes and (suite.ceilings or suite.hotspots) and not self.number:
+            for name, session in list(self._sessions.items()):
+                if not session.variant.requested.reference_of:
+                    with self.guarding(name):
+                        untimed.measure_shapes(session, list(filter(self._variants_at, self._workloads)), self.live)
+
+    def to_sample(self) -> Iterator[tuple[str, Workload]]:
+        return ((variant, work) for work in self._workloads for variant in self._variants_at(work))
+
+    def sample_stacks(self, variant: str, work: Workload) -> None:
+        slower = [op for *place, op in self._trial.slower if place == [work.scale, work.payload]]
+        untimed.sample_stacks(self._sessions[variant], work, self.live, slower)
+
+    def _start_all(self) -> None:
+        for variant in self.to_start:
+            with self.guarding(variant):
+                self.start(variant)
+
+    def _variants_at(self, work: Workload) -> list[str]:
+        """Those that are alive, and wanted there."""
+        return [name for name in self._sessions if self._trial.wants(name, work.scale, work.payload)]
+
+    def _turns(self, work: Workload, first: int, stop: int, until: float) -> Iterator[LiveIteration]:
+        """In a turn every variant has one iteration, in a new order. Turns go on beyond `stop` while there is time."""
+        index = first
+        while (index < stop or time.monotonic() < until) and (names := sorted(self._variants_at(work))):
+            turn, self.live.turns = self.live.turns, self.live.turns + 1
+            random.Random(f"{self._suite.seed}/{turn}").shuffle(names)
+            for name in names:
+                iteration = LiveIteration(self._sessions[name], work, self.number, index, turn)
+                self.live.doing(f"measuring {iteration.label}")
+                yield iteration
+            index += 1
