@@ -24,7 +24,7 @@ class _Interruptible(Task[Parameters, Result]):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
             # Unquoted, Prefect would search every value inside an argument for futures.
-            result = super().__call__(*map(quote, args), **kwargs)  # type: ignore[call-overload]
+            result = super().__call__(*map(quote, args), **kwargs)
         except Exception as error:
             # An interrupt that arrives while Prefect is creating the task run comes out as an error of Prefect's own.
             cause = error.__context__

@@ -11,6 +11,7 @@ from support.suites import measure_with, write_suite
 from tqperf.bench.job import Job, measure
 from tqperf.bench.progress import Follower, followed_by
 from tqperf.bench.strategy import SuiteRounds
+from tqperf.cluster import lock
 from tqperf.errors import PreflightError
 from tqperf.results.store import Store
 from tqperf.suites.load import load_suite
