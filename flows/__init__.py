@@ -1,4 +1,4 @@
-"""Prefect flows: the order of steps, nothing else."""
+"""Prefect flows: the order of tasks, nothing else."""
 
 import os
 

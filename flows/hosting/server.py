@@ -60,8 +60,8 @@ def temporary_server(home: Path, meanwhile: Callable[[], object] = lambda: None)
     (port,) = free_ports(1)
     env = {"PREFECT_SERVER_UI_ENABLED": "false", "PREFECT__SERVER_EPHEMERAL": "1"}
     # A busy server keeps a second one out of its SQLite database for minutes.
-    turn = holding_lock(home / "tqperf-server.lock", "another run, which has Prefect's database", follower().say)
-    with turn, _launch("The temporary Prefect server", env, home, port) as server:
+    lock = holding_lock(home / "tqperf-server.lock", "another run, which has Prefect's database", follower().say)
+    with lock, _launch("The temporary Prefect server", env, home, port) as server:
         meanwhile()
         _await_start(server, port)
         try:

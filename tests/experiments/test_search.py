@@ -36,7 +36,7 @@ def test_the_first_of_two_slowdowns_is_found():
 def test_a_commit_that_does_not_run_is_skipped():
     found = search(bench(lambda number: 0.5 * (number >= 9), broken={"6"}))
     assert found.candidates == ["9"]
-    assert [(step.commit, step.reason) for step in found.steps if step.verdict == "skipped"] == [
+    assert [(each.commit, each.reason) for each in found.tried if each.verdict == "skipped"] == [
         ("6", "The commit 6 does not run. It does not import.")
     ]
 
@@ -55,7 +55,7 @@ def test_noise_is_met_with_more_rounds():
 def test_the_ends_stay_alive_between_clear_steps_and_the_answer_is_confirmed_on_fresh_starts():
     host = bench(lambda number: 0.5 * (number >= 5))
     found = search(host)
-    assert [step.rounds for step in found.steps] == [1] * len(found.steps)
+    assert [each.rounds for each in found.tried] == [1] * len(found.tried)
     assert host.started.count("v@0") == host.started.count("v@12") == found.ends[0].rounds[0]
     assert host.started.count("v@5") == 1 + found.change.rounds[0] > 2 and found.change.paired
 
@@ -88,4 +88,4 @@ def test_a_wrong_turn_is_taken_back_when_the_confirmation_clears_its_commit():
 def test_no_commit_is_named_that_is_not_slower_than_the_one_before():
     found = search(bench(lambda number: 0.02 * number, starts=0.002))
     assert (found.outcome, found.candidates, found.change, found.certain) == ("inconclusive", [], None, False)
-    assert found.steps
+    assert found.tried

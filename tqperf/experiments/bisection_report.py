@@ -17,7 +17,7 @@ from tqperf.report.render.blocks import Block, Bullets, Document, Phrase, Table
 from tqperf.report.words import count
 from tqperf.units import format_seconds
 
-_UNCERTAIN = "A step stayed inconclusive, so an earlier commit may be slow too. Raise --max-rounds or iterations."
+_UNCERTAIN = "A commit stayed inconclusive, so an earlier one may be slow too. Raise --max-rounds or iterations."
 _UNCONFIRMED = (
     "The bad commit is slower, but no commit was surely slower than the one before it. The slowdown may be spread "
     "over several: lower the suite's tolerance, or raise --max-rounds or iterations."
@@ -46,7 +46,7 @@ def bisection_json(result: Bisected) -> dict[str, Any]:
         "bad": result.bad,
         "comparison": change and comparison_json(change),
         "ends": [comparison_json(end) for end in found.ends],
-        "steps": [dataclasses.asdict(step) for step in found.steps],
+        "steps": [dataclasses.asdict(each) for each in found.tried],
         "run_ids": result.run_ids,
         "errors": [],
         "warnings": result.warnings,
@@ -63,7 +63,7 @@ def bisection_report(result: Bisected) -> Document:
         ends = [
             f"{end.a.variant} {subject(end)}: {verdict_text(end)}, ratio {interval_text(end)}" for end in found.ends
         ]
-        answer = [Phrase(_UNCONFIRMED if found.steps else _NOTHING_FOUND[found.outcome], "strong"), Bullets(ends)]
+        answer = [Phrase(_UNCONFIRMED if found.tried else _NOTHING_FOUND[found.outcome], "strong"), Bullets(ends)]
     else:
         if found.outcome == "found":
             answer = [Phrase(f"First slow commit: {named(found.candidates[0])}", "strong")]
@@ -79,14 +79,14 @@ def bisection_report(result: Bisected) -> Document:
         answer += culprit_lines(change)
         if not found.certain:
             answer += [Phrase(_UNCERTAIN, "warning")]
-    steps = [
+    tried = [
         [
-            named(step.commit),
-            step.verdict + "?" * (not step.certain),
-            step.reason or f"{step.ratio:.2f} times the good commit's time in {count(step.rounds, 'round')}",
+            named(each.commit),
+            each.verdict + "?" * (not each.certain),
+            each.reason or f"{each.ratio:.2f} times the good commit's time in {count(each.rounds, 'round')}",
         ]
-        for step in found.steps
+        for each in found.tried
     ]
-    evidence = [Table("Steps", ["Commit", "Verdict", "Why"], steps, 3)]
+    evidence = [Table("Commits tried", ["Commit", "Verdict", "Why"], tried, 3)]
     evidence += [dataclasses.replace(culprit_table(change), title="Culprits")] if change else []
     return Document("Bisection", answer, evidence, warnings=result.warnings)

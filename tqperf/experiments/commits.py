@@ -102,6 +102,6 @@ def bisect(
             found = dataclasses.replace(found, change=with_culprits(found.change))
         store()
     warnings = [*job.plan.warnings, *(warning for run in runs for warning in run.outcome.warnings)]
-    named = {good, bad, *found.candidates, *(step.commit for step in found.steps)}
+    named = {good, bad, *found.candidates, *(each.commit for each in found.tried)}
     subjects = {commit: repository.subject(commit) for commit in named}
     return Bisected(found, good, bad, subjects, [run.run_id for run in runs], list(dict.fromkeys(warnings)))

@@ -14,7 +14,7 @@ from tqperf.verdicts.comparing.settling import WIDEST, running_verdicts
 from tqperf.verdicts.comparing.turns import Match, matches
 
 FEWEST_ROUNDS = 2  # one round says nothing about the variation between starts
-# A commit is slow once it shows this share of the whole slowdown, so that the first of two equal steps is found.
+# A commit is slow once it shows this share of the whole slowdown, so that the first of two equal slowdowns is found.
 _SLOW_SHARE = 1 / 3
 # For each look at a commit in between. A wrong verdict shows at the end, where the answer is measured afresh.
 _LOOK_CONFIDENCE = 0.98
@@ -51,11 +51,11 @@ class Bisection:
     candidates: list[str] = dataclasses.field(default_factory=list)  # oldest first; the last is known to be slow
     last_good: str | None = None
     change: Comparison | None = None  # the last candidate against the last good commit
-    steps: list[CommitVerdict] = dataclasses.field(default_factory=list)
+    tried: list[CommitVerdict] = dataclasses.field(default_factory=list)
 
     @property
     def certain(self) -> bool:
-        return self.change is not None and all(step.certain for step in self.steps)
+        return self.change is not None and all(each.certain for each in self.tried)
 
 
 class Search:
@@ -93,29 +93,29 @@ class Search:
             return Bisection("no_slowdown" if settled else "inconclusive", ends)
         change = max(slower, key=lambda found: found.interval[0] if found.interval else 0)
         self._target, self.variants = change.a.key, [change.a.variant]
-        steps: list[CommitVerdict] = []
+        tried: list[CommitVerdict] = []
         doubted: list[CommitVerdict] = []
         for _ in range(_MOST_SEARCHES):
-            last_good, window = yield from self._narrow(steps)
+            last_good, window = yield from self._narrow(tried)
             if (last_good, window[-1]) != (self._good, self._bad):
                 (change,) = yield from self._compare(last_good, window[-1])
             if change.verdict == "slower":
-                return Bisection("found" if len(window) == 1 else "range", ends, window, last_good, change, steps)
+                return Bisection("found" if len(window) == 1 else "range", ends, window, last_good, change, tried)
             # One of these two was judged wrongly. Whatever followed from it is still true of its own commit.
-            doubted = [step for step in steps if step.commit in (last_good, window[-1])]
-            steps = [step for step in steps if step not in doubted]
-        return Bisection("inconclusive", ends, steps=steps + [dataclasses.replace(s, certain=False) for s in doubted])
+            doubted = [each for each in tried if each.commit in (last_good, window[-1])]
+            tried = [each for each in tried if each not in doubted]
+        return Bisection("inconclusive", ends, tried=tried + [dataclasses.replace(s, certain=False) for s in doubted])
 
-    def _narrow(self, steps: list[CommitVerdict]) -> Generator[Trial, None, tuple[str, list[str]]]:
-        """Add steps until the last good commit is known. Returns it, and those after it up to the first slow one."""
+    def _narrow(self, tried: list[CommitVerdict]) -> Generator[Trial, None, tuple[str, list[str]]]:
+        """Try commits until the last good commit is known. Returns it, and those after it up to the first slow one."""
         while True:
-            verdicts = {step.commit: step.verdict for step in steps} | {self._good: "good", self._bad: "bad"}
+            verdicts = {each.commit: each.verdict for each in tried} | {self._good: "good", self._bad: "bad"}
             line = [self._good, *self._commits]
             end = next(at for at, commit in enumerate(line) if verdicts.get(commit) == "bad")
             start = max(at for at, commit in enumerate(line[:end]) if verdicts.get(commit) == "good")
             if not (untried := [commit for commit in line[start:end] if commit not in verdicts]):
                 return line[start], line[start + 1 : end + 1]
-            steps.append((yield from self._classify(untried[len(untried) // 2])))
+            tried.append((yield from self._classify(untried[len(untried) // 2])))
 
     def _compare(self, before: str, after: str) -> Generator[Trial, None, list[Comparison]]:
         """On fresh starts, until a slowdown or its absence is sure."""
