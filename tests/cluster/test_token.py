@@ -1,6 +1,9 @@
 import resource
+import tomllib
+from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from tqperf.cluster.connection import _token_setting
 from tqperf.errors import PreflightError
@@ -32,3 +35,9 @@ def test_an_empty_token_is_replaced_and_a_whole_one_kept(token):
     made = token.read_text()
     _token_setting()
     assert (len(made), token.read_text(), token.stat().st_mode & 0o777) == (64, made, 0o600)
+
+
+def test_no_ray_without_token_authentication_can_be_installed():
+    project = tomllib.loads((Path(__file__).resolve().parents[2] / "pyproject.toml").read_text())["project"]
+    (ray,) = [each for each in map(Requirement, project["dependencies"]) if each.name == "ray"]
+    assert "2.51.9" not in ray.specifier
