@@ -83,8 +83,12 @@ services:
       - -ec
       - |
         python -c 'from pyarrow import fs; fs.FileSystem.from_uri("s3://tqperf?allow_bucket_creation=true")[0].create_dir("tqperf")'
+        # Every `up` runs this, and deploying resets the times and parameters that were changed in the UI.
+        now=$$( (tqperf --version; cat /deployments/prefect.yaml) | sha256sum | cut -c 1-16)
+        prefect variable get tqperf-deployed 2>&1 | grep -q "sha-$$now" && exit
         prefect --no-prompt work-pool create tqperf --type process --overwrite
         prefect --no-prompt deploy --all --prefect-file /deployments/prefect.yaml
+        prefect variable set tqperf-deployed "sha-$$now" --overwrite
     environment: *client-environment
     volumes: [../deployments:/deployments:ro]
     depends_on:

@@ -7,10 +7,12 @@ import shutil
 import subprocess
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from pyarrow import fs
 from support.scratch import Scratch
 from support.services import SHORT, Api, private_environment, service
@@ -42,17 +44,25 @@ def pool(tmp_path_factory, s3_server):
         PREFECT_WORKER_QUERY_SECONDS="2",
     )
 
-    def call(*arguments):
-        done = subprocess.run([*prefect, *arguments], env=env, cwd=folder, timeout=300, capture_output=True, text=True)
+    def run(*command):
+        done = subprocess.run(command, env=env, cwd=folder, timeout=300, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
+
+    call, set_up = partial(run, *prefect), partial(run, *setup_of_compose())
 
     with service([*prefect, "server", "start", "--port", port], env, folder / "server.log"):
         wait_for(api.is_up, "the Prefect server", 240)
-        call("work-pool", "create", "tqperf", "--type", "process")
-        call("deploy", "--all", "--prefect-file", "deployments/prefect.yaml")
+        set_up()
         miss_three_nights(api)
         with service([*prefect, "worker", "start", "--pool", "tqperf", "--limit", "1"], env, folder / "worker.log"):
-            yield SimpleNamespace(folder=folder, s3=s3_server, api=api, call=call, programs=programs)
+            yield SimpleNamespace(folder=folder, s3=s3_server, api=api, call=call, set_up=set_up, programs=programs)
+
+
+def setup_of_compose():
+    """The command that makes the bucket, the pool and the deployments."""
+    *shell, script = yaml.safe_load((ROOT / "infra" / "compose.yaml").read_text())["services"]["setup"]["command"]
+    script = script.replace("$$", "$").replace("/deployments/", "deployments/")
+    return *shell, f'prefect() {{ python -m prefect "$@"; }}\n{script}'
 
 
 def miss_three_nights(api):
@@ -127,6 +137,13 @@ def test_a_deployment_puts_parquet_and_charts_in_the_bucket(pool, nights):
     (run,) = pool.api.runs_of("tq-breakdown/quick")
     shown = [run, pool.api.log(run), pool.api.artifacts(run, "markdown"), (pool.folder / "worker.log").read_text()]
     assert pool.s3.secret not in json.dumps(shown)
+
+
+def test_bringing_compose_up_again_keeps_what_was_done_in_the_ui(pool, nights):
+    pool.set_up()
+    nightly = pool.api.deployment("tq-breakdown/nightly")
+    assert nightly["parameters"]["overrides"] == SHORT
+    assert ["rrule" in each["schedule"] for each in nightly["schedules"]] == [True]
 
 
 def test_deploying_again_leaves_a_pause(pool, nights):
