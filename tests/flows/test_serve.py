@@ -106,7 +106,7 @@ def cancelled(site):
     path = f"deployments/{site.api.deployment('tq-breakdown/quick')['id']}/create_flow_run"
     run = site.api.call("POST", path, parameters={"overrides": [*SHORT, "name=cancelled", "iterations=50000"]})
     wait_for(lambda: site.api.call("GET", f"flow_runs/{run['id']}")["state_type"] == "RUNNING", "the first run", 240)
-    second = site.api.call("POST", path, name="my-try", parameters={"suite": "no-such-suite"})
+    second = site.api.call("POST", path, name="my-try", parameters={"suite": "no-such-suite\x1b[2J"})
     wait_for(lambda: site.s3.holds(site.bucket, "runs/*-cancelled-*/iterations/part-00002*"), "three iterations", 240)
 
     def waiting():
@@ -231,6 +231,12 @@ def test_a_night_follows_the_branch_beside_a_reference_and_outlives_its_server(s
 def test_a_late_run_says_what_it_waits_for_and_then_runs_under_its_own_name(site, cancelled):
     assert "Waits for the run 'quick 20" in cancelled.waiting["state"]["message"]
     assert site.api.ended(cancelled.waiting)["name"] == "my-try"
+
+
+def test_an_escape_character_in_a_parameter_does_not_reach_the_terminal_of_serve(site, cancelled):
+    site.api.ended(cancelled.waiting)
+    said = wait_for(lambda: "no-such-suite" in (log := site.log.read_text()) and log, "the refusal")
+    assert "\x1b" not in said
 
 
 def test_after_a_retry_the_page_is_that_of_the_last_attempt(site, cancelled):

@@ -16,6 +16,7 @@ from support.pfw import call, write
 from support.scratch import UNITS, Scratch
 from support.suites import write_suite
 
+from tqperf.cli.progress import watching
 from tqperf.flows.hosting.server import temporary_server
 
 pytestmark = pytest.mark.system
@@ -145,3 +146,12 @@ def test_no_output_holds_a_planted_value(outputs, kind):
 
 def test_no_terminal_or_log_gets_an_escape_character(outputs):
     assert [name for name, text in outputs.items() if "\x1b" in text and not name.endswith(".png")] == []
+
+
+def test_progress_loses_secrets_and_escape_characters(capfd):
+    """Bisecting shows each commit's subject, which anybody may have written."""
+    with watching() as watcher:
+        for show in (watcher.say, watcher.doing):
+            show(f"Measuring \x1b[2J s3://key:{PLANTED}@bucket")
+    said = capfd.readouterr().err
+    assert said.count("Measuring") == 2 and PLANTED not in said and "\x1b" not in said
