@@ -32,6 +32,14 @@ LINES = {
     "analyze --preset stack": "analyze trace.pfw --preset stack",
     "analyze of a profile": "analyze profile",
     "serving": "serving logs --slo ttft.p99<=2s",
+    "report of a run with steps and hotspots": "report stepped --results steps",
+    "report of ab": "report quick-e63d --results steps",
+    "report of tune": "report tune- --results steps",
+    "report of a replay with the servers' parts": "report steps-ca8c --results steps",
+    "compare of a run's variants": "compare quick-e63d --results steps",
+    "compare of profiles": "compare stuck stuck",
+    "analyze of a profile with an open call": "analyze stuck",
+    "check with references": "check --results references",
     "an error": "report absent",
 }
 
@@ -42,6 +50,9 @@ def inputs(tmp_path, monkeypatch):
     copy_fixture("store-format-1", "results")
     copy_fixture("store-format-1-history", "history")
     copy_fixture("profile-format-1", "profile")
+    copy_fixture("store-format-1-references", "references")
+    copy_fixture("store-format-1-steps", "steps")
+    copy_fixture("profile-format-2", "stuck")
     (tmp_path / "series.csv").write_text("seconds\n" + "1\n" * 8 + "2\n" * 4)
     (tmp_path / "steps.csv").write_text("request_rate,latency_injection,p99_latency,node_0_cpu\n5,40,90,0.3\n")
     (tmp_path / "arrivals.csv").write_text("Timestamp,Request tokens,Response tokens\n0,10,1\n1,7,1\n")

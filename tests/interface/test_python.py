@@ -2,6 +2,7 @@
 
 import inspect
 import io
+from dataclasses import asdict
 from pkgutil import resolve_name
 
 import pytest
@@ -74,8 +75,14 @@ def objects(tmp_path_factory):
     ranking = rank(sweep, ["ttft.p99<=2s"])
     old = read_old_file(TESTS / "legacy" / "data" / "baseline.csv")
     shape = find_steps([1.0] * 9 + [2.0] * 9)
+    steps = Store(copy_fixture("store-format-1-steps", folder / "steps"))
+    sampled, reviewed = assess(steps.load("stepped")), assess(steps.load("quick-e63d"))
     return {
         "suite": suite,
+        "suite's step": suite.step,
+        "finding": sampled.findings[0],
+        "hotspot": sampled.hotspots[0],
+        "culprit": reviewed.comparisons[0].culprits[0],
         "suite's variant": suite.variants["simple"],
         "suite's sweep": suite.sweep,
         "tqperf.results.run.Run": run,
@@ -146,5 +153,5 @@ def test_a_suite_file_may_set_every_key_and_those_left_out_keep_their_defaults(t
     defaults, variant = PROMISED["suite keys"], PROMISED["variant keys"]
     for written in ({"variants": {"v": {"backend": "Ray"}}}, defaults | {"variants": {"v": variant}}):
         suite = load_suite(sweeps.write(tmp_path / "suite.yaml", written))
-        assert {key: getattr(suite, key) for key in defaults} == defaults
+        assert {key: asdict(suite)[key] for key in defaults} == defaults
         assert {key: getattr(suite.variants["v"], key) for key in variant} == variant

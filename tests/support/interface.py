@@ -1,4 +1,4 @@
-"""What release 0.1.0 promised, as recorded from it in tests/interface/released. Add to those files; never take away."""
+"""What each release promised, as recorded from it in tests/interface/released. Add files there; never rewrite one."""
 
 import json
 import re
@@ -9,14 +9,25 @@ import yaml
 
 TESTS = Path(__file__).parents[1]
 # In a new measurement, the keys of these maps depend on what ran and where.
-_MEASURED_MAPS = ("stages_s", "busy_s", "stage_deltas_s", ".nodes", ".versions")
+_BY_STAGE = ("stages_s", "busy_s", "stage_deltas_s", "inside_s", "behind_s", "stage_verdicts")
+_MEASURED_MAPS = (*_BY_STAGE, "_by_process_s", "_by_process_bytes", ".evidence", ".nodes", ".versions")
 # The records in each of these maps have the same keys, which are listed once, under `*`.
 _MAPS_OF_RECORDS = ("layers", "sub_metrics", "views", "views.*")
 _TYPES = {dict: "object", list: "list", str: "text", bool: "boolean", int: "number", float: "number"}
 
 
 def released(name):
-    return yaml.load((TESTS / "interface" / "released" / f"{name}.yaml").read_text(), yaml.CSafeLoader)
+    """The record of release 0.1.0, with what each later one added. Their lists hold the earlier ones' items too."""
+    folder, promised = TESTS / "interface" / "released", {}
+    for file in (folder / f"{name}.yaml", *sorted(folder.glob(f"*/{name}.yaml"))):
+        promised = _merged(promised, yaml.load(file.read_text(), yaml.CSafeLoader))
+    return promised
+
+
+def _merged(earlier, later):
+    if not (isinstance(earlier, dict) and isinstance(later, dict)):
+        return later
+    return earlier | {key: _merged(earlier.get(key), value) for key, value in later.items()}
 
 
 def copy_fixture(name, target):

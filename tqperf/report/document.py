@@ -5,7 +5,9 @@ from typing import Any
 
 from tqperf.report import words
 from tqperf.report.comparison import comparison_json
+from tqperf.results.rows import Cell
 from tqperf.results.run import Run
+from tqperf.stats.summary import PERCENTILES
 from tqperf.verdicts.assessment import Assessment
 
 
@@ -28,11 +30,7 @@ def run_document(assessment: Assessment) -> dict[str, Any]:
         "name": run.manifest.name,
         "started_at": run.manifest.started_at.isoformat(),
         "warnings": assessment.warnings,
-        "cells": [
-            dataclasses.asdict(cell) | {"placement": cell.placement}
-            for cells in words.by_scale(assessment)
-            for cell in cells
-        ],
+        "cells": [_cell_json(cell) for cells in words.by_scale(assessment) for cell in cells],
         "comparisons": [comparison_json(comparison) for comparison in assessment.comparisons],
         "growth": [dataclasses.asdict(line) for line in assessment.growth],
         "ceilings": [dataclasses.asdict(ceiling) for ceiling in run.ceilings],
@@ -40,3 +38,9 @@ def run_document(assessment: Assessment) -> dict[str, Any]:
         "findings": [dataclasses.asdict(finding) for finding in assessment.findings],
         "hotspots": [dataclasses.asdict(hotspot) for hotspot in assessment.hotspots],
     }
+
+
+def _cell_json(cell: Cell) -> dict[str, Any]:
+    """A percentile that the cell has too few calls for is null, so that scripts always find its key."""
+    latency_s = dict.fromkeys(PERCENTILES) | cell.latency_s
+    return dataclasses.asdict(cell) | {"latency_s": latency_s, "placement": cell.placement}
