@@ -11,7 +11,7 @@ from rich.console import Console
 from support.browser import browser
 
 from tqperf.report.render import figures, html, markdown, terminal
-from tqperf.report.render.blocks import Bullets, Chart, Code, Document, Phrase, Section, Table, Tree
+from tqperf.report.render.blocks import Bullets, Chart, Code, Document, Drawing, Phrase, Section, Table, Tree
 from tqperf.report.render.escape import one_line
 
 PIECES = [*"ab1. \n\t`*_[]()<>|~&#!\\$-+=:/;\"'\x1b\u202e", "```", "[red]", "</pre>", "<b>", "&lt;", ":smile:", "www."]
@@ -78,6 +78,11 @@ def test_any_text_stays_text_wherever_it_stands(renderer, text):
     assert harmless.text.count("QQQ") >= 19
     assert found.elements == harmless.elements
     assert found.text == harmless.text.replace("QQQ", one_line(text).replace(" ", ""))
+
+
+def test_a_drawing_is_text_unless_it_was_built_as_markup():
+    page = html.render(Document("t", [Drawing("<svg>a</svg>"), Drawing(html.tag("svg", "<b>", id='"'))]), {}).decode()
+    assert "&lt;svg&gt;a&lt;/svg&gt;" in page and '<svg id="&#34;">&lt;b&gt;</svg>' in page
 
 
 def test_a_link_never_runs_a_script_and_markdown_keeps_only_web_addresses():

@@ -72,8 +72,9 @@ def _answer(places: Sequence[Place], tolerance: float, best: Mapping[str, Any]) 
     ]
     lines += [Table.of("Ranking", rows, 2, [_METHOD]), "TransferQueue's config:"]
     lines.append(Code(yaml.safe_dump(_config(best), sort_keys=False, allow_unicode=True).rstrip()))
-    outside = {key: best[key] for key in ("transferqueue", "env") if best[key]}
-    return lines + ["Beside it:", Code(yaml.safe_dump(outside, allow_unicode=True).rstrip())] * bool(outside)
+    if outside := {key: best[key] for key in ("transferqueue", "env") if best[key]}:
+        lines += ["Beside it:", Code(yaml.safe_dump(outside, allow_unicode=True).rstrip())]
+    return lines
 
 
 def _config(variant: Mapping[str, Any]) -> dict[str, Any]:

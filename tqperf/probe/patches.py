@@ -8,7 +8,7 @@ import asyncio
 import functools
 import importlib
 import inspect
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from time import perf_counter
 from typing import Any
@@ -46,26 +46,20 @@ def note_messages(patches: Patches) -> None:
     """After the other probes, so that a message belongs to the span that waits and not to the one that encodes."""
     if not (messages := message_class()):
         return
-    encode, decode = messages.serialize, messages.deserialize.__func__
+    patches.replace(messages, "serialize", _noted(messages.serialize, decodes=False))
+    patches.replace(messages, "deserialize", classmethod(_noted(messages.deserialize.__func__, decodes=True)))
 
-    @functools.wraps(encode)
-    def encoding(message: Any, *args: Any, **kwargs: Any) -> Any:
+
+def _noted(convert: Callable[..., Any], decodes: bool) -> Callable[..., Any]:
+    @functools.wraps(convert)
+    def noting(owner: Any, *args: Any, **kwargs: Any) -> Any:
         start = perf_counter()
-        frames = encode(message, *args, **kwargs)
-        if span := current.get():
-            span.operation.messages.append((message.request_id, span, start, perf_counter()))
-        return frames
+        result = convert(owner, *args, **kwargs)
+        if call := current.get():
+            call.operation.messages.append(((result if decodes else owner).request_id, call, start, perf_counter()))
+        return result
 
-    @functools.wraps(decode)
-    def decoding(cls: Any, *args: Any, **kwargs: Any) -> Any:
-        start = perf_counter()
-        message = decode(cls, *args, **kwargs)
-        if span := current.get():
-            span.operation.messages.append((message.request_id, span, start, perf_counter()))
-        return message
-
-    patches.replace(messages, "serialize", encoding)
-    patches.replace(messages, "deserialize", classmethod(decoding))
+    return noting
 
 
 def note_socket_waits(patches: Patches) -> None:

@@ -118,7 +118,8 @@ class Decoder:
             entry = Served(
                 str(request), str(reply), str(_text(kind)), _count(thread), *(_count(ns) / _NS for ns in moments)
             )
-            self.log.served.extend([tuple(entry)] * (len(self.log.served) < MOST_ENTRIES))
+            if len(self.log.served) < MOST_ENTRIES:
+                self.log.served.append(tuple(entry))
         elif record.get("open"):
             self._open[record["id"]] = _call(record, self.actor)
         else:

@@ -62,7 +62,8 @@ def _steps(calls: Sequence[Call]) -> Iterator[list[Call]]:
             yield step
             step = []
         step.append(call)
-    yield from [step] * bool(step)
+    if step:
+        yield step
 
 
 def _rows(step: Sequence[Call], name: str, number: int) -> list[Iteration]:

@@ -102,9 +102,11 @@ class Tallies:
         tally.sums.update(keys=call.keys or 0, without_keys=call.keys is None)
         tally.stages_ns.update(stages_ns)
         if operation.messages:
-            self._kept += 1
-            self.unsplit += self._kept > MOST_SPLIT
-            tally.whole += [pickle.dumps(operation)] * (self._kept <= MOST_SPLIT)
+            if self._kept < MOST_SPLIT:
+                self._kept += 1
+                tally.whole.append(pickle.dumps(operation))
+            else:
+                self.unsplit += 1
         if len(tally.fields) < _MOST_FIELDS:
             tally.fields |= dict.fromkeys(call.fields)
 

@@ -49,7 +49,8 @@ def breakdown_chart(scales: Sequence[Sequence[Cell]], name: str, title: str = "w
 def _step_lines(cells: Sequence[Cell]) -> list[Sequence[str]]:
     """The whole step has a line of its own."""
     kinds = operations_in_order(cell.op for cell in cells if cell.op != STEP)
-    return [*[[STEP]] * any(cell.op == STEP for cell in cells), *parts(kinds, _CALLS_A_LINE)]
+    lines = parts(kinds, _CALLS_A_LINE)
+    return [[STEP], *lines] if any(cell.op == STEP for cell in cells) else lines
 
 
 def inside_chart(scales: Sequence[Sequence[Cell]], name: str) -> bytes:

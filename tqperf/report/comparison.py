@@ -253,5 +253,6 @@ def _notes(pair: Sequence[Comparison]) -> list[str]:
         notes[0] += f" Intervals have {100 * highest:.3g}% confidence{allowing}.{covers}"
     if not all(comparison.interval for comparison in pair):
         notes.append("A side with a single iteration gives no interval.")
-    differences = differences_text(observed_differences(pair))
-    return notes + [f"Differences: {differences}."] * bool(differences)
+    if differences := differences_text(observed_differences(pair)):
+        notes.append(f"Differences: {differences}.")
+    return notes

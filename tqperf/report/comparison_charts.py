@@ -94,8 +94,9 @@ def _stage_deltas(pair: Sequence[Comparison]) -> bytes:
 def _bars(found: Comparison) -> list[tuple[str, float]]:
     """The largest changes, the rest as one, and the total."""
     ranked = sorted(found.stage_deltas_s.items(), key=lambda item: -abs(item[1]))
-    rest = [("other stages", sum(delta for _, delta in ranked[_MOST_STAGES:]))] * (len(ranked) > _MOST_STAGES)
-    return [*ranked[:_MOST_STAGES], *rest, ("total", found.b.total_s - found.a.total_s)]
+    if rest := ranked[_MOST_STAGES:]:
+        ranked[_MOST_STAGES:] = [("other stages", sum(delta for _, delta in rest))]
+    return [*ranked, ("total", found.b.total_s - found.a.total_s)]
 
 
 def _draw_deltas(axes: Axes, bars: Sequence[tuple[str, float]], total_s: float) -> None:

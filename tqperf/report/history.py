@@ -1,6 +1,5 @@
 """A check of the history as a report."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -80,12 +79,13 @@ def check_report(check: Check, links: Links | None = None) -> Document:
     tone: Tone = "bad" if check.regressions else "warning" if check.problems or fresh else "good"
     answer: list[Block] = [
         *_health(check, links),
-        *[Phrase(headline(check), tone)] * bool(check.trends),
+        *([Phrase(headline(check), tone)] if check.trends else []),
         Bullets(findings[:_MOST_UNFOLDED]),
         Section("More open changes", [Bullets(findings[_MOST_UNFOLDED:])], "folded"),
         *(_command(worst) if worst else ()),
-        *[Phrase("`tqperf accept SERIES` takes a new level as normal.", "muted")] * bool(check.regressions),
     ]
+    if check.regressions:
+        answer.append(Phrase("`tqperf accept SERIES` takes a new level as normal.", "muted"))
     urgent_first = sorted(
         check.trends, key=lambda t: (t.ended, min((STATES.index(c.state) for c in t.changes), default=len(STATES)))
     )
@@ -119,9 +119,8 @@ def nightly_report(check: Check, run_id: str, page: str | None) -> Document:
     """The part of it that goes with a run. `page` is where the history's page lies."""
     document = check_report(check).without("detail", "folded")
     counted = any(point.run and point.run.run_id == run_id for trend in check.trends for point in trend.series.points)
-    ending = [f"Run {run_id} adds no point to the history."] * (not counted)
-    ending += [f"Every series and change is in {page}"] * bool(page)
-    return dataclasses.replace(document, answer=[*document.answer, *ending])
+    ending = [] if counted else [f"Run {run_id} adds no point to the history."]
+    return document.adding([*ending, f"Every series and change is in {page}"] if page else ending)
 
 
 def _health(check: Check, links: Links) -> list[Block]:

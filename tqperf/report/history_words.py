@@ -207,9 +207,9 @@ def bisect_command(change: Change) -> str | None:
     else:
         overrides += ["variants=null", f"variants={_yaml({name: own})}"]
     flags = ["--repo", _repository(variant.get("transferqueue")), "--good", good.commit, "--bad", bad.commit]
-    return shlex.join(
-        ["tqperf", "bisect", base_name, *overrides, *flags, *["--op", op] * (op in OPERATIONS or bool(scripts))]
-    )
+    if op in OPERATIONS or scripts:
+        flags += ["--op", op]
+    return shlex.join(["tqperf", "bisect", base_name, *overrides, *flags])
 
 
 @cache

@@ -58,7 +58,8 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
         _growth_table(assessment),
         Chart("growth", "Each stage along the sweep"),
     ]
-    breakdown += [_TRIMMED] * bool(run.manifest.suite.get("trim_heap"))
+    if run.manifest.suite.get("trim_heap"):
+        breakdown.append(_TRIMMED)
     nodes = list(dict.fromkeys((cell.variant, *node) for cell in run.cells for node in cell.nodes.items()))
     facts = list(_flattened(redact(run.manifest.environment)))
     environment: list[Block] = [
@@ -182,7 +183,7 @@ def _summary_table(cells: Sequence[Cell]) -> Table:
         }
         for cell in cells
     ]
-    notes = [*words.what_ran_notes(cells), *_get_less_put(cells), *[_OF_STEPS] * bool(cells[0].calls)]
+    notes = [*words.what_ran_notes(cells), *_get_less_put(cells), *([_OF_STEPS] if cells[0].calls else [])]
     return Table.of(words.scale_title(cells), rows, 2, notes)
 
 

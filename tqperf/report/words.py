@@ -156,9 +156,8 @@ def headline(assessment: Assessment, without: Collection[str] = ()) -> list[str]
     lines, scales = [], sorted(by_scale(assessment), key=lambda cells: -cells[0].bytes)
     chosen = [cells for cells in scales if not cells[0].calls][:1] + [cells for cells in scales if cells[0].calls]
     for own in (own for cells in chosen for own in by_variant(cells) if own[0].variant not in without):
-        moves = [_in_brief(cell) for cell in own if stages.is_chief(cell.op)]
-        payload = f" {own[0].payload}" * (own[0].payload != "dense" and not own[0].calls)
-        lines += [f"{variant_name(own[0])} at {own[0].scale}{payload}: {'; '.join(moves)}."] * bool(moves)
+        if moves := [_in_brief(cell) for cell in own if stages.is_chief(cell.op)]:
+            lines.append(f"{variant_name(own[0])} at {scale_name(own[0])}: {'; '.join(moves)}.")
     return lines
 
 

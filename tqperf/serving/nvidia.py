@@ -122,7 +122,8 @@ def _dataset(config: Any) -> str | None:
     source, file = name(dig(config, "input.prompt_source", "prompt_source", "datasets.type")), dig(config, *_DATA_FILE)
     if source == "synthetic" or str(file).startswith("synthetic:"):
         return None
-    if public := name(dig(config, *_PUBLIC_DATA, *["input_dataset"] * (source == "dataset"))):
+    paths = (*_PUBLIC_DATA, "input_dataset") if source == "dataset" else _PUBLIC_DATA
+    if public := name(dig(config, *paths)):
         return " ".join(filter(None, (public, name(dig(config, "datasets.hf_subset")))))
     return data_name(file) or (source and "unnamed data set")
 

@@ -65,16 +65,15 @@ def serving_report(run: Run, ranking: Ranking) -> Document:
     answer: list[Block] = [
         Bullets([*bests[:_MOST_LINES], *_more(bests)]),
         Section("The other workloads", [Bullets(bests[_MOST_LINES:])], "detail"),
-        *[f"No point can be ranked in {words.count(unranked, 'workload')}; the warnings say why."] * bool(unranked),
-        f"{counts}, {run.manifest.suite.get('new_points', 0):,} new to the store{within}.",
     ]
-    many = len(points) > MOST_TERMINAL_POINTS
-    notes = [
-        _DEFINITIONS,
-        *[f"Only the {MOST_CHARTS} workloads with the most points have a chart."]
-        * (len(_drawable(ranking)) > len(stems)),
-        *[f"Above {MOST_TERMINAL_POINTS} points, the tables are in the report and in --format csv only."] * many,
-    ]
+    if unranked:
+        answer.append(f"No point can be ranked in {words.count(unranked, 'workload')}; the warnings say why.")
+    answer.append(f"{counts}, {run.manifest.suite.get('new_points', 0):,} new to the store{within}.")
+    notes = [_DEFINITIONS]
+    if len(_drawable(ranking)) > len(stems):
+        notes.append(f"Only the {MOST_CHARTS} workloads with the most points have a chart.")
+    if many := len(points) > MOST_TERMINAL_POINTS:
+        notes.append(f"Above {MOST_TERMINAL_POINTS} points, the tables are in the report and in --format csv only.")
     evidence: list[Block] = [
         Section("The other warnings", [Bullets(warnings[_MOST_LINES:])], "detail"),
         *(Phrase(note, "muted") for note in notes),
@@ -82,7 +81,7 @@ def serving_report(run: Run, ranking: Ranking) -> Document:
     brief = [("ttft", "p99"), ("tpot", "mean"), *((limit.metric, limit.statistic) for limit in ranking.limits)]
     every = [(metric, statistic) for metric in ("ttft", "tpot", "itl", "e2e") for statistic in ("mean", "p50", "p99")]
     for index, front in fronts:
-        table = _front_table(front, ranking, [("e2e", "p99")] * (front.points[0].streaming is False) + brief)
+        table = _front_table(front, ranking, [("e2e", "p99"), *brief] if front.points[0].streaming is False else brief)
         blocks: list[Block] = [
             *([Chart(stems[index], "Throughput per GPU against speed per user")] if index in stems else []),
             Section("Points", [table], "detail") if many else table,
@@ -94,7 +93,7 @@ def serving_report(run: Run, ranking: Ranking) -> Document:
 
 
 def _more(lines: Sequence[Line]) -> list[str]:
-    return [f"{len(lines) - _MOST_LINES:,} more are in the report."] * (len(lines) > _MOST_LINES)
+    return [f"{len(lines) - _MOST_LINES:,} more are in the report."] if len(lines) > _MOST_LINES else []
 
 
 def _drawable(ranking: Ranking) -> list[int]:

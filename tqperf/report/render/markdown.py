@@ -33,7 +33,7 @@ def artifact(document: Document, files: Mapping[str, bytes], history: str = "") 
             images[name], room = small, room - len(small)
         else:
             left_out.append(name)
-    more = [f"More charts are in the run's folder: {', '.join(left_out)}."] * bool(left_out)
+    more = [f"More charts are in the run's folder: {', '.join(left_out)}."] if left_out else []
     ending = Section("Files", [*more, doc.Bullets(document.files)])
     return _page(document.without("detail", "folded"), images, history, ending)
 

@@ -161,8 +161,8 @@ def _check_comparable(a: Side, b: Side, scales: Collection[str]) -> None:
 
 def _caveats(side: Side) -> list[str]:
     outcome = side.run.outcome
-    unfinished = [f"Run {side.name} is {outcome.status}. {' '.join(outcome.errors)}".strip()] * (outcome.status != "ok")
-    return [*unfinished, *(outcome.warnings if side.is_old else [])]
+    unfinished = f"Run {side.name} is {outcome.status}. {' '.join(outcome.errors)}".strip()
+    return ([] if outcome.status == "ok" else [unfinished]) + (outcome.warnings if side.is_old else [])
 
 
 def _names(a: Side, variant_a: str, b: Side, variant_b: str) -> tuple[str, str]:

@@ -40,7 +40,8 @@ class Growth:
     @property
     def superlinear(self) -> list[StageGrowth]:
         """The flagged stages, or the total if it is flagged and no stage is."""
-        return [stage for stage in self.stages if stage.superlinear] or [self.total] * self.total.superlinear
+        flagged = [stage for stage in self.stages if stage.superlinear]
+        return [self.total] if self.total.superlinear and not flagged else flagged
 
 
 def sweep_growth(run: Run) -> list[Growth]:

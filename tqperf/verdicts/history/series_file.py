@@ -95,5 +95,6 @@ def _value(row: Row, column: Column) -> float | None:
 
 def _not_checked(causes: dict[str, str]) -> list[str]:
     told = [f"The series {quoted(name)} is not checked. {cause}" for name, cause in islice(causes.items(), _MOST_NAMED)]
-    more = len(causes) - len(told)
-    return told + [f"{more:,} more series are not checked, for a bad value or for having none."] * bool(more)
+    if more := len(causes) - len(told):
+        told.append(f"{more:,} more series are not checked, for a bad value or for having none.")
+    return told
