@@ -164,7 +164,9 @@ def _aware(time: datetime) -> datetime:
 
 def visible(cell: str) -> str:
     """A cell as it looks, so that a terminal's colours, padding or macOS's way with accents make no second name."""
-    return unicodedata.normalize("NFC", COLOURS.sub("", cell).replace("\0", "")).strip()
+    if not cell.isprintable():
+        cell = COLOURS.sub("", cell).replace("\0", "")
+    return unicodedata.normalize("NFC", cell).strip()
 
 
 def label_key(text: str) -> str:

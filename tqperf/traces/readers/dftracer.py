@@ -18,10 +18,11 @@ from tqperf.traces.readers.lines import LineFile
 from tqperf.units import format_seconds
 
 TICKS_PER_SECOND = {"NS": 1e9, "US": 1e6, "MS": 1e3, "SEC": 1.0}
-_KEY = '"time_metric"'
+_UNIT_KEY = '"time_metric"'
 # From 2001 to 2096. No two units give the same stamp a date in this range.
 _DATES_S = (1e9, 4e9)
 _STAMP = re.compile(rb'"ts":\s*"?(\d{1,20})')
+
 _PROBE_GROUP = re.compile(rb'"cat":\s*"(?:sys|c|vfs|ext4|bio|os_cache|app)"')
 _EVENT, _BAD, _COMMA, _HASH, _FORK, _GAUGE, _END, _CUSTOM, _IGNORED = range(9)
 _EVENT_ROLES = (_EVENT, _FORK, _END)
@@ -77,7 +78,7 @@ class TimeUnit:
 
     def _look_ahead(self) -> str | None:
         for chunk in LineFile(self._path, 2**16).chunks():
-            key_at = chunk.find(_KEY.encode())
+            key_at = chunk.find(_UNIT_KEY.encode())
             if self._first_stamp is None and (found := _STAMP.search(chunk)):
                 self._first_stamp = int(found[1])
                 # Most files that state nothing are like this, and need not be inflated twice.
@@ -118,7 +119,7 @@ class TimeUnit:
 
 
 def _stated_units(lines: Iterable[str]) -> list[str]:
-    return [str(unit).strip().upper() for line in lines if _KEY in line and (unit := _statement(line))]
+    return [str(unit).strip().upper() for line in lines if _UNIT_KEY in line and (unit := _statement(line))]
 
 
 def _statement(line: str) -> object:
