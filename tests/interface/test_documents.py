@@ -39,6 +39,7 @@ LINES = {
     "compare of a run's variants": "compare quick-e63d --results steps",
     "compare of profiles": "compare stuck stuck",
     "analyze of a profile with an open call": "analyze stuck",
+    "analyze of a profile with servers": f"analyze {shlex.quote(str(TESTS / 'fixtures' / 'profile-format-2-servers'))}",
     "check with references": "check --results references",
     "an error": "report absent",
 }
