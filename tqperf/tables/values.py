@@ -89,6 +89,8 @@ def _plain(text: str) -> str:
 
 
 def _possible_marks(plain: str) -> str:
+    if plain.isdecimal():
+        return ".,"
     return "".join(mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(plain))
 
 
