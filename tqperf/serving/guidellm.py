@@ -5,20 +5,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from tqperf.results.points import Result
-from tqperf.serving.records import (
-    Record,
-    UnreadableRecord,
-    amount,
-    count,
-    data_name,
-    dig,
-    flag,
-    measured,
-    name,
-    statistic_name,
-    status_of,
-)
+from tqperf.results.points import Result, measured, statistic_name, status_of
+from tqperf.serving.records import Record, UnreadableRecord, amount, count, data_name, dig, flag, name
 from tqperf.tables.values import label_key, parse_time
 
 # Its inter-token latency is each request's average, which the other tools call TPOT. Its own time per output token

@@ -4,22 +4,8 @@ import re
 from typing import Any
 
 from tqperf.durations import seconds_per
-from tqperf.results.points import Result
-from tqperf.serving.records import (
-    Record,
-    UnreadableRecord,
-    amount,
-    count,
-    data_name,
-    dig,
-    flag,
-    measured,
-    moment,
-    name,
-    ratio,
-    statistic_name,
-    status_of,
-)
+from tqperf.results.points import Result, measured, statistic_name, status_of
+from tqperf.serving.records import Record, UnreadableRecord, amount, count, data_name, dig, flag, moment, name, ratio
 
 _STATISTIC = re.compile(r"avg|std|min|max|p[\d.]+")
 # NVIDIA's inter-token latency is each request's average, which the other tools call TPOT.

@@ -10,8 +10,7 @@ from itertools import groupby
 
 from tqperf.durations import parse_duration
 from tqperf.errors import InputError, suggest
-from tqperf.results.points import LATENCIES, Point
-from tqperf.serving.records import statistic_name
+from tqperf.results.points import LATENCIES, Point, statistic_name
 from tqperf.serving.sweep import Sweep
 
 _LIMIT = re.compile(r"([a-z2]+)[._](mean|avg|median|max|p\d{1,2}(?:\.\d+)?)(<=?)(.+)")

@@ -138,20 +138,3 @@ def moment(value: Any) -> datetime | None:
 
 def ratio(numerator: float | None, denominator: float | None) -> float | None:
     return amount(numerator / denominator) if numerator is not None and denominator else None
-
-
-def status_of(completed: int | None, failed: int | None, *output: float | None, cancelled: bool = False) -> str:
-    if completed == 0 or 0 in output:
-        return "failed"
-    return "partial" if failed or cancelled else "ok"
-
-
-def measured(statistics: dict[str, float]) -> dict[str, float]:
-    """Without streaming, or with one output token, the tools write zeros for what they could not measure."""
-    return statistics if any(statistics.values()) else {}
-
-
-def statistic_name(spelled: str) -> str:
-    """One name for each statistic: avg is mean, median is p50, p99.0 is p99."""
-    name = {"avg": "mean", "median": "p50"}.get(spelled, spelled)
-    return name.rstrip("0").rstrip(".") if "." in name else name

@@ -4,24 +4,10 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from tqperf.results.points import LATENCIES, Result
+from tqperf.results.points import LATENCIES, Result, measured, statistic_name, status_of
 from tqperf.serving.guidellm import guidellm_result, is_guidellm
 from tqperf.serving.nvidia import is_nvidia, nvidia_result
-from tqperf.serving.records import (
-    Record,
-    UnreadableRecord,
-    amount,
-    count,
-    data_name,
-    dig,
-    flag,
-    measured,
-    moment,
-    name,
-    ratio,
-    statistic_name,
-    status_of,
-)
+from tqperf.serving.records import Record, UnreadableRecord, amount, count, data_name, dig, flag, moment, name, ratio
 from tqperf.tables.values import label_key
 
 _FLAT_LATENCY = re.compile(r"(mean|median|std|min|max|p[\d.]+)_(ttft|tpot|itl|e2el|e2e_latency)(_ms)?")
