@@ -12,9 +12,11 @@ from tqperf.tasks.named import named_task
 
 
 @named_task("read and rank")
-def read_and_rank(paths: list[str], gpus: list[str], slo: list[str], time_unit: str | None = None) -> Ranking:
+def read_and_rank(
+    paths: list[str], gpus: list[str], slo: list[str], time_unit: str | None = None, date: str | None = None
+) -> Ranking:
     limits = [parse_limit(limit) for limit in slo]
-    return rank(read_sweep(paths, gpus, time_unit), limits)
+    return rank(read_sweep(paths, gpus, time_unit, date), limits)
 
 
 @named_task("store and report")

@@ -168,7 +168,7 @@ def test_a_newer_job_keeps_results_below_logs_and_lists_what_it_planned(tmp_path
 
 def test_the_gpu_option_outranks_metadata_which_outranks_file_names(tmp_path):
     write(job(tmp_path, 1) / "vllm_isl_1_osl_1" / "r_ctx2_gen2.json", vllm())
-    write(tmp_path / "loose_gpus_12.json", vllm())
+    write(tmp_path / "loose_gpus_12.json", vllm(16))
 
     def counts(*gpus):
         return {point.job: (point.gpus, point.gpus_source) for point in read_sweep([tmp_path], gpus).points}

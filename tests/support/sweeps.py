@@ -87,3 +87,42 @@ def guidellm(layout, *strategies, data="prompt_tokens=512,output_tokens=128", st
         "0.7": {"config": {"spec": {"data": [data], "backend": backend | {"stream": stream}}}},
     }
     return settings[layout] | {"benchmarks": list(map(benchmark, strategies))}
+
+
+def sglang(tps=1000.0, tag=None, **server):
+    record = vllm(tps=tps, tag=tag, total_output_tokens_retokenized=1, server_info={"model_path": "m"} | server)
+    return {key: value for key, value in record.items() if key not in ("date", "model_id")}
+
+
+def swept(day, *rates, folder="BENCH--max_concurrency=8-num_prompts=80", **changes):
+    """The files, by path, that `vllm bench sweep` writes for one set of parameters."""
+    runs = [
+        vllm(tps=tps, date=f"202501{day:02}-12{number:02}00", run_number=number) | changes
+        for number, tps in enumerate(rates)
+    ]
+    files = {f"run={number}.json": run for number, run in enumerate(runs)} | {"summary.json": runs}
+    return {f"tp2/202501{day:02}_120000/{folder}/{name}": content for name, content in files.items()}
+
+
+def write_all(root, files):
+    for path, content in files.items():
+        write(root / path, content)
+    return root
+
+
+def stored_by_0_2():
+    """The files from which that release wrote its fixture. Each entry was one reading, with `--gpus 2`."""
+    sweeps = {}
+    for day in range(1, 9):
+        sweeps |= swept(day, *((1000 if day <= 4 else 700) + day % 3 + repeat for repeat in range(2)))
+    return {
+        "tp2": sweeps,
+        "mixed": {
+            f"mixed/{day}.jsonl": sglang(tps + day, tag) | {"date": f"202501{day:02}-120000"}
+            for day, (tag, tps) in enumerate([("big", 1000)] * 4 + [("small", 500)] * 4, 1)
+        },
+        "named": {
+            f"named/2025-01-{day:02}.jsonl": sglang((2000 if day <= 4 else 1400) + day, quantization="fp8")
+            for day in range(1, 9)
+        },
+    }

@@ -12,10 +12,11 @@ def command(
     slo: Repeated = (),
     gpus: Repeated = (),
     time_unit: Literal["ns", "us", "ms", "s"] | None = None,
+    date: str | None = None,
     results: Results = None,
     format: Literal["text", "json", "markdown", "csv", "legacy"] = "text",
 ) -> int:
-    """Read vLLM, sa-bench, SGLang, genai-perf, AIPerf and GuideLLM results, rank them, and store the new points.
+    """Read vLLM, sa-bench, SGLang, genai-perf, AIPerf, GuideLLM and InferenceX results, rank and store them.
 
     Parameters
     ----------
@@ -27,6 +28,8 @@ def command(
         The GPU count of every point, or `JOB=COUNT` or `FOLDER=COUNT` for some. It outranks metadata and file names.
     time_unit
         The unit of latencies for which a file names none. Default: s.
+    date
+        The date of results for which no file or folder gives one, such as `2026-01-04` or `now`.
     format
         What goes to stdout. `legacy` is the layout of Dynamo's `parse.py`, for pasting into a spreadsheet.
     """
@@ -38,7 +41,7 @@ def command(
     if not paths:
         raise InputError("Give a folder of jobs, a job or result files, as in `tqperf serving logs/`.")
     limits = [parse_limit(limit) for option in slo for limit in option.split(",")]
-    ranking = rank(read_sweep(paths, gpus, time_unit), limits)
+    ranking = rank(read_sweep(paths, gpus, time_unit, date), limits)
     run, _ = publish_sweep(Store(results), ranking, paths, gpus)
     if format not in ("csv", "legacy"):
         show(serving_report(run, ranking), serving_json(run, ranking), format)

@@ -1,6 +1,8 @@
 """The row that a serving run stores: one measured point of an LLM serving sweep. None means unknown, never zero."""
 
 import math
+import os
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -13,6 +15,8 @@ LATENCIES = {
     "itl": "gap between streamed chunks",
     "e2e": "end-to-end latency",
 }
+SWEEP_FOLDER = re.compile(r"(?<![^/])(?:SERVE|BENCH|SLA|WL)--[^/]*")  # of `vllm bench sweep`, in a path
+_NUMBERED_REPEAT = re.compile(r"(?<![^/])(?:run=|profile_runs/(?:run|trial)_)(\d{1,9})(?:\.json$|/)")
 _FASTEST_TOKEN_S, _SLOWEST_TOKEN_S = 1e-4, 5
 
 
@@ -20,7 +24,7 @@ _FASTEST_TOKEN_S, _SLOWEST_TOKEN_S = 1e-4, 5
 class Result:
     """What one record of a benchmark tool says."""
 
-    tool: str  # vllm, sa-bench, sglang, genai-perf, aiperf or guidellm
+    tool: str  # vllm, sa-bench, sglang, genai-perf, aiperf, guidellm or inferencex
     model: str | None = None
     measured_at: datetime | None = None
     isl: int | None = None  # nominal lengths, in tokens
@@ -102,12 +106,16 @@ class Point(Result):
     frontends: int | None = None
     gpu_type: str | None = None
     gpus: int | None = None
-    gpus_source: str | None = None  # option, workers, file name or nodes
+    gpus_source: str | None = None  # option, result, workers, file name or nodes
     prefill_gpus: int | None = None  # of all the role's workers
     decode_gpus: int | None = None
     output_tps_per_gpu: float | None = None  # output tokens over all GPUs
     tps_per_user: float | None = None  # 1 / TPOT
     tps_per_user_from: str | None = None  # the TPOT statistic: mean, or p50 where the tool gives no mean
+    server: str | None = None  # what the result itself says of its deployment
+    server_settings: str | None = None  # the tuning that `server` spells out or abbreviates
+    repeat: int | None = None  # its number among the repeats of a sweep
+    date_source: str | None = None  # result, job, name or option
 
     @property
     def topology(self) -> str | None:
@@ -120,7 +128,29 @@ class Point(Result):
         """The deployment in words."""
         kind = self.gpu_type or ("GPU" if self.gpus == 1 else "GPUs")
         hardware = f"{self.gpus} {kind}" if self.gpus else self.gpu_type
-        return " on ".join(filter(None, (self.topology or self.folder, hardware))) or "unknown deployment"
+        own = " ".join(filter(None, (self.topology or self.folder, self.server)))
+        return " on ".join(filter(None, (own, hardware))) or "unknown deployment"
+
+    @property
+    def is_numbered(self) -> bool:
+        """Slurm numbers jobs in order, which separates points that have one date or none."""
+        return bool(self.job and self.job.isdecimal())
+
+    @property
+    def sweep_folder(self) -> str | None:
+        """The name that `vllm bench sweep` gave to its parameters."""
+        found = SWEEP_FOLDER.search(os.path.dirname(self.source))
+        return found[0] if found else None
+
+    @property
+    def occasion(self) -> tuple[str | None, str]:
+        """The job or sweep in which it was measured, if any, and which of its members it is."""
+        member = f"{self.source}:{self.line}"
+        if self.job:
+            return f"job {self.job}", member
+        if found := SWEEP_FOLDER.search(self.source) or _NUMBERED_REPEAT.search(self.source):
+            return f"sweep {self.source[: found.start()]}", member
+        return None if self.repeat is None else f"sweep {self.source}", str(self.repeat)
 
 
 POINTS = StoredTable("points", Point)

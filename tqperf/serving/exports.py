@@ -61,6 +61,7 @@ def _point_documents(ranking: Ranking) -> list[dict[str, Any]]:
             "topology": point.topology,
             "within_slo": ranking.within_limits(point),
             "pareto": ranking.on_front(point),
+            "deployment": point.configuration,
         }
         for front in ranking.fronts
         for point in front.points

@@ -3,13 +3,11 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 
 from tqperf.errors import InputError
-from tqperf.results.points import Result
 from tqperf.serving.records import Record, count, dig, moment, name, read_records
 
 ROLES = ("prefill", "decode", "agg")
@@ -29,16 +27,6 @@ _LEVELS_UP = 4  # from a load's subfolder, through its result folder and logs/, 
 _RAW_EXPORTS = ("inputs.json", "profile_export.json", "profile_export.jsonl", "profile_export_raw.jsonl")
 _ARCHIVES = (".tar", ".tgz", ".gz", ".zip", ".zst", ".xz", ".bz2", ".7z")
 _METADATA_FILE = re.compile(r"\d+\.json")
-Place = tuple[str, ...]  # what is left of the folders above a file, outermost first
-
-_DATE = r"20\d\d[-_.]?[01]\d[-_.]?[0-3]\d(?:[T_ -]?\d\d[-_:]?\d\d(?:[-_:]?\d\d)?Z?)?"
-_SETTING = r"(?:(?:max[-_])?concurrency|conc|(?:req(?:uest)?[-_])?rate|qps|rps|isl|osl)[-_=]?(?:\d+(?:\.\d+)?|inf)"
-_REPEAT = r"(?:run|trial|build|night|day)[-_=]?\d+"
-_COMMIT = r"(?=[a-f]*\d)(?=\d*[a-f])[a-f\d]{7,40}"
-_PASSING = re.compile(rf"(?:^|[-_ .])(?:{_DATE}|{_SETTING}|{_REPEAT}|{_COMMIT})(?![a-z\d])", re.IGNORECASE)
-# NVIDIA's tools write below artifacts/. A long number is a year, a time of day or a build.
-_NO_NAME = re.compile(r"artifacts|\d{3,}|0\d|20\d\d-[01]\d|\d\d-\d\d-\d\d", re.IGNORECASE)
-_YEAR = re.compile(r"20\d\d(?:-[01]\d)?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +71,7 @@ def describe_job(folder: str, file_names: Iterable[str], metadata: Record) -> Sl
     return SlurmJob(
         id=named["id"] if named else name(folder if folder.isdecimal() or not stated_id else str(stated_id)),
         folder=name(folder),
-        started_at=moment(named["time"]) if named else None,
+        started_at=moment((named and named["time"]) or dig(metadata, "generated_at", "run_metadata.run_date")),
         workers=by_role("{}_workers") or from_name or {role: len(workers) for role, workers in logged.items()},
         gpus_per_worker=by_role("gpus_per_{}"),
         nodes=sum(by_role("{}_nodes").values()) or len({log["node"] for log in logs}) or None,
@@ -212,37 +200,3 @@ def _names(path: str) -> list[str]:
         return os.listdir(path)
     except OSError:
         return []
-
-
-def place_of(path: str, results: Iterable[Result]) -> Place:
-    """For results that belong to no job, whose deployment is named after their folder.
-
-    That name must be the same whichever path led to the file, and on every night, so whatever tells of a time, a
-    commit, a load or a length is dropped. A short number may count replicas, so it goes only where it is the file's
-    load, a month or a day.
-    """
-    loads = {f"{load:g}" for result in results for load in (result.concurrency, result.request_rate) if load}
-    kept, dated = [], False
-    for folder in Path(os.path.abspath(path)).parent.parts[1:]:
-        dated = bool(_YEAR.fullmatch(folder)) or (dated and folder.isdecimal())
-        is_load = len(loads) <= 2 and folder.removeprefix("c") in loads
-        if not (dated or is_load or _NO_NAME.fullmatch(folder) or RESULT_FOLDER.fullmatch(folder)):
-            kept.append(name(_PASSING.sub("", folder).strip("-_ ")))
-    return tuple(filter(None, kept))
-
-
-def distinct_names(places: Iterable[Place], taken: Collection[str] = ()) -> dict[Place, str | None]:
-    """The last folder of each, with as many above it as tell it from the others and from the `taken` names."""
-    names: dict[Place, str | None] = {}
-    unnamed, depth = set(places), 0
-    while unnamed:
-        depth += 1
-        namesakes = defaultdict(list)
-        for place in unnamed:
-            namesakes["/".join(place[-depth:])].append(place)
-        for text, alike in namesakes.items():
-            for place in alike:
-                if (len(alike) == 1 and text not in taken) or depth >= len(place):
-                    names[place] = text or None
-        unnamed -= names.keys()
-    return names

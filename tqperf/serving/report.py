@@ -1,6 +1,6 @@
 """A serving sweep as a report, and its way into the store."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +11,14 @@ from tqperf.results.points import Point
 from tqperf.results.run import Outcome, Run
 from tqperf.results.store import Store
 from tqperf.serving.exports import points_csv, serving_json
+from tqperf.serving.paths import distinct_names
 from tqperf.serving.ranking import Front, Ranking, can_rank
 from tqperf.serving.stored import load_ranking, store_ranking
 
 MOST_CHARTS = 12
 MOST_TERMINAL_POINTS = 500
 _MOST_LINES = 50
+Files = Mapping[str, str | None]  # a short name for each source
 _DEFINITIONS = (
     "Per GPU is output tokens a second over all GPUs, prefill included. "
     "Per user is 1 / mean TPOT, which leaves out queueing and the first token."
@@ -53,10 +55,11 @@ def serving_files(run: Run, ranking: Ranking) -> dict[str, bytes]:
 def serving_report(run: Run, ranking: Ranking) -> Document:
     points, warnings, stems = ranking.sweep.points, run.outcome.warnings, _chart_stems(ranking)
     fronts = sorted(enumerate(ranking.fronts), key=lambda entry: entry[1].best is None)
+    files = _file_names(ranking)
     bests = [
         (Phrase(front.title, link=f"#front-{index}"), f": {best}")
         for index, front in fronts
-        if (best := _best(front, ranking))
+        if (best := _best(front, ranking, files))
     ]
     unranked = len(fronts) - len(bests)
     jobs = len({point.job for point in points} - {None})
@@ -77,15 +80,17 @@ def serving_report(run: Run, ranking: Ranking) -> Document:
     evidence: list[Block] = [
         Section("The other warnings", [Bullets(warnings[_MOST_LINES:])], "detail"),
         *(Phrase(note, "muted") for note in notes),
+        *_settings(ranking),
     ]
     brief = [("ttft", "p99"), ("tpot", "mean"), *((limit.metric, limit.statistic) for limit in ranking.limits)]
     every = [(metric, statistic) for metric in ("ttft", "tpot", "itl", "e2e") for statistic in ("mean", "p50", "p99")]
     for index, front in fronts:
-        table = _front_table(front, ranking, [("e2e", "p99"), *brief] if front.points[0].streaming is False else brief)
+        shown = [("e2e", "p99"), *brief] if front.points[0].streaming is False else brief
+        table = _front_table(front, ranking, files, shown)
         blocks: list[Block] = [
             *([Chart(stems[index], "Throughput per GPU against speed per user")] if index in stems else []),
             Section("Points", [table], "detail") if many else table,
-            Section("Every latency", [_front_table(front, ranking, every, rates=False)], "detail"),
+            Section("Every latency", [_front_table(front, ranking, files, every, rates=False)], "detail"),
         ]
         evidence.append(Section(front.title, blocks, anchor=f"front-{index}"))
     title = f"Serving sweep: {run.manifest.name}"
@@ -110,11 +115,32 @@ def _limits(ranking: Ranking) -> str:
     return " and ".join(map(str, ranking.limits))
 
 
-def _origin(point: Point) -> str:
-    return f"job {point.job}" if point.job else f"{point.source.rpartition('/')[2]}:{point.line}"
+def _origin(point: Point, files: Files) -> str:
+    """A file comes with as many of its folders as tell it from the others."""
+    return f"job {point.job}" if point.job else f"{files[point.source]}:{point.line}"
 
 
-def _best(front: Front, ranking: Ranking) -> str | None:
+def _file_names(ranking: Ranking) -> dict[str, str | None]:
+    paths = {point.source: tuple(point.source.split("/")) for point in ranking.sweep.points if not point.job}
+    names = distinct_names(paths.values())
+    return {source: names[parts] for source, parts in paths.items()}
+
+
+def _settings(ranking: Ranking) -> list[Block]:
+    """What lies behind the abbreviations in the deployments' names."""
+    settings = {
+        point.configuration: set(point.server_settings.split())
+        for point in ranking.sweep.points
+        if point.server_settings and point.server_settings not in (point.server or "")
+    }
+    if len(settings) < 2:
+        return []
+    shared = set.intersection(*settings.values())
+    lines = [f"{name}: {', '.join(sorted(own - shared)) or 'none of these'}" for name, own in settings.items()]
+    return [Section("Where the servers' settings differ", [Bullets(lines)])]
+
+
+def _best(front: Front, ranking: Ranking, files: Files) -> str | None:
     """None where the points lack what a ranking needs."""
     within = f" within {_limits(ranking)}" if ranking.limits else ""
     best = front.best
@@ -122,19 +148,21 @@ def _best(front: Front, ranking: Ranking) -> str | None:
         passing = any(map(ranking.within_limits, front.points)) or not ranking.limits
         return None if passing else f"no point is{within}."
     return (
-        f"the best{within} is {_origin(best)}, {best.configuration}, {best.load}"
+        f"the best{within} is {_origin(best, files)}, {best.configuration}, {best.load}"
         f"{' (partly failed)' * (best.status == 'partial')}, with {_rate(best.output_tps_per_gpu)} tokens/s per GPU "
         f"and {_rate(best.tps_per_user)} per user."
     )
 
 
-def _front_table(front: Front, ranking: Ranking, latencies: Sequence[tuple[str, str]], rates: bool = True) -> Table:
+def _front_table(
+    front: Front, ranking: Ranking, files: Files, latencies: Sequence[tuple[str, str]], rates: bool = True
+) -> Table:
     rows, best = [], front.best
     origin = "Job" if any(point.job for point in front.points) else "File"
     for point in front.points:
         row: dict[str, Line | None] = {
-            origin: _origin(point).removeprefix("job "),
-            "Deployment": point.configuration if point.topology or point.gpus or point.folder else None,
+            origin: _origin(point, files).removeprefix("job "),
+            "Deployment": point.configuration if point.topology or point.gpus or point.folder or point.server else None,
             "Load": point.load,
         }
         if rates:

@@ -18,33 +18,48 @@ from tqperf.results.points import POINTS, Point
 from tqperf.results.run import UNFINISHED, Manifest
 from tqperf.results.store import Store
 from tqperf.results.writer import RunWriter
-from tqperf.serving.jobs import RESULT_FOLDER, Place, distinct_names, place_of
+from tqperf.serving.copies import likeness
+from tqperf.serving.inferencex import AGGREGATE
+from tqperf.serving.jobs import RESULT_FOLDER
+from tqperf.serving.paths import Place, distinct_names, place_of
 from tqperf.serving.ranking import LENGTH_TOLERANCE, Ranking, rank
 from tqperf.serving.records import name
 from tqperf.serving.sweep import Sweep
+from tqperf.serving.upgrade import FormerSeries, setup
 from tqperf.stats.summary import grouped
 from tqperf.validation import validated
-from tqperf.verdicts.history.serving import Key, noted, rounded_lengths, series_conditions, series_key, series_time
+from tqperf.verdicts.history.serving import (
+    Key,
+    is_former,
+    noted,
+    rounded_lengths,
+    series_key,
+    series_time,
+    undated_warning,
+)
 
 KIND = "serving"
 _SWEEP_FILE = "sweep.json"
+_TELLING = ("point_id", "tool", "job", "model", "concurrency", "output_tps", "duration_s", "measured_at")
 
 
 def store_ranking(
     store: Store, ranking: Ranking, paths: Sequence[str], gpus: Sequence[str], warnings: list[str]
 ) -> RunWriter:
     """Begins a run that holds the sweep. The caller adds the report and finishes it."""
-    stored, series = set(), StoredSeries()
-    for manifest, point_ids in _earlier_runs(store):
-        stored.update(point_ids)
-        series.add(store, manifest)
+    stored, series = StoredPoints(), StoredSeries(store)
+    for manifest, rows in _earlier_runs(store):
+        stored.add(manifest, rows)
+        series.add(manifest)
     sweep = ranking.sweep
     # A stored point never changes, so one in a doubtful unit waits until it is read with the right one.
     sound = [point for point in sweep.points if not point.is_implausible]
-    new = {point.point_id: point for point in sound if point.point_id not in stored}
+    new = {point.point_id: point for point in sound if point not in stored}
     suite = {"paths": list(paths), "gpus": list(gpus), "slo": list(map(str, ranking.limits)), "new_points": len(new)}
     folder = name(Path(paths[0]).expanduser().resolve().name) or KIND
-    writer = store.begin(Manifest.new(KIND, folder, suite | series.notes(sound, warnings), {}))
+    suite |= series.notes(sound, warnings) | {"dated": stored.late_dates(sound)}
+    warnings += stored.undated_warnings(sound)
+    writer = store.begin(Manifest.new(KIND, folder, suite, {}))
     writer.append(POINTS, list(new.values()))
     # The others are kept as they were read this time, since --gpus may differ and their first run may be deleted.
     document = {
@@ -56,17 +71,17 @@ def store_ranking(
     return writer
 
 
-def _earlier_runs(store: Store) -> Iterator[tuple[Manifest, list[str]]]:
-    """Those that the history counts, oldest first, each with the ids of its points."""
+def _earlier_runs(store: Store) -> Iterator[tuple[Manifest, list[dict[str, Any]]]]:
+    """Those that the history counts, oldest first, each with what tells its points apart."""
     for run_id in store.run_ids():
         try:
             manifest = store.manifest(run_id)
             if manifest.kind != KIND or store.outcome(run_id) is UNFINISHED:
                 continue
-            parts = store.arrow_parts(run_id, POINTS, ["point_id"])
+            parts = store.arrow_parts(run_id, POINTS, _TELLING)
         except (DamagedRunError, NewerFormatError):
             continue
-        yield manifest, [point_id for part in parts for point_id in part["point_id"].to_pylist()]
+        yield manifest, [row for part in parts for row in part.to_pylist()]
 
 
 def load_ranking(store: Store, run_id: str) -> Ranking:
@@ -82,23 +97,78 @@ def load_ranking(store: Store, run_id: str) -> Ranking:
     return rank(sweep, limits)
 
 
+class StoredPoints:
+    """The results that the earlier runs of a store hold, under whatever id."""
+
+    def __init__(self) -> None:
+        self._ids: set[str] = set()
+        self._alike: dict[tuple[object, ...], list[dict[str, Any]]] = defaultdict(list)
+        self._undated: dict[str, bool] = {}  # whether the history has it at the time of its reading
+
+    def add(self, manifest: Manifest, rows: Sequence[dict[str, Any]]) -> None:
+        for row in rows:
+            self._ids.add(row["point_id"])
+            self._alike[likeness(row["model"], row["concurrency"], row["output_tps"])].append(row)
+            if not row["measured_at"]:
+                self._undated[row["point_id"]] = is_former(manifest) or bool(row["job"])
+        for point_id, _ in manifest.suite.get("dated", ()):
+            self._undated.pop(point_id, None)
+
+    def __contains__(self, point: Point) -> bool:
+        if point.point_id in self._ids:
+            return True
+        alike = self._alike.get(likeness(point.model, point.concurrency, point.output_tps), ())
+        # An aggregate has another id than its result, and so has a copy that was taken out of its job.
+        return bool(point.output_tps) and any(
+            (row["tool"] == AGGREGATE) != (point.tool == AGGREGATE)
+            or (bool(row["job"]) != bool(point.job) and row["duration_s"] == point.duration_s)
+            for row in alike
+        )
+
+    def late_dates(self, points: Sequence[Point]) -> list[tuple[str, float]]:
+        """For points that were stored without one. `--date` would put all the nights of a history on one day."""
+        return [
+            (point.point_id, point.measured_at.timestamp())
+            for point in points
+            if point.measured_at
+            and point.point_id in self._undated
+            and not (point.date_source == "option" and self._undated[point.point_id])
+        ]
+
+    def undated_warnings(self, points: Sequence[Point]) -> list[str]:
+        undated = [
+            point
+            for point in points
+            if not (point.measured_at or point.is_numbered or point.status == "failed")
+            and (point.point_id not in self._ids or self._undated.get(point.point_id) is False)
+        ]
+        return [undated_warning(undated)] if undated else []
+
+
 @dataclass
 class StoredSeries:
     """What the earlier runs of a store settle about the series of a new one."""
 
+    _store: Store
+    _former: list[Manifest] = field(default_factory=list)  # the runs of release 0.2.0
+    _taken: set[Key] = field(default_factory=set)  # series that a run of a later release has continued
     _folders: dict[str, dict[str, Any]] = field(default_factory=dict)  # by their name in the history
     _continued: dict[Key, str] = field(default_factory=dict)
     # Release 0.1.0 named series without folders, streaming and most data sets. Their points, with time and run.
     _early: dict[Key, list[tuple[float, str, Point]]] = field(default_factory=lambda: defaultdict(list))
 
-    def add(self, store: Store, manifest: Manifest) -> None:
+    def add(self, manifest: Manifest) -> None:
         """Runs are added oldest first."""
         if "continued" in manifest.suite:
             folders, continued = noted(manifest)
             self._folders |= {folder["name"]: folder for folder in folders.values()}
             self._continued |= continued
+            if is_former(manifest):
+                self._former.append(manifest)
+            else:
+                self._taken |= {(name, conditions) for (_, conditions), name in continued.items()}
             return
-        for point in store.rows(manifest.run_id, POINTS):
+        for point in self._store.rows(manifest.run_id, POINTS):
             if point.status != "failed":
                 self._early[series_key(point, {})].append((series_time(point, manifest), manifest.run_id, point))
 
@@ -108,6 +178,11 @@ class StoredSeries:
         ran = [point for point in points if point.status != "failed"]
         keys = {point.point_id: series_key(point, folders) for point in ran}
         continued = {key: self._continued[key] for key in keys.values() if key in self._continued}
+        moved = {}
+        if self._former and any(point.folder or point.server for point in ran):
+            former = FormerSeries(self._store, self._former)
+            continued = former.heirs(ran, keys, folders, self._taken) | continued
+            moved = former.misplaced(keys, continued)
         if self._early:
             continued = self._heirs(ran, keys) | continued
             warnings += self._mixed(keys)
@@ -115,19 +190,20 @@ class StoredSeries:
         return {
             "folders": list(map(list, folders.items())),
             "continued": [[*key, name] for key, name in continued.items()],
+            "moved": list(map(list, moved.items())),
         }
 
     def _heirs(self, points: Sequence[Point], keys: Mapping[str, Key]) -> dict[Key, str]:
         """The early series that the series of these points continue."""
         alike: dict[tuple[object, ...], dict[str, Point]] = defaultdict(dict)
         for point in points:
-            alike[_setup(point)][point.point_id] = point
+            alike[setup(point)][point.point_id] = point
         taken = {(name, conditions) for (_, conditions), name in self._continued.items()}
         decided: dict[Key, str] = {}
         undecided: dict[Key, str] = {}
         for early, stored in self._early.items():
             *_, (_, _, latest) = sorted(stored, key=lambda entry: entry[0])
-            candidates = alike[_setup(latest)] if early not in taken else {}
+            candidates = alike[setup(latest)] if early not in taken else {}
             # The latest point itself, read again, shows what its series is of. Otherwise only one heir may fit.
             again = candidates.get(latest.point_id)
             fitting = [again] if again else [point for point in candidates.values() if _may_follow(latest, point)]
@@ -191,8 +267,3 @@ def _may_follow(early: Point, point: Point) -> bool:
     return rounded_lengths(early) == rounded_lengths(point) or (
         close and (early.isl, early.osl) != (point.isl, point.osl)
     )
-
-
-def _setup(point: Point) -> tuple[object, ...]:
-    """What every release has told series apart by."""
-    return point.model, point.topology, point.gpus, point.gpu_type, point.load, *series_conditions(point).values()

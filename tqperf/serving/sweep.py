@@ -8,27 +8,25 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from tqperf.durations import seconds_per
 from tqperf.errors import InputError, suggest
-from tqperf.results.points import Point, Result
+from tqperf.results.points import SWEEP_FOLDER, Point, Result
+from tqperf.serving.copies import Found, without_copies
+from tqperf.serving.dates import Dates, stated_date
 from tqperf.serving.guidellm import benchmarks_of
-from tqperf.serving.jobs import (
-    RESULT_FOLDER,
-    Place,
-    ResultFile,
-    SlurmJob,
-    describe_job,
-    distinct_names,
-    is_metadata,
-    place_of,
-    survey,
-)
-from tqperf.serving.records import UnreadableRecord, name, ratio, read_records
+from tqperf.serving.inferencex import AGGREGATE, aggregate_server
+from tqperf.serving.jobs import RESULT_FOLDER, ResultFile, SlurmJob, describe_job, is_metadata, survey
+from tqperf.serving.paths import distinct_names, named_layout, place_of, sweep_workload
+from tqperf.serving.records import Record, UnreadableRecord, count, name, ratio, read_records
+from tqperf.serving.servers import Server, server_of
 from tqperf.serving.tools import parse_result, without_unstreamed_latencies
+from tqperf.stats.summary import grouped
 
+_ENCODER = json.JSONEncoder(default=str, sort_keys=True)
 _LENGTHS = re.compile(r"isl_?(\d{1,9})_osl_?(\d{1,9})", re.IGNORECASE)
 _GPUS_OPTION = re.compile(r"(?:(.+)=)?\s*([1-9]\d{0,8})")
 _ROLE_GPUS = re.compile(r"(?<![a-z])ctx_?(\d{1,9})_gen_?(\d{1,9})")
@@ -68,46 +66,48 @@ class Gpus:
 
 
 def read_sweep(
-    paths: Iterable[str | os.PathLike[str]], gpus: Iterable[int | str] = (), time_unit: str | None = None
+    paths: Iterable[str | os.PathLike[str]],
+    gpus: Iterable[int | str] = (),
+    time_unit: str | None = None,
+    date: str | None = None,
 ) -> Sweep:
     """Every point below `paths`.
 
     Each of `gpus` is a GPU count for all points, or `JOB=COUNT` or `FOLDER=COUNT` for some. `time_unit` is that of
-    latencies for which a file names none.
+    latencies for which a file names none, and `date` that of results for which nothing gives one.
     """
     option, unit_s = GpuOption(gpus), time_unit and seconds_per(time_unit)
     if time_unit and not unit_s:
         raise InputError(f"--time-unit takes s, ms, us or ns, not {time_unit!r}.")
-    found = survey(paths)
-    warnings, jobs = found.warnings, found.jobs
-    read = [(file, list(_results(file, unit_s or None, jobs, warnings))) for file in found.files]
-    places: dict[str, Place] = {
-        file.path: place_of(file.path, [result for _, result, _ in results])
-        for file, results in read
-        if results and not file.job.id
-    }
+    surveyed = survey(paths)
+    warnings, jobs = surveyed.warnings, surveyed.jobs
+    read = [one for file in surveyed.files for one in _results(file, unit_s or None, jobs, warnings)]
+    found = without_copies(read, warnings)
+    dates = Dates({one.file.path for one in found if not one.measured_at}, date)
+    loose = grouped((one for one in found if not one.file.job.id and not one.is_described), lambda one: one.file.path)
+    places = {path: place_of(path, [one.result for one in own]) for path, own in loose.items()}
     folders = distinct_names(places.values())
     points = []
     repeats: Counter[str] = Counter()
-    for file, results in read:
-        folder = folders[places[file.path]] if file.path in places else None
-        for line, result, identity in results:
-            repeats[identity] += 1
-            counted = option.count(file, folder, warnings)
-            points.append(_point(file, line, result, counted, folder, f"{identity}-{repeats[identity]}"))
+    for one in found:
+        folder = None
+        if (place := places.get(one.file.path)) is not None and not one.is_described:
+            folder = folders[place]
+            if not one.server.name:
+                one.server = Server(named_layout(one.file.path, place))
+        repeats[one.identity] += 1
+        counted = option.count(one.file, folder, one.server, warnings)
+        points.append(_point(one, counted, folder, dates, f"{one.identity}-{repeats[one.identity]}"))
     missing = list(_missing(jobs, points))
     warnings = list(dict.fromkeys([*warnings, *map(str, missing)]))
     if not points:
-        tools = "vLLM, sa-bench, SGLang, genai-perf, AIPerf or GuideLLM"
+        tools = "vLLM, sa-bench, SGLang, genai-perf, AIPerf, GuideLLM or InferenceX"
         raise InputError(" ".join([f"No {tools} result was found.", *warnings[:10]]))
     option.check_used({job.id for job in jobs} | {point.job or point.folder for point in points})
     return Sweep(sorted(points, key=_order), missing, warnings)
 
 
-def _results(
-    file: ResultFile, unit_s: float | None, jobs: list[SlurmJob], warnings: list[str]
-) -> Iterator[tuple[int, Result, str]]:
-    """Each with its line and its identity."""
+def _results(file: ResultFile, unit_s: float | None, jobs: list[SlurmJob], warnings: list[str]) -> Iterator[Found]:
     foreign, recognised = [], False
     before = len(warnings)
     records = ((line, part) for line, whole in read_records(file.path, warnings) for part in benchmarks_of(whole))
@@ -118,10 +118,7 @@ def _results(
             warnings.append(f"{file.path}, line {line}: a record is left out, since {error}.")
             continue
         if result:
-            identity = _identity(file, result)
-            if result.assumed_unit and unit_s:
-                result = parse_result(record, unit_s) or result
-            yield line, without_unstreamed_latencies(result), identity
+            yield _found(file, line, record, result, unit_s, warnings)
         elif is_metadata(record):
             if not file.job.id:
                 jobs.append(describe_job(os.path.basename(file.path).partition(".")[0], [], record))
@@ -136,20 +133,48 @@ def _results(
         warnings.append(f"{file.path}, line {[*foreign, 1][0]}: this is not a result of a known tool.{more}")
 
 
+def _found(
+    file: ResultFile, line: int, record: Record, result: Result, unit_s: float | None, warnings: list[str]
+) -> Found:
+    identity, measured_at = _identity(file, result), result.measured_at
+    if result.assumed_unit and unit_s:
+        result = parse_result(record, unit_s) or result
+    if sweep_folder := next(filter(SWEEP_FOLDER.match, file.folders[:2]), None):
+        known, others = sweep_workload(sweep_folder, record)
+        result = parse_result(record | known, unit_s) or result
+        result = replace(result, dataset=name(", ".join(filter(None, (result.dataset, *others)))))
+    try:
+        measured_at = measured_at or stated_date(record)
+    except ValueError as error:
+        warnings.append(f"{file.path}, line {line}: its date is passed over, since {error}")
+    is_aggregate = result.tool == AGGREGATE
+    server = aggregate_server(record) if is_aggregate else server_of(record)
+    # As text it is a user's metadata, such as the number of a CI run.
+    repeat = count(record["run_number"]) if isinstance(record.get("run_number"), int) else None
+    return Found(file, line, without_unstreamed_latencies(result), identity, server, measured_at, repeat, is_aggregate)
+
+
 def _identity(file: ResultFile, result: Result) -> str:
     """Stores hold this hash, so its inputs are fixed. None depends on where the job lies or on options.
 
     `result` is the record as its tool wrote it, with any false TTFT.
     """
     values = (result.model, result.measured_at, result.concurrency, result.request_rate, result.completed)
-    text = json.dumps(
-        [file.job.id, *values, result.duration_s, result.output_tps, result.ttft_s], default=str, sort_keys=True
-    )
+    text = _ENCODER.encode([file.job.id, *values, result.duration_s, result.output_tps, result.ttft_s])
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
-def _point(file: ResultFile, line: int, result: Result, gpus: Gpus, own_folder: str | None, point_id: str) -> Point:
-    job = file.job
+def _dated(found: Found, dates: Dates) -> tuple[datetime | None, str | None]:
+    if found.measured_at:
+        return found.measured_at, "result"
+    if found.file.job.started_at:
+        return found.file.job.started_at, "job"
+    return dates.of(found.file.path)
+
+
+def _point(found: Found, gpus: Gpus, own_folder: str | None, dates: Dates, point_id: str) -> Point:
+    file, job, result = found.file, found.file.job, found.result
+    measured_at, date_source = _dated(found, dates)
     folder = next(filter(None, map(RESULT_FOLDER.fullmatch, file.folders)), None)
     label = name(folder["label"]) if folder else None
     named = next(filter(None, map(_LENGTHS.search, (os.path.basename(file.path), *file.folders))), None)
@@ -163,13 +188,13 @@ def _point(file: ResultFile, line: int, result: Result, gpus: Gpus, own_folder: 
         "isl": result.isl or isl,
         "osl": result.osl or osl,
         "dataset": label or result.dataset,
-        "measured_at": result.measured_at or job.started_at,
+        "measured_at": measured_at,
     }
     return Point(
         **vars(result) | placed,
         point_id=point_id,
         source=name(file.path) or "",
-        line=line,
+        line=found.line,
         job=job.id,
         job_folder=job.folder,
         result_folder=name(folder[0]) if folder else None,
@@ -186,6 +211,10 @@ def _point(file: ResultFile, line: int, result: Result, gpus: Gpus, own_folder: 
         output_tps_per_gpu=None if failed else ratio(result.output_tps, gpus.total),
         tps_per_user=ratio(1, result.tpot_s[basis]) if basis else None,
         tps_per_user_from=basis,
+        server=found.server.name,
+        server_settings=found.server.settings,
+        repeat=found.repeat,
+        date_source=date_source,
     )
 
 
@@ -210,7 +239,7 @@ def job_order(job: str | None) -> tuple[int, str]:
 def _order(point: Point) -> tuple[object, ...]:
     unlimited = float("inf")
     workload = (point.model or "", point.isl or 0, point.osl or 0, point.dataset or "")
-    deployment = job_order(point.job), point.folder or ""
+    deployment = job_order(point.job), point.folder or "", point.server or ""
     return (*workload, deployment, point.concurrency or unlimited, point.request_rate or unlimited)
 
 
@@ -227,10 +256,12 @@ class GpuOption:
                 )
             self._counts[match[1] and match[1].strip()] = int(match[2])
 
-    def count(self, file: ResultFile, folder: str | None, warnings: list[str]) -> Gpus:
+    def count(self, file: ResultFile, folder: str | None, server: Server, warnings: list[str]) -> Gpus:
         counts = _gpu_counts(file.job, os.path.basename(file.path))
+        if server.gpus and server.gpus < 2**40:
+            counts = [Gpus(server.gpus, "result", server.prefill_gpus, server.decode_gpus)]
         best = counts[0] if counts else Gpus()
-        if given := self._given(file, folder):
+        if given := self._given(file, folder, server):
             return replace(best if best.total == given else Gpus(given), source="option")
         if best.source == "nodes":
             warnings.append(
@@ -251,14 +282,14 @@ class GpuOption:
                 hint = suggest(key, sorted(filter(None, known))[-20:])
                 raise InputError(f"--gpus names the job or folder {key!r}, which was not found. {hint}")
 
-    def _given(self, file: ResultFile, folder: str | None) -> int | None:
-        """The job's count, or else the nearest folder's."""
-        nearness = {key: near for key in self._counts if key and (near := _nearness(key, file, folder))}
+    def _given(self, file: ResultFile, folder: str | None, server: Server) -> int | None:
+        """The job's count, or else the nearest folder's, or that for a word in the server's name."""
+        nearness = {key: near for key in self._counts if key and (near := _nearness(key, file, folder, server))}
         self._used.update(nearness)
         return self._counts.get(max(nearness, key=nearness.__getitem__, default=None))
 
 
-def _nearness(key: str, file: ResultFile, folder: str | None) -> tuple[float, int] | None:
+def _nearness(key: str, file: ResultFile, folder: str | None, server: Server) -> tuple[float, int] | None:
     """How deep the folder that `key` names lies on the way to the file, and how fully it is named."""
     if key == file.job.id:
         return math.inf, 0
@@ -271,7 +302,11 @@ def _nearness(key: str, file: ResultFile, folder: str | None) -> tuple[float, in
     whole = Path(os.path.abspath(os.path.expanduser(key))).parts
     if above[: len(whole)] == whole:
         return len(whole), len(whole)
-    return (len(above), 0) if key == folder else None
+    # A sweep's folder also names the load, so one parameter of its server stands for it.
+    is_parameter = "=" in key and f"-{key}-" in f"-{(folder or '').rpartition('/')[2]}-"
+    if key == folder or is_parameter:
+        return len(above), 0
+    return (0, len(key)) if f" {key.casefold()} " in f" {server.name or ''} ".casefold() else None
 
 
 def _gpu_counts(job: SlurmJob, file_name: str) -> list[Gpus]:

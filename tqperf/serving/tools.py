@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from tqperf.results.points import LATENCIES, Result, measured, statistic_name, status_of
 from tqperf.serving.guidellm import guidellm_result, is_guidellm
+from tqperf.serving.inferencex import AGGREGATE, as_vllm, is_aggregate
 from tqperf.serving.nvidia import is_nvidia, nvidia_result
 from tqperf.serving.records import Record, UnreadableRecord, amount, count, data_name, dig, flag, moment, name, ratio
 from tqperf.tables.values import label_key
@@ -20,6 +22,9 @@ def parse_result(record: Record, unit_s: float | None = None) -> Result | None:
         result = _sglang(record, unit_s)
     elif "model_id" in record and "output_throughput" in record:
         result = _flat(record, "vllm", unit_s)
+    elif is_aggregate(record):
+        result = _flat(as_vllm(record), AGGREGATE, 1)
+        result = replace(result, isl=count(record.get("isl")) or None, osl=count(record.get("osl")) or None)
     elif is_guidellm(record):
         result = guidellm_result(record)
     elif is_nvidia(record):
@@ -48,11 +53,10 @@ def _flat(record: Record, tool: str, unit_s: float | None) -> Result:
     latencies: dict[str, Any] = {}
     unitless = False
     for key, value in record.items():
-        if (match := _FLAT_LATENCY.fullmatch(key)) and (number := amount(value)) is not None:
-            metric = "e2e_s" if match[2].startswith("e2e") else f"{match[2]}_s"
-            seconds = number / 1000 if match[3] else number * (unit_s or 1)
-            latencies.setdefault(metric, {})[statistic_name(match[1])] = seconds
-            unitless |= not match[3]
+        if (meaning := _latency_key(key)) and (number := amount(value)) is not None:
+            metric, statistic, is_ms = meaning
+            latencies.setdefault(metric, {})[statistic] = number / 1000 if is_ms else number * (unit_s or 1)
+            unitless |= not is_ms
     completed, failed, sent = (count(record.get(key)) for key in ("completed", "failed", "num_prompts"))
     if sent is not None and completed is not None:
         failed = max(failed or 0, sent - completed)
@@ -81,6 +85,14 @@ def _flat(record: Record, tool: str, unit_s: float | None) -> Result:
         total_tps=amount(dig(record, "total_token_throughput", "total_throughput")),
         **_workload(record, tool) | latencies,
     )
+
+
+@lru_cache(1024)
+def _latency_key(key: str) -> tuple[str, str, bool] | None:
+    """Its column, its statistic, and whether it is in milliseconds."""
+    if not (match := _FLAT_LATENCY.fullmatch(key)):
+        return None
+    return "e2e_s" if match[2].startswith("e2e") else f"{match[2]}_s", statistic_name(match[1]), bool(match[3])
 
 
 def _streaming(record: Record) -> bool | None:

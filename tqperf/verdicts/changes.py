@@ -13,7 +13,7 @@ from tqperf.errors import InputError, exit_status, suggest
 from tqperf.probe.stages import folded, one_sided
 from tqperf.results.index import indexed
 from tqperf.results.store import Store
-from tqperf.stats.steps import MIN_CHANGE, LevelStep, Shape, find_steps
+from tqperf.stats.steps import MIN_CHANGE, LevelStep, Shape
 from tqperf.stats.summary import grouped, mean_parts, middle_half
 from tqperf.verdicts.compare import HOST, Difference, leading_stage, stage_deltas
 from tqperf.verdicts.comparing.environment import (
@@ -24,6 +24,7 @@ from tqperf.verdicts.comparing.environment import (
 )
 from tqperf.verdicts.history.health import HEALTHS, Health, Problem, unreadable
 from tqperf.verdicts.history.notes import ACCEPT, ANNOUNCE, EXCLUDE, Note, standing_notes
+from tqperf.verdicts.history.occasions import shape_of
 from tqperf.verdicts.history.restarts import Restart, find_restarts, restart_warnings
 from tqperf.verdicts.history.runs import History, stored_history
 from tqperf.verdicts.history.series import Series, SeriesPoint
@@ -222,11 +223,13 @@ def _attributed(change: Change, ratios: Sequence[Trend]) -> Change | None:
 
 
 def _trend(series: Series, notes: Sequence[Note], min_change: float, ended: bool) -> Trend:
-    shape = find_steps([point.reading.value for point in series.points], min_change)
+    shape, can_confirm = shape_of(series.points, min_change)
     changes = [
         _change(series, step, ("recovered" if step.undone else "confirmed") if _worse(series, step) else "improved")
         for step in shape.steps
     ]
+    if not can_confirm:
+        changes = [dataclasses.replace(one, state="suspect") for one in changes if one.state == "confirmed"]
     if shape.strays and _worse(series, step := _stray_step(series, shape)):
         changes.append(_change(series, step, "suspect"))
     for note in notes:
@@ -306,6 +309,7 @@ def _meant(changes: Sequence[Change], note: Note, slack: float) -> int | None:
         noted = points[min(bisect_left(points, note.start, key=lambda point: point.order), len(points) - 1)]
         distance = abs(change.first.index - noted.index)
         near = distance <= _WANDER or change.last_good.order < note.start <= change.first_bad.order
+        near |= change.first.reading.read_at == note.start
         worsening = note.level / change.after if change.series.higher_is_better else change.after / note.level
         known = change.last_good.order < note.seen_until and worsening <= 1 + slack
         if change.state != "improved" and near and known:

@@ -15,7 +15,7 @@ from tqperf.results.run import UNFINISHED, Manifest, Outcome
 from tqperf.results.store import READERS, Store
 from tqperf.verdicts.comparing.environment import environment_differences
 from tqperf.verdicts.history.series import Reading, Series, SeriesPoint, cell_readings, digest, rebuilt_readings
-from tqperf.verdicts.history.serving import serving_readings
+from tqperf.verdicts.history.serving import serving_readings, settled
 
 Ending = Literal["ok", "failed", "interrupted", "unfinished"]
 
@@ -45,8 +45,8 @@ class History:
 
 def stored_history(store: Store, excluded: Collection[str | None] = ()) -> History:
     runs = _read_runs(store, excluded)
-    series = _gather((run.manifest, run.readings) for run in runs if run.manifest)
     warnings = [warning for run in runs for warning in run.warnings]
+    series = _gather(settled([(run.manifest, run.readings) for run in runs if run.manifest], warnings))
     if not series:
         warnings.append(f"The store {store.location.label} has no history yet. `tqperf run` adds to it.")
     return History(store.location.label, series, warnings, runs)
@@ -150,9 +150,9 @@ def _without_repeats(runs: list[ReadRun]) -> list[ReadRun]:
     return [run for run in runs if kept[run.first_id or run.run_id] is run]
 
 
-def _gather(runs: Iterable[tuple[Manifest, list[Reading]]]) -> list[Series]:
+def _gather(readings: Iterable[tuple[Manifest, Reading]]) -> list[Series]:
     by_name: dict[str, dict[tuple[tuple[str, str], ...], list[SeriesPoint]]] = defaultdict(lambda: defaultdict(list))
-    dated = [(one.measured_at or run.started_at.timestamp(), one, run) for run, readings in runs for one in readings]
+    dated = [(one.measured_at or run.started_at.timestamp(), one, run) for run, one in readings]
     for order, reading, manifest in sorted(dated, key=lambda entry: entry[0]):
         if 0 < (reading.value or 0) < math.inf:
             points = by_name[reading.name][tuple(reading.conditions.items())]

@@ -16,6 +16,7 @@ from tqperf.errors import DamagedRunError
 from tqperf.probe.stages import STEP, folded, one_sided
 from tqperf.redaction import redact_variables
 from tqperf.results.cells import summarise
+from tqperf.results.points import Point
 from tqperf.results.rows import CELLS, ITERATIONS, Iteration
 from tqperf.results.run import Manifest
 from tqperf.results.store import Store
@@ -55,6 +56,8 @@ class Reading:
     # For a run that holds measurements of many days: when this one was made, in seconds since 1970, and by what.
     measured_at: float | None = None
     origin: str | None = None  # such as "job 1003"
+    result: Point | None = None  # of a serving sweep
+    read_at: float | None = None  # for a result that was stored without a date: when, which notes may know it by
     # The id that notes of earlier releases know the series by. It leaves out the method, and rests on the values of
     # variables that are hidden today.
     former_id: Callable[[], str] | None = None
@@ -80,7 +83,8 @@ class SeriesPoint:
 
     @property
     def day(self) -> str | None:
-        return time.strftime("%Y-%m-%d", time.gmtime(self.order)) if self.run else None
+        is_dated = self.run and (not self.reading.result or self.reading.result.measured_at)
+        return time.strftime("%Y-%m-%d", time.gmtime(self.order)) if is_dated else None
 
 
 @dataclass(frozen=True)
