@@ -179,7 +179,9 @@ def _is_about(note: Note, series: Series) -> bool:
     """Where a change of method has split a series, its notes go to the part that they lie in."""
     if note.series_id != series.id and note.series_id not in series.other_ids:
         return False
-    return not series.other_ids or series.points[0].order <= note.start <= series.points[-1].order
+    if not series.other_ids or series.points[0].order <= note.start <= series.points[-1].order:
+        return True
+    return any(point.reading.read_at == note.start for point in series.points)
 
 
 def _against_references(trends: Sequence[Trend]) -> list[Trend]:
