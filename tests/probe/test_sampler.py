@@ -22,11 +22,13 @@ print(start_sampler(types.SimpleNamespace()))
 """
 
 
-def test_a_sleep_is_seen_when_it_happens():
+def test_a_sleep_is_seen_when_it_happens(monkeypatch, tmp_path):
     def dozing():
         time.sleep(0.6)
 
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     sampler = Sampler()
+    assert not list(tmp_path.iterdir())  # which a kill would leave behind
     began = time.perf_counter()
     dozing()
     ended = time.perf_counter()

@@ -8,14 +8,12 @@ import shutil
 import signal
 import subprocess
 import sysconfig
-import tempfile
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from tqperf.errors import MeasurementError
@@ -92,8 +90,8 @@ class Sampler:
     """Make it while the process is idle."""
 
     def __init__(self) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="tqperf-")
-        self._file = Path(self._folder.name, "trace.json")
+        # Files without a name, so that a process that is killed leaves none behind.
+        self._file, errors = (open(os.memfd_create(name), "rb") for name in ("samples", "errors"))  # noqa: SIM115
         self._moments: list[float] = []
         program = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or shutil.which("py-spy")
         if not program:
@@ -102,26 +100,27 @@ class Sampler:
         ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getpid()), 0, 0, 0)
         options = ["--idle", "--nonblocking", "--full-filenames", "--format", "chrometrace", "--rate", str(RATE)]
         self._spy = subprocess.Popen(
-            [program, "record", *options, "--pid", str(os.getpid()), "--output", self._file],
+            [program, "record", *options, "--pid", str(os.getpid()), "--output", f"/dev/fd/{self._file.fileno()}"],
+            pass_fds=[self._file.fileno()],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=(errors := Path(self._folder.name, "errors")).open("w"),
+            stderr=errors,
             text=True,
         )
         if not any("Sampling" in line for line in self._spy.stdout or ()):
             self._spy.wait()
-            said = errors.read_text(errors="replace").strip().partition("\n")[0].rstrip(".")
+            said = os.pread(errors.fileno(), 4096, 0).decode(errors="replace").strip().partition("\n")[0].rstrip(".")
             is_denied = any(word in said.lower() for word in _DENIALS)
             raise MeasurementError(_ALLOW if is_denied else f"py-spy failed: {said}.")
         self._absences = _Absences()
         _mark(self._moments)
 
     def finish(self) -> Sightings:
-        with self._folder:
+        with self._file:
             self._spy.send_signal(signal.SIGINT)
             try:
                 self._spy.communicate(timeout=_STOP_DEADLINE_S)
-                seen = list(_sightings(json.loads(self._file.read_bytes())))
+                seen = list(_sightings(json.loads(self._file.read())))
             except (OSError, ValueError, subprocess.TimeoutExpired) as error:
                 self._spy.kill()
                 return Sightings([], f"py-spy left no samples: {error}.")
