@@ -168,3 +168,18 @@ def test_a_trace_in_another_encoding_is_refused_for_that(tmp_path):
     (tmp_path / "t.pfw").write_text(json.dumps(call("read", 0, 1, ret=1)) + "\n", "utf-16")
     with pytest.raises(InputError, match=r"no events.*not valid UTF-8"):
         analyze(tmp_path / "t.pfw")
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("wrapped", [True, False], ids=["object", "array"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
+def test_a_chrome_trace_is_named_and_not_called_damaged(tmp_path, indent, wrapped, pack):
+    events = [{"ph": "X", "cat": "cpu_op", "name": "aten::add", "pid": 1, "ts": ts, "dur": 1} for ts in (1, 3)]
+    document = {"schemaVersion": 1, "traceEvents": events} if wrapped else events
+    path = tmp_path / "rank0.pt.trace.json"
+    path.write_bytes(pack(json.dumps(document, indent=indent).encode()))
+    with pytest.raises(InputError, match="Chrome's trace format, as the PyTorch profiler saves it"):
+        analyze([path])
+    (tmp_path / "lines.pfw").write_text("[" + ",\n".join(map(json.dumps, events)) + "]")
+    sources, (warning,) = find_sources([path, tmp_path / "lines.pfw"], None)
+    assert [source.reader for source in sources] == ["dftracer"] and "Chrome" in warning

@@ -42,6 +42,10 @@ READERS = {
     "dftracer": Reader(dftracer.is_dftracer, _each(dftracer.scan), (".pfw", ".pfw.gz"), "posix", filtered=True),
 }
 _TRACE_SUFFIXES = tuple(suffix for reader in READERS.values() for suffix in reader.suffixes)
+_CHROME = (
+    "it is in Chrome's trace format, as the PyTorch profiler saves it, which Perfetto opens and tqperf does not read. "
+    "A DFTracer trace needs one JSON record on each line, which `jq -c '(.traceEvents? // .)[]'` gives back."
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,8 @@ def find_sources(paths: Sequence[str | Path], reader: str | None) -> tuple[list[
     for path in sorted(files.values()):
         if path.name.endswith(".gz") and path.with_suffix("").resolve() in files:
             warnings.append(f"{path.name}: left out, since {path.stem} is the same trace unpacked")
+        elif not reader and dftracer.is_chrome_document(_start(path)):
+            warnings.append(f"{path.name}: left out, since {_CHROME}")
         elif name := reader or _recognise(path):
             sources.append(TraceFile(path, name))
         else:
@@ -86,11 +92,15 @@ def _expand(path: Path) -> list[Path]:
     return [file for file in files if file.name.lower().endswith(_TRACE_SUFFIXES)] or files
 
 
-def _recognise(path: Path) -> str | None:
+def _start(path: Path) -> bytes:
     try:
-        start = head(path)
+        return head(path)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def _recognise(path: Path) -> str | None:
+    start = _start(path)
     by_content = (name for name, reader in READERS.items() if reader.recognises(start))
     # An empty or damaged file still belongs to its format's reader, which says what was lost.
     by_name = (name for name, reader in READERS.items() if path.name.lower().endswith(reader.suffixes))

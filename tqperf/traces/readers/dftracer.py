@@ -1,5 +1,6 @@
 """DFTracer traces of every generation, and DataCrumbs traces, which share their container."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -23,6 +24,9 @@ _UNIT_KEY = '"time_metric"'
 _DATES_S = (1e9, 4e9)
 _STAMP = re.compile(rb'"ts":\s*"?(\d{1,20})')
 
+_EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
+# The first event is spread over lines, or shares its line with the next.
+_NOT_BY_LINE = re.compile(rb'\s*(?:\[\s*)?\{[ \t\r]*\n|\s*\[\s*\{[^\n]*?\}[ \t]*,[ \t]*\{[ \t]*"')
 _PROBE_GROUP = re.compile(rb'"cat":\s*"(?:sys|c|vfs|ext4|bio|os_cache|app)"')
 _EVENT, _BAD, _COMMA, _HASH, _FORK, _GAUGE, _END, _CUSTOM, _IGNORED = range(9)
 _EVENT_ROLES = (_EVENT, _FORK, _END)
@@ -38,6 +42,12 @@ _STRAY_COMMA = "ends_with(line, ',}}')"
 
 def is_dftracer(head: bytes) -> bool:
     return b'"ph"' in head and b'"name"' in head
+
+
+def is_chrome_document(head: bytes) -> bool:
+    """Whether it has the same events as one JSON document, and not one a line."""
+    start = head.removeprefix(codecs.BOM_UTF8)[: 2**18]
+    return bool(_EVENTS_KEY.search(start) or (is_dftracer(start) and _NOT_BY_LINE.match(start)))
 
 
 def is_datacrumbs(head: bytes) -> bool:
