@@ -83,6 +83,12 @@ def test_an_added_timestamp_is_read_and_an_ambiguous_one_is_named():
         read_sweep(["r.json"], date="soon")
 
 
+@pytest.mark.parametrize("spelled", ["14/01/2025", "01/14/2025", "14 Jan 2025"])
+def test_a_date_that_can_mean_only_one_day_is_read(spelled):
+    (point,) = read_sweep([write(Path("r.json"), sglang() | {"date": spelled})]).points
+    assert point.measured_at == datetime(2025, 1, 14, tzinfo=UTC)
+
+
 def test_undated_results_have_no_history_until_they_are_read_with_a_date(tqperf):
     for number, day in enumerate(("1228", "1229", "1230", "1231", "0101", "0102", "0103", "0104")):
         record = sglang((1200 if number < 4 else 900) + number)

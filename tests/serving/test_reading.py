@@ -69,6 +69,8 @@ def test_public_jobs_give_their_topology(samples):
         lambda records: "".join(map(json.dumps, records)),
         lambda records: "\ufeff" + "\r\n".join(json.dumps(record, indent=2) for record in records),
         lambda records: json.dumps(records, indent=2),
+        lambda records: f"```json\n// from [node 1\n# again\n{json.dumps(records, indent=2)}\n```\n",
+        lambda records: json.dumps(records, indent=2).replace("\n  }", ",\n  }"),
     ],
 )
 def test_appended_records_and_arrays_give_every_point_and_reruns_are_kept(tmp_path, join):

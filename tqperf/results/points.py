@@ -150,7 +150,7 @@ class Point(Result):
             return f"job {self.job}", member
         if found := SWEEP_FOLDER.search(self.source) or _NUMBERED_REPEAT.search(self.source):
             return f"sweep {self.source[: found.start()]}", member
-        return None if self.repeat is None else f"sweep {self.source}", str(self.repeat)
+        return None if self.repeat is None else f"sweep {os.path.dirname(self.source)}", str(self.repeat)
 
 
 POINTS = StoredTable("points", Point)

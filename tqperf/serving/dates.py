@@ -11,7 +11,7 @@ from pathlib import Path
 from tqperf.errors import InputError
 from tqperf.serving.records import Record, dig
 from tqperf.stats.summary import grouped
-from tqperf.tables.values import parse_time
+from tqperf.tables.values import day_first_in, parse_time
 
 # Both separators are the same, or lengths such as 2024_1024 would be a date.
 _DATE = re.compile(
@@ -28,7 +28,7 @@ def stated_date(record: Record) -> datetime | None:
     """Under the keys that people add, in any spelling. Raises ValueError for one that is ambiguous or no date."""
     value = dig(record, "date", "timestamp", "start_time")
     try:
-        return parse_time(str(value), None).astimezone(UTC) if value else None
+        return parse_time(str(value), day_first_in([str(value)])).astimezone(UTC) if value else None
     except (ValueError, OverflowError) as error:
         # These keys also hold the readings of a stopwatch, and words for nothing.
         if not isinstance(value, str) or len(value) < len("1/2/26"):
@@ -74,7 +74,7 @@ class Dates:
 
 def _given(option: str) -> datetime:
     try:
-        return parse_time(option, None).astimezone(UTC)
+        return parse_time(option, day_first_in([option])).astimezone(UTC)
     except (ValueError, OverflowError) as error:
         raise InputError(f"--date takes a date such as 2026-01-04, or now. {option!r} {error}") from error
 

@@ -6,6 +6,7 @@ from typing import Any
 from tqperf.durations import seconds_per
 from tqperf.results.points import Result, measured, statistic_name, status_of
 from tqperf.serving.records import Record, UnreadableRecord, amount, count, data_name, dig, flag, moment, name, ratio
+from tqperf.tables.values import label_key
 
 _STATISTIC = re.compile(r"avg|std|min|max|p[\d.]+")
 # NVIDIA's inter-token latency is each request's average, which the other tools call TPOT.
@@ -132,7 +133,7 @@ def _unit_seconds(metrics: Record, metric: str, per: bool = False) -> float | No
     """The seconds in a metric's unit, or with `per` in the time below its fraction bar. None if it has no value."""
     if dig(metrics, f"{metric}.avg", f"{metric}.p50", f"{metric}.p99") is None:
         return None
-    unit = str(dig(metrics, f"{metric}.unit"))
+    unit = label_key(str(dig(metrics, f"{metric}.unit")))
     seconds = seconds_per([*unit.split("/"), ""][1] if per else unit)
     if seconds is None:
         raise UnreadableRecord(f"{metric} has the unknown unit {unit!r:.40}")

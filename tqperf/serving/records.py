@@ -14,7 +14,9 @@ MAX_FILE_BYTES = 2**28
 MAX_DAMAGED = 100
 _DECODER = json.JSONDecoder()
 # An array's brackets and commas are stepped over, so that its whole elements survive a damaged one.
-_BETWEEN = re.compile(r"[\s\ufeff,\[\]]*")
+_REMARK = re.compile(r"(?:#|//|```).*")
+_BETWEEN = re.compile(rf"(?:[\s\ufeff,\[\]]+|{_REMARK.pattern})*")
+_TEXT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*[}\]])')
 # vLLM and SGLang start a record with one of these keys, and append it straight after a record that was cut short.
 _RECORD_START = r'\{"(?:date|backend|tag)"'
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -35,16 +37,21 @@ def read_records(path: str, warnings: list[str]) -> Iterator[tuple[int, Record]]
         warnings.append(str(error))
         return
     position = counted = damaged = open_arrays = 0
-    line = 1
+    line, is_mended = 1, False
     while between := _BETWEEN.match(text, position):
         start = between.end()
-        open_arrays += between[0].count("[") - between[0].count("]")
+        brackets = _REMARK.sub("", between[0])
+        open_arrays += brackets.count("[") - brackets.count("]")
         line, counted = line + text.count("\n", counted, start), start
         if start == len(text):
             break
         try:
             value, position = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
+            if not is_mended:  # editing by hand leaves a comma before a closing bracket
+                text, is_mended = _TEXT_OR_LAST_COMMA.sub(lambda found: found[1] or " ", text), True
+                position = start
+                continue
             warnings.append(f"{path}, line {line}: a damaged or cut record is left out ({_cause(error)}).")
             if (damaged := damaged + 1) == MAX_DAMAGED:
                 warnings.append(f"{path}: reading stops after {MAX_DAMAGED} damaged records.")

@@ -149,8 +149,10 @@ def _found(
         warnings.append(f"{file.path}, line {line}: its date is passed over, since {error}")
     is_aggregate = result.tool == AGGREGATE
     server = aggregate_server(record) if is_aggregate else server_of(record)
-    # As text it is a user's metadata, such as the number of a CI run.
-    repeat = count(record["run_number"]) if isinstance(record.get("run_number"), int) else None
+    number = record.get("run_number")
+    # Outside a sweep's own files, text is a user's metadata, such as the number of a CI run.
+    is_users = isinstance(number, str) and not os.path.basename(file.path).startswith(("run=", "summary"))
+    repeat = None if is_users else count(number)
     return Found(file, line, without_unstreamed_latencies(result), identity, server, measured_at, repeat, is_aggregate)
 
 
