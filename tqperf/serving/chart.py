@@ -25,7 +25,7 @@ def front_chart(front: Front, ranking: Ranking, limits: str) -> bytes:
                 own = [point for point in points if ranking.within_limits(point) is within]
                 fill = colour if within else "white"
                 axes.plot(*_coordinates(own), **style, markerfacecolor=fill, zorder=1 if name == _OTHERS else 3)
-            handles.append(Line2D([], [], **style, label=label(name, 38)))
+            handles.append(Line2D([], [], **style, label=wrapped(label(name, 100), 40)))
         handles += axes.plot(*_coordinates(front.pareto), color=INK, linewidth=1, zorder=2, label="Pareto front")
         if ranking.limits:
             outside = wrapped(f"not within {limits}", 30)
