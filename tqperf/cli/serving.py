@@ -44,7 +44,7 @@ def command(
     ranking = rank(read_sweep(paths, gpus, time_unit, date), limits)
     run, _ = publish_sweep(Store(results), ranking, paths, gpus)
     if format not in ("csv", "legacy"):
-        show(serving_report(run, ranking), serving_json(run, ranking), format)
+        show(serving_report(run, ranking, details=False), serving_json(run, ranking), format)
         return 0
     for warning in run.outcome.warnings:
         warn(warning)

@@ -52,7 +52,8 @@ def serving_files(run: Run, ranking: Ranking) -> dict[str, bytes]:
     return charts | {"points.csv": points_csv(ranking), html.PAGE: html.render(serving_report(run, ranking), charts)}
 
 
-def serving_report(run: Run, ranking: Ranking) -> Document:
+def serving_report(run: Run, ranking: Ranking, details: bool = True) -> Document:
+    """Without `details` it lacks the tables that only a page shows, which take seconds for a large sweep."""
     points, warnings, stems = ranking.sweep.points, run.outcome.warnings, _chart_stems(ranking)
     fronts = sorted(enumerate(ranking.fronts), key=lambda entry: entry[1].best is None)
     files = _file_names(ranking)
@@ -84,7 +85,7 @@ def serving_report(run: Run, ranking: Ranking) -> Document:
     ]
     brief = [("ttft", "p99"), ("tpot", "mean"), *((limit.metric, limit.statistic) for limit in ranking.limits)]
     every = [(metric, statistic) for metric in ("ttft", "tpot", "itl", "e2e") for statistic in ("mean", "p50", "p99")]
-    for index, front in fronts:
+    for index, front in fronts if details or not many else ():
         shown = [("e2e", "p99"), *brief] if front.points[0].streaming is False else brief
         table = _front_table(front, ranking, files, shown)
         blocks: list[Block] = [
