@@ -67,8 +67,7 @@ def replay(
         ray_address: The Ray cluster to measure on. Default: RAY_ADDRESS, else an embedded Ray.
         columns: Arrival traces of any other format: its columns or keys, as time=NAME,input=NAME,output=NAME.
     """
-    given = locals()
-    read = partial(read_schedule, trace, Shaping(**{name: given[name] for name in vars(Shaping())}))
+    read = partial(read_schedule, trace, Shaping.among(locals()))
     job = prepared_job() or ReplayJob(read, suite, variant, overrides or [], clients, backlog, results, ray_address)
     with unattended(job, show_replay):
         read_trace(job)

@@ -98,24 +98,13 @@ def command(
     from tqperf.replay.report import replay_json, replay_report, schedule_json, schedule_report
     from tqperf.suites.load import split_arguments
 
-    shaping = Shaping(
-        start_s=parse_duration(start, "--start"),
-        duration_s=None if duration is None else parse_duration(duration, "--duration"),
-        speedup=speedup,
-        loop=loop,
-        bytes_per_token=bytes_per_token,
-        max_request_mib=max_request_mib,
-        max_gap_s=None if max_gap is None else parse_duration(max_gap, "--max-gap"),
-        spread_ties=spread_ties,
-        time_unit=time_unit,
-        keep_failed=keep_failed,
-        columns=columns,
-        step_s=parse_duration(step_length, "--step-length"),
-        missing_steps=missing_steps,
-        poisson=poisson,
-        seed=seed,
-        request_tokens=request_tokens,
-    )
+    seconds = {
+        "start_s": parse_duration(start, "--start"),
+        "duration_s": None if duration is None else parse_duration(duration, "--duration"),
+        "max_gap_s": None if max_gap is None else parse_duration(max_gap, "--max-gap"),
+        "step_s": parse_duration(step_length, "--step-length"),
+    }
+    shaping = Shaping.among(locals() | seconds)
     trace, overrides = split_arguments(trace_and_overrides)
     if dry_run and overrides:
         raise InputError(f"--dry-run takes one trace and no overrides, but got {overrides[0]!r}.")

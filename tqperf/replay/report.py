@@ -53,8 +53,7 @@ def schedule_json(schedule: Schedule) -> dict[str, Any]:
 
 
 def replay_report(run: Run, summary: ReplaySummary) -> Document:
-    stored = run.manifest.suite.get("shaping") or {}
-    shaping = Shaping(**{key: stored[key] for key in vars(Shaping()) if key in stored})
+    shaping = Shaping.among(run.manifest.suite.get("shaping") or {})
     timeline: list[Block] = [
         Chart("timeline", "Offered and achieved rate, and latency, over time"),
         Section(f"Every {summary.interval_s:g} s", [_timeline_table(summary)], "detail"),

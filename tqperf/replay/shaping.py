@@ -1,9 +1,9 @@
 """The settings that turn a trace into requests."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
 
 from tqperf.errors import InputError
 
@@ -37,6 +37,11 @@ class Shaping:
     poisson: bool = False
     seed: int = 0
     request_tokens: int = 1024
+
+    @classmethod
+    def among(cls, values: Mapping[str, Any]) -> Self:
+        """From those of a command's, a flow's or a stored run's values that have a setting's name."""
+        return cls(**{each.name: values[each.name] for each in fields(cls) if each.name in values})
 
     def __post_init__(self) -> None:
         check_range("--start", self.start_s, 0, 1e10)
