@@ -1,10 +1,6 @@
 """`tqperf ab`."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
-from tqperf.cli.common import RayAddress, ReportFormat, Results, Switch, show_run
+from tqperf.cli.common import RayAddress, ReportFormat, Results, SuiteWord, Switch, show_run
 from tqperf.durations import parse_duration
 from tqperf.errors import exit_status
 
@@ -13,7 +9,7 @@ def command(
     base: str,
     new: str,
     /,
-    *suite_and_overrides: Annotated[str, Parameter(name="SUITE key=value")],
+    *suite_and_overrides: SuiteWord,
     repo: str | None = None,
     budget: str | None = None,
     tolerance: float | None = None,

@@ -1,15 +1,11 @@
 """`tqperf bisect`."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
-from tqperf.cli.common import RayAddress, ReportFormat, Results, show
+from tqperf.cli.common import RayAddress, ReportFormat, Results, SuiteWord, show
 from tqperf.errors import MeasurementError, exit_status
 
 
 def command(
-    *suite_and_overrides: Annotated[str, Parameter(name="SUITE key=value")],
+    *suite_and_overrides: SuiteWord,
     repo: str,
     good: str,
     bad: str,

@@ -1,7 +1,6 @@
 """Options and output that the commands share."""
 
 import json
-import math
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,6 +20,7 @@ Results = Annotated[
     str | None,
     Parameter(help="The store: a folder, `s3://…` or `gs://…`. Default: `TQPERF_RESULTS`, else `./results`."),
 ]
+SuiteWord = Annotated[str, Parameter(name="SUITE key=value")]
 RayAddress = Annotated[
     str | None, Parameter(help="The Ray cluster: `HOST:PORT` or `auto`. Default: `RAY_ADDRESS`, else an embedded Ray.")
 ]
@@ -76,26 +76,20 @@ def show_run(
         show(report, {**run_document(assessment), **(data or {})}, format, verbose)
 
 
-def console(stderr: bool = False) -> "Console":
+def console() -> "Console":
     """A console that never reads users' text as markup."""
     from rich.console import Console
 
-    stream = sys.stderr if stderr else sys.stdout
-    return Console(file=stream, markup=False, emoji=False, highlight=False, width=None if stream.isatty() else 140)
+    return Console(
+        file=sys.stdout, markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 140
+    )
 
 
 def print_json(document: Mapping[str, Any]) -> None:
-    print(json.dumps(_finite(redact_results(document)), indent=2, default=str), flush=True)
+    # JSON has no NaN or Infinity; they become null.
+    finite = json.loads(json.dumps(redact_results(document), default=str), parse_constant=lambda _: None)
+    print(json.dumps(finite, indent=2), flush=True)
 
 
 def warn(message: str, kind: str = "warning") -> None:
     print(f"{kind}: {redact_text(message)}", file=sys.stderr)
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or Infinity; they become null."""
-    if isinstance(value, Mapping):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

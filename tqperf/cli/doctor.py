@@ -1,17 +1,13 @@
 """`tqperf doctor`."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
-from tqperf.cli.common import RayAddress, ReportFormat, Results, show
+from tqperf.cli.common import RayAddress, ReportFormat, Results, SuiteWord, show
 from tqperf.errors import PreflightError
 
 _SUITES = ("quick", "nightly", "payloads", "baseline", "gdr")
 
 
 def command(
-    *suite_and_overrides: Annotated[str, Parameter(name="SUITE key=value")],
+    *suite_and_overrides: SuiteWord,
     results: Results = None,
     ray_address: RayAddress = None,
     format: ReportFormat = "text",

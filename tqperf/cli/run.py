@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from tqperf.cli.common import RayAddress, ReportFormat, Results, Switch, show_run, warn
+from tqperf.cli.common import RayAddress, ReportFormat, Results, SuiteWord, Switch, show_run, warn
 from tqperf.errors import exit_status
 
 _OLD = Group("Flags of the old breakdown script", sort_key=9)
@@ -17,7 +17,7 @@ def _old(name: str, summary: str, several: bool = False) -> Parameter:
 
 
 def command(
-    *suite_and_overrides: Annotated[str, Parameter(name="SUITE key=value")],
+    *suite_and_overrides: SuiteWord,
     results: Results = None,
     ray_address: RayAddress = None,
     verbose: Switch = False,

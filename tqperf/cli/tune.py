@@ -4,13 +4,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from tqperf.cli.common import RayAddress, ReportFormat, Results, Switch, show
+from tqperf.cli.common import RayAddress, ReportFormat, Results, SuiteWord, Switch, show
 from tqperf.durations import parse_duration
 from tqperf.errors import InputError, exit_status
 
 
 def command(
-    *suite_and_overrides: Annotated[str, Parameter(name="SUITE key=value")],
+    *suite_and_overrides: SuiteWord,
     tried: Annotated[tuple[str, ...], Parameter(name="--try", negative=())] = (),
     budget: str | None = None,
     verbose: Switch = False,
