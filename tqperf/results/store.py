@@ -5,12 +5,12 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from tqperf.errors import DamagedRunError, InputError, NewerFormatError, StoreError, suggest
 from tqperf.results.kinds import KINDS
@@ -22,8 +22,10 @@ from tqperf.results.writer import RunWriter, Spool
 from tqperf.validation import Model, validated
 
 # A bucket answers slowly but answers many requests at once.
-READERS = 16
+_READERS = 16
 _DATED = re.compile(r"\d{8}-")
+
+Found = TypeVar("Found")
 
 
 class Store:
@@ -104,6 +106,11 @@ class Store:
         """A file of a run, or None."""
         return self.location.read(f"runs/{run_id}/{name}")
 
+    def read_each(self, read: Callable[[str], Found], run_ids: Iterable[str]) -> Iterator[Found]:
+        """In order. Threads hide a bucket's latency, and only slow a folder down. Leaving early cancels the rest."""
+        with ThreadPoolExecutor(_READERS) as pool:
+            yield from (map if self.location.is_local else pool.map)(read, run_ids)
+
     def arrow_parts(self, run_id: str, table: StoredTable[Row], columns: Collection[str] | None = None) -> list[Any]:
         """Each stored part of a table as an Arrow table, in the order of writing."""
         parts = []
@@ -174,15 +181,13 @@ def list_runs(store: Store, kind: str | None = None, limit: int | None = None) -
             return error
 
     runs, warnings = [], []
-    with ThreadPoolExecutor(1 if store.location.is_local else READERS) as pool:
-        for found in pool.map(read, reversed(store.run_ids())):
-            if isinstance(found, StoreError):
-                warnings.append(str(found))
-            elif kind in (None, found[0].kind):
-                runs.append(found)
-            if len(runs) == limit:
-                break
-        pool.shutdown(cancel_futures=True)
+    for found in store.read_each(read, reversed(store.run_ids())):
+        if isinstance(found, StoreError):
+            warnings.append(str(found))
+        elif kind in (None, found[0].kind):
+            runs.append(found)
+        if len(runs) == limit:
+            break
     spool = Spool(store.location)
     warnings += [f"Run {run_id} waits for upload in {spool.location.label}." for run_id in spool.waiting()]
     return Listing(store.location.label, runs[::-1], warnings)

@@ -4,7 +4,6 @@ import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
@@ -12,7 +11,7 @@ from typing import Literal
 from tqperf.errors import DamagedRunError, NewerFormatError, StoreError
 from tqperf.results.kinds import kind_named
 from tqperf.results.run import UNFINISHED, Manifest, Outcome
-from tqperf.results.store import READERS, Store
+from tqperf.results.store import Store
 from tqperf.verdicts.comparing.environment import environment_differences
 from tqperf.verdicts.history.series import Reading, Series, SeriesPoint, cell_readings, digest, rebuilt_readings
 from tqperf.verdicts.history.serving import serving_readings, settled
@@ -55,12 +54,7 @@ def stored_history(store: Store, excluded: Collection[str | None] = ()) -> Histo
 def _read_runs(store: Store, excluded: Collection[str | None] = ()) -> list[ReadRun]:
     """The runs of the kinds that are history, and those whose kind cannot be told; each once."""
     run_ids = [run_id for run_id in store.run_ids() if run_id not in excluded]
-    with ThreadPoolExecutor(READERS) as pool:
-        try:
-            # Threads hide a bucket's latency, and only slow a folder down.
-            found = list((map if store.location.is_local else pool.map)(partial(_read, store), run_ids))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    found = store.read_each(partial(_read, store), run_ids)
     runs = [run for run in found if run and (run.first_id or run.run_id) not in excluded]
     # Without tonight's run, or without any, there is nothing to say.
     if runs and (fault := runs[-1].fault):
