@@ -132,20 +132,21 @@ def export(
 
     path = Path(source).expanduser()
     if path.exists():
-        exported = export_profile(path, target(path.resolve().name))
+        file = target(path.resolve().name)
+        operations, warnings = export_profile(path, file)
     elif "/" in source:
         raise InputError(f"{source} does not exist.")
     else:
         store = Store(results)
         run_id = store.resolve(source, kinds=WITH_SPANS if source.startswith("latest") else None)
-        exported = export_run(store, run_id, target(run_id))
-    for warning in exported.warnings:
+        file = target(run_id)
+        operations, warnings = export_run(store, run_id, file), []
+    for warning in warnings:
         warn(warning)
     if format == "json":
-        files = [str(exported.file)]
-        print_json({"status": "ok", "operations": exported.operations, "files": files, "warnings": exported.warnings})
+        print_json({"status": "ok", "operations": operations, "files": [str(file)], "warnings": warnings})
     else:
-        print(f"Wrote {exported.operations:,} operations to {exported.file}. Open it at https://ui.perfetto.dev.")
+        print(f"Wrote {operations:,} operations to {file}. Open it at https://ui.perfetto.dev.")
     return 0
 
 

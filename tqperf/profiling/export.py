@@ -7,7 +7,7 @@ branches. Where that would take too many, it is one asynchronous slice, and Perf
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TextIO
@@ -29,31 +29,24 @@ MOST_TRACKS = 4  # of a process, unless a single operation needs more
 _SERVER_TRACK = 99_999
 
 
-@dataclass(frozen=True)
-class Exported:
-    file: Path
-    operations: int
-    warnings: list[str]
-
-
-def export_profile(path: Path, output: Path) -> Exported:
-    """Write the profile in a folder, or one of its files, as Chrome trace JSON."""
+def export_profile(path: Path, output: Path) -> tuple[int, list[str]]:
+    """Write the profile in a folder, or one of its files. Returns the number of operations, and warnings."""
     files = profile_files(path)
     if output.resolve() in [file.resolve() for file in files]:
         raise InputError(f"{output} is the profile itself. Name another --output.")
     warnings: list[str] = []
-    decoders = {file: Decoder(file) for file in files}
+    decoders = [Decoder(file) for file in files]
     origin = min((each.started_at for each, _ in _profiled(decoders, warnings)), default=None)
     if origin is None:
         raise InputError(" ".join([f"{path} holds no operation that `tqperf profile` recorded.", *warnings[:3]]))
-    servers = Servers(server_logs((each.actor, each.log) for each in decoders.values()))
-    again = _profiled({file: Decoder(file) for file in files}, [])
+    servers = Servers(server_logs((each.actor, each.log) for each in decoders))
+    again = _profiled(map(Decoder, files), [])
     joined = ((servers.joined([operation])[0], details) for operation, details in again)
-    return Exported(output, _write(joined, origin, output), warnings)
+    return _write(joined, origin, output), warnings
 
 
-def export_run(store: Store, run_id: str, output: Path) -> Exported:
-    """Write the spans of a stored run as Chrome trace JSON."""
+def export_run(store: Store, run_id: str, output: Path) -> int:
+    """Write the spans of a stored run. Returns the number of operations."""
     spans = grouped(store.rows(run_id, SPANS), _key)
     waits = grouped((replace(row, process=_process(row, row.process)) for row in store.rows(run_id, WAITS)), _key)
     operations = [
@@ -73,7 +66,7 @@ def export_run(store: Store, run_id: str, output: Path) -> Exported:
     if not operations:
         raise InputError(f"Run {run_id} has no spans. Only runs that were measured with probes have them.")
     operations.sort(key=lambda each: each[0].started_at)
-    return Exported(output, _write(iter(operations), operations[0][0].started_at, output), [])
+    return _write(operations, operations[0][0].started_at, output)
 
 
 def _key(row: OfIteration | Iteration) -> tuple[object, ...]:
@@ -84,12 +77,13 @@ def _process(row: OfIteration | Iteration, name: str) -> str:
     return f"{row.variant}, round {row.round + 1}, {name}"
 
 
-def _profiled(decoders: Mapping[Path, Decoder], warnings: list[str]) -> Iterator[Detailed]:
-    for path, decoder in decoders.items():
-        for call in read_calls(decoder, path, warnings):
+def _profiled(decoders: Iterable[Decoder], warnings: list[str]) -> Iterator[Detailed]:
+    for decoder in decoders:
+        for call in read_calls(decoder, warnings):
             yield _detailed(call, {"bytes": call.operation.bytes, "keys": call.keys, "failed": call.operation.failed})
         if left := decoder.open_calls():
-            warnings.append(f"{path.name}: {len(left):,} of its calls had not returned. They are marked as open.")
+            name = decoder.path.name
+            warnings.append(f"{name}: {len(left):,} of its calls had not returned. They are marked as open.")
         for call in left:
             yield _detailed(replace(call, name=f"{call.name} (open)"), {})
 
@@ -99,7 +93,7 @@ def _detailed(call: Call, details: dict[str, Any]) -> Detailed:
     return replace(call.operation, process=process), {"call": call.name, "site": call.site, **details}
 
 
-def _write(operations: Iterator[Detailed], origin: float, output: Path) -> int:
+def _write(operations: Iterable[Detailed], origin: float, output: Path) -> int:
     with replacing(output) as draft, draft.open("w", encoding="utf-8") as file:
         return write_chrome_trace(operations, origin, file)
 

@@ -101,7 +101,7 @@ class Decoder:
         self.warnings: list[str] = []
         self.log = Log()  # if the process is a server: the first requests that it served
         self.actor: str | None = None
-        self._path = path
+        self.path = path
         self._open: dict[int, Call] = {}
         self._alive_ns = 0
         self._left_open: list[Call] = []
@@ -135,7 +135,7 @@ class Decoder:
         """A second `with` block, or a later process with the same id, starts the file anew."""
         if (version := _count(header[MARK])) > FORMAT_VERSION:
             raise InputError(
-                f"{self._path} has trace format {version}, and this tqperf reads up to {FORMAT_VERSION}. Upgrade it."
+                f"{self.path} has trace format {version}, and this tqperf reads up to {FORMAT_VERSION}. Upgrade it."
             )
         self._left_open, self._open = self.open_calls(), {}
         self.version, self.actor = version, _text(header.get("actor"))
@@ -157,9 +157,9 @@ def profile_files(path: Path) -> list[Path]:
     return sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
 
 
-def read_calls(decoder: Decoder, path: Path, warnings: list[str]) -> Iterator[Call]:
+def read_calls(decoder: Decoder, warnings: list[str]) -> Iterator[Call]:
     """The finished calls of one file, in the order in which they ended."""
-    bad = 0
+    path, bad = decoder.path, 0
     try:
         with path.open("rb") as file:
             for line in filter(bytes.strip, file):

@@ -30,7 +30,7 @@ def finished_calls(folder: Path) -> tuple[list[Call], list[str]]:
     """In the order of their starts, and warnings."""
     calls, warnings = [], list[str]()
     for file in profile_files(folder):
-        for call in read_calls(Decoder(file), file, warnings):
+        for call in read_calls(Decoder(file), warnings):
             calls.append(call)
             if len(calls) > MOST_CALLS:
                 raise InputError(f"{folder} has more than the limit of {MOST_CALLS:,} calls. Profile fewer steps.")
