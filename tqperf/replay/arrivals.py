@@ -120,7 +120,9 @@ def table_trace(table: InputTable, layout: Layout, time_unit: str | None) -> Tra
     clock = clock_of(layout, time.name, number, time_unit, partial(row.error, time))
 
     def chunk(batch: RowBatch) -> Chunk:
-        error = partial(_time_error, batch, time)
+        def error(position: int, problem: str) -> InputError:
+            return batch.row(position).error(time, problem)
+
         times = to_microseconds(batch.numbers(time), clock.unit, error) if clock.unit else batch.microseconds(time)
         return Chunk(times, partial(_requests, batch, tokens), error)
 
@@ -132,10 +134,6 @@ def to_microseconds(times: NDArray[np.float64], unit: str, error: Callable[[int,
     if (absurd := np.abs(seconds) > 1e11).any():
         raise error(int(absurd.argmax()), f"this is too large for a time in {unit}. Give --time-unit.")
     return np.rint(times * (SECONDS_PER[unit] * 1e6)).astype(np.int64)
-
-
-def _time_error(batch: RowBatch, column: Column, position: int, problem: str) -> InputError:
-    return batch.row(position).error(column, problem)
 
 
 def _requests(batch: RowBatch, columns: Sequence[Column], start: int, stop: int) -> Wholes:

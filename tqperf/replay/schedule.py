@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import islice, tee
 from pathlib import Path
 
 import numpy as np
@@ -84,13 +84,9 @@ def read_schedule(trace: str | os.PathLike[str] | None = None, shaping: Shaping 
 
 def _peek(lines: Iterator[str]) -> tuple[bool, Iterator[str]]:
     """Whether the first line with content is JSON, and the lines again from the start."""
-    seen = []
-    for line in lines:
-        seen.append(line)
-        if not is_filler(line) or len(seen) > 100:
-            break
-    start = seen[-1].replace(" ", "").strip() if seen else ""
-    return start.startswith(("{", "[{")) or start == "[", chain(seen, lines)
+    ahead, again = tee(lines)
+    start = next((line for line in islice(ahead, 101) if not is_filler(line)), "").replace(" ", "").strip()
+    return start.startswith(("{", "[{")) or start == "[", again
 
 
 def _from_arrivals(trace: Trace, shaping: Shaping) -> Schedule:

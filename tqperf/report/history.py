@@ -196,8 +196,8 @@ def _series_table(check: Check) -> Table:
             "Series": _linked(trend),
             "Points": f"{len(trend.series.points):,}",
             "Level": words.spelled(trend.shape.levels[-1][2], trend.series.unit),
-            "Noise": _share(trend.shape.noise),
-            "Could show": _share(trend.shape.smallest_change),
+            "Noise": words.known("{:.1%}".format, trend.shape.noise),
+            "Could show": words.known("{:.1%}".format, trend.shape.smallest_change),
         }
         for trend in check.trends
     ]
@@ -226,7 +226,3 @@ def _environment(check: Check) -> list[Block]:
 
 def _is_old(change: Change) -> bool:
     return change.state not in _OPEN and len(change.series.points) - change.first.index > _RECENT
-
-
-def _share(share: float | None) -> str | None:
-    return None if share is None else f"{share:.1%}"

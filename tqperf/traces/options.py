@@ -1,6 +1,5 @@
 """Everything that can change an analysis's result, and so everything that a checkpoint is keyed on."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -51,7 +50,7 @@ class Options:
     def __post_init__(self) -> None:
         for name, (low, high) in _LIMITS.items():
             value = getattr(self, name)
-            if not (math.isfinite(value) and low <= value <= high):
+            if not low <= value <= high:
                 raise InputError(f"--{name.replace('_', '-')} must lie between {low:g} and {high:g}, not {value:g}.")
         views = tuple(dict.fromkeys(_SHORT_NAMES.get(view, view) for view in self.views))
         for view in views:
