@@ -29,7 +29,7 @@ from tqperf.results.store import Store
 from tqperf.stats.steps import FEWEST_POINTS
 from tqperf.verdicts.changes import STATES, Change, Check, Trend
 from tqperf.verdicts.comparing.environment import surroundings
-from tqperf.verdicts.history.restarts import Restart
+from tqperf.verdicts.history.restarts import Restart, Shift
 from tqperf.verdicts.history.series import SeriesPoint
 
 PAGE = f"history/{html.PAGE}"
@@ -204,7 +204,7 @@ def _series_table(check: Check) -> Table:
     return Table.of("", rows, 1, ["Could show: the smallest change that would likely be confirmed within ten runs."])
 
 
-def _linked(owner: Change | Restart | Trend) -> Phrase:
+def _linked(owner: Shift | Trend) -> Phrase:
     return Phrase(owner.series.name, link=f"#{owner.series.id}")
 
 

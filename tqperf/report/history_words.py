@@ -22,7 +22,7 @@ from tqperf.suites.workload import scenario_label
 from tqperf.verdicts.changes import STATES, Change, Check, Trend
 from tqperf.verdicts.comparing.environment import CONTENT
 from tqperf.verdicts.history.health import Problem
-from tqperf.verdicts.history.restarts import Restart
+from tqperf.verdicts.history.restarts import Restart, Shift
 from tqperf.verdicts.history.series import SeriesPoint
 
 _UNCHANGED = " The code under test, its libraries and the settings are the same, so it is the host."
@@ -94,11 +94,11 @@ def build_range(change: Change) -> str | None:
     return f"{old}, unchanged" if old and (not build or build.content or build.is_named) else old or None
 
 
-def size(change: Change | Restart) -> str:
+def size(change: Shift) -> str:
     return f"{change.ratio - 1:+.1%}".replace("-", "−")
 
 
-def levels(change: Change | Restart) -> str:
+def levels(change: Shift) -> str:
     return f"{words.spelled(change.before, change.series.unit)} → {words.spelled(change.after, change.series.unit)}"
 
 
@@ -142,7 +142,7 @@ def _jump_json(jump: Restart) -> dict[str, Any]:
     return _levels_json(jump) | {"earlier_series_id": jump.earlier.id, "changed": jump.changed}
 
 
-def _levels_json(change: Change | Restart) -> dict[str, Any]:
+def _levels_json(change: Shift) -> dict[str, Any]:
     return {
         "series": change.series.name,
         "series_id": change.series.id,

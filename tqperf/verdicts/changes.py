@@ -15,7 +15,7 @@ from tqperf.results.index import indexed
 from tqperf.results.store import Store
 from tqperf.stats.steps import MIN_CHANGE, LevelStep, Shape
 from tqperf.stats.summary import grouped, mean_parts, middle_half
-from tqperf.verdicts.compare import HOST, Difference, leading_stage, stage_deltas
+from tqperf.verdicts.compare import HOST, leading_stage, stage_deltas
 from tqperf.verdicts.comparing.environment import (
     content_differences,
     environment_differences,
@@ -25,7 +25,7 @@ from tqperf.verdicts.comparing.environment import (
 from tqperf.verdicts.history.health import HEALTHS, Health, Problem, unreadable
 from tqperf.verdicts.history.notes import ACCEPT, ANNOUNCE, EXCLUDE, Note, standing_notes
 from tqperf.verdicts.history.occasions import shape_of
-from tqperf.verdicts.history.restarts import Restart, find_restarts, restart_warnings
+from tqperf.verdicts.history.restarts import Restart, Shift, find_restarts, restart_warnings
 from tqperf.verdicts.history.runs import History, stored_history
 from tqperf.verdicts.history.series import Series, SeriesPoint
 
@@ -38,25 +38,15 @@ _WANDER = 10  # points by which a change may move as later runs arrive, and stil
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
-    series: Series
-    first: SeriesPoint  # the first at the new level
+class Change(Shift):
     last_good: SeriesPoint  # with about 95% probability, the change lies after this and no later than `first_bad`
     first_bad: SeriesPoint
-    before: float
-    after: float
     state: str
     stage: str | None
     stage_deltas_s: dict[str, float]
-    differences: list[Difference]  # in the environment, between `last_good` and `first_bad`
     acceptance: Note | None = None
     announced: bool = False
     unchanged: bool = False  # the code under test, its libraries and the settings are the same at both levels
-
-    @property
-    def ratio(self) -> float:
-        """The new level over the old."""
-        return self.after / self.before
 
     def shows_in(self, run_id: str) -> bool:
         """Whether that run is at the new level, or later."""

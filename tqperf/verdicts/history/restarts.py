@@ -17,23 +17,27 @@ _USUAL_NOISE = 0.05  # assumed while every series of a name is too short to tell
 
 
 @dataclass(frozen=True, kw_only=True)
-class Restart:
+class Shift:
+    """From one level to another: within a series, or where it starts anew."""
+
     series: Series
-    earlier: Series  # of the same name, under the conditions that held before
-    last: SeriesPoint  # of that one, before this one's first
-    changed: str  # such as "payload and hardware"
-    differences: list[Difference]
+    first: SeriesPoint  # the first at the new level
     before: float
     after: float
-    is_jump: bool  # the levels are further apart than noise explains
-
-    @property
-    def first(self) -> SeriesPoint:
-        return self.series.points[0]
+    differences: list[Difference]  # between the runs on its two sides
 
     @property
     def ratio(self) -> float:
+        """The new level over the old."""
         return self.after / self.before
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restart(Shift):
+    earlier: Series  # of the same name, under the conditions that held before
+    last: SeriesPoint  # of that one, before this one's first
+    changed: str  # such as "payload and hardware"
+    is_jump: bool  # the levels are further apart than noise explains
 
     @property
     def is_worse(self) -> bool:
@@ -86,6 +90,7 @@ def _restart(
         differences += environment_differences(last.run, first.run)
     return Restart(
         series=series,
+        first=first,
         earlier=earlier,
         last=last,
         changed=" and ".join(changed) or "conditions",
