@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -29,6 +30,7 @@ ReportFormat = Annotated[
     Literal["text", "json", "markdown"],
     Parameter(help="`json` prints one document on stdout, all else on stderr. `markdown` is ready for a pull request."),
 ]
+OutputPath = Annotated[Path | None, Parameter(alias="-o")]
 Switch = Annotated[bool, Parameter(negative=())]
 Repeated = Annotated[tuple[str, ...], Parameter(negative=())]
 

@@ -4,17 +4,12 @@ import shlex
 import sys
 import time
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from tqperf.cli.common import Format, print_json, warn
+from tqperf.cli.common import Format, OutputPath, print_json, warn
 from tqperf.errors import InputError
 
 
-def command(
-    *command: str, output: Annotated[Path | None, Parameter(alias="-o")] = None, format: Format = "text"
-) -> int:
+def command(*command: str, output: OutputPath = None, format: Format = "text") -> int:
     """Record the TransferQueue calls of an unmodified program, Ray workers included: `tqperf profile -- COMMAND`.
 
     The exit status is the command's.

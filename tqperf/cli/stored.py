@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from tqperf.cli.common import Format, ReportFormat, Results, Switch, print_json, show, show_run, warn
+from tqperf.cli.common import Format, OutputPath, ReportFormat, Results, Switch, print_json, show, show_run, warn
 from tqperf.errors import InputError
 from tqperf.report.render.escape import one_line
 
@@ -110,7 +110,7 @@ def export(
     source: str = "latest",
     /,
     *,
-    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    output: OutputPath = None,
     results: Results = None,
     format: Format = "text",
 ) -> int:
