@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from tqperf.results.rows import Iteration
 from tqperf.results.store import Store
-from tqperf.verdicts.comparing.settling import references
+from tqperf.verdicts.comparing.turns import references
 
 
 def recorded_rounds(names):

@@ -38,6 +38,11 @@ def breakdown(
     job = prepared_job() or _job(load_suite(suite, overrides or []), results, ray_address, base, new, repo)
     with unattended(job, tasks.show_run):
         tasks.set_up_cluster(job)
+        for round in job.rounds_to_count():
+            tasks.start_variants(round)
+            for variant in round.alive:
+                with round.guarding(variant):
+                    tasks.count_work(round, variant)
         for round in job.rounds():
             tasks.start_variants(round)
             for workload in round.workloads():

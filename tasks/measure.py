@@ -30,6 +30,12 @@ def start_variants(round: Round) -> None:
             start_variant(round, variant)
 
 
+@named_task("count work", "count {variant}")
+def count_work(round: Round, variant: str) -> None:
+    """Count the lines and requests of each call, in iterations that are not timed."""
+    round.count_work(variant)
+
+
 @named_task("data prep", "prepare {iteration.label}")
 def prepare_data(iteration: LiveIteration) -> None:
     """Make each writer's payload, and tell each reader what to expect."""

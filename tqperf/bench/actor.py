@@ -17,6 +17,7 @@ from tqperf.bench.backends.base import Path, Process
 from tqperf.cluster.capture import OutputCapture
 from tqperf.durations import STARTUP_DEADLINE_S
 from tqperf.errors import PreflightError, TqperfError
+from tqperf.probe.counter import trace_this_thread
 
 _LONGEST_ERROR = 400
 
@@ -83,6 +84,7 @@ class _ClientHost:
         return time.time()
 
     def _reply(self, action: Any) -> Reply:
+        trace_this_thread()
         try:
             return Reply(action(), output=self._capture.drain())
         except TqperfError as error:

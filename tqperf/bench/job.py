@@ -30,7 +30,10 @@ from tqperf.results.run import Run
 from tqperf.results.store import Store
 from tqperf.suites.schema import Suite
 from tqperf.verdicts.assessment import Assessment, assess
-from tqperf.verdicts.comparing.settling import compared_pairs, references, unsettled
+from tqperf.verdicts.comparing.evidence import TIME
+from tqperf.verdicts.comparing.settling import compared_pairs, unsettled
+from tqperf.verdicts.comparing.turns import references
+from tqperf.verdicts.comparing.work import Counted, compare_work, is_all_untouched
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Job:
         self.result: Run | None = None  # once the run is reported, however it ended
         self.files: dict[str, bytes] = {}  # its charts and its page, by name
         self.checked: Checked | None = None  # the flow sets it, if the suite asks for a check
+        self.counted: Counted = {}
         self._held = contextlib.ExitStack()  # the lock, then Ray
         self._has_lock = self._is_connected = False
         self._sessions: dict[str, Session] = {}  # by variant
@@ -90,6 +94,8 @@ class Job:
     def run(self) -> Run:
         """From set-up to report, for a caller without Prefect."""
         self.set_up()
+        for round in self.rounds_to_count():
+            round.count()
         for round in self.rounds():
             round.measure()
         for round in self.rounds_to_sample():
@@ -152,13 +158,23 @@ class Job:
         names, suite = [variant.name for variant in plan.variants], dataclasses.asdict(plan.suite)
         if not plan.suite.budget_s or not compared_pairs(suite, self.kind, names):
             return SuiteRounds(names, plan.suite.rounds)
-        return SuiteRounds(names, plan.suite.rounds, plan.suite.budget_s, partial(unsettled, suite, self.kind))
+        return SuiteRounds(
+            names, plan.suite.rounds, plan.suite.budget_s, partial(unsettled, suite, self.kind, counted=self.counted)
+        )
+
+    def rounds_to_count(self) -> Iterator[Round]:
+        """Of everything if the suite asks for hotspots, and otherwise of references and their variants."""
+        plan, twins = self.live.plan, references(self.live.writer.manifest.suite)
+        able = [each.name for each in plan.variants if each.backend.uses_transferqueue and plan.suite.probes]
+        names = [name for name in able if plan.suite.hotspots or name in (*twins, *twins.values())]
+        yield from self.rounds_of(Trial(names, purpose="counting"))
+        self.counted = compare_work(self.live.run())
 
     def rounds(self) -> Iterator[Round]:
         """Each must be measured before the next is asked for, since the strategy goes by their results."""
         for trial in self.strategy().trials():
             # Later iterations can be faster than the first, so a time that the history follows gets no further turns.
-            if not kind_named(self.kind).of_versions:
+            if not kind_named(self.kind).of_versions or is_all_untouched(self.counted):
                 trial.spare_s = 0
             yield from self.rounds_of(trial)
 
@@ -167,13 +183,15 @@ class Job:
         run, plan = self.live.run(), self.live.plan
         twins = references(run.manifest.suite)
         compared = assess(run).comparisons if twins else []
-        slower = [found for found in compared if found.verdict == "slower" and found.a.variant in twins]
+        slower = [
+            found for found in compared if (found.verdict, found.basis) == ("slower", TIME) and found.a.variant in twins
+        ]
         cells = run.cells if plan.suite.hotspots else [cell for found in slower for cell in (found.a, found.b)]
         able = {each.name for each in plan.variants if each.backend.uses_transferqueue} - self.live.failed
         if only := {cell.key[:3] for cell in cells if cell.variant in able and plan.suite.probes}:
             names, slow = sorted({work[0] for work in only}), {found.a.key[1:] for found in slower}
             number = 1 + max(row.round for row in run.iterations)
-            yield from self.rounds_of(Trial(names, only, sampled=True, slower=slow, round=number))
+            yield from self.rounds_of(Trial(names, only, purpose="sampling", slower=slow, round=number))
 
     def rounds_of(self, trial: Trial) -> Iterator[Round]:
         """One for each team of variants that fit together, and each number of clients. The trial gets the results."""
@@ -241,7 +259,9 @@ class Job:
             meanwhile.submit(importlib.import_module, "tqperf.report.publish")
             if plan.forks and not self._launcher:
                 self._launcher = self._held.enter_context(fork_servers(plan.nodes, plan.suite.startup_deadline_s))
-            session = Session(plan, variant, group, self.client_class, round.number, log, self._launcher)
+            session = Session(
+                plan, variant, group, self.client_class, round.number, log, self._launcher, round.is_counted
+            )
             self._sessions[name] = session.__enter__()
         self.live.add_start(session)
         return session

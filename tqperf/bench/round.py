@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from tqperf.bench import untimed
+from tqperf.bench import counting, untimed
 from tqperf.bench.iteration import LiveIteration
 from tqperf.bench.live_run import LiveRun
 from tqperf.bench.scenarios.choose import play
@@ -31,7 +31,8 @@ class Round:
         open_session: Callable[[str, "Round"], Session],
     ) -> None:
         self.live, self.number = live, trial.round
-        self.label = "for sampling" if trial.sampled else f"round {trial.round + 1}"
+        self.label = f"round {trial.round + 1}" if trial.purpose == "timing" else f"for {trial.purpose}"
+        self.is_counted = trial.purpose == "counting"
         self.to_start = [name for name in variants if name not in sessions]
         self._trial, self._workloads, self._sessions, self._open = trial, workloads, sessions, open_session
         self._suite = suite = live.plan.suite
@@ -52,8 +53,15 @@ class Round:
                 self.take_turns(workload)
         self.measure_ceilings_and_shapes()
 
+    def count(self) -> None:
+        """As `measure`, for a round that counts."""
+        self._start_all()
+        for variant in self.alive:
+            with self.guarding(variant):
+                self.count_work(variant)
+
     def sample(self) -> None:
-        """The whole of a round that is not timed, for a caller without Prefect."""
+        """As `measure`, for a round that samples."""
         self._start_all()
         for variant, workload in self.to_sample():
             with self.guarding(variant):
@@ -67,13 +75,20 @@ class Round:
         except (MeasurementError, PreflightError) as error:
             activity = self.live.activity
             self._trial.errors[variant] = message = f"{activity[0].upper()}{activity[1:]}: {error}"
-            self.live.errors.append(message)
-            self.live.failed.add(variant)
+            if self.is_counted:  # a variant that is really broken fails again when it is timed
+                self.live.warnings.append(f"The work of '{variant}' is not counted, so time alone judges it. {message}")
+            else:
+                self.live.errors.append(message)
+                self.live.failed.add(variant)
             stop_sessions(self._sessions, [variant], politely=False)
 
     def start(self, variant: str) -> Session:
         self.live.doing(f"starting {variant}, {self.label}")
         return self._open(variant, self)
+
+    @property
+    def alive(self) -> list[str]:
+        return list(self._sessions)
 
     def workloads(self) -> Iterator[Workload]:
         """Each gets its share of the time for further turns as it comes up."""
@@ -115,6 +130,9 @@ class Round:
                 if not session.variant.requested.reference_of:
                     with self.guarding(name):
                         untimed.measure_shapes(session, list(filter(self._variants_at, self._workloads)), self.live)
+
+    def count_work(self, variant: str) -> None:
+        counting.count_work(self._sessions[variant], self._workloads, self.live)
 
     def to_sample(self) -> Iterator[tuple[str, Workload]]:
         return ((variant, work) for work in self._workloads for variant in self._variants_at(work))

@@ -17,7 +17,7 @@ from tqperf.bench.launch import RemoteClient, install_version, spawn_clients
 from tqperf.bench.observed import Observed, observe
 from tqperf.bench.plan import Group, Plan, VariantPlan
 from tqperf.errors import MeasurementError, PreflightError, TqperfError
-from tqperf.probe import server_log, usage
+from tqperf.probe import counter, server_log, usage
 from tqperf.probe.inside import Servers
 from tqperf.probe.operation import Operation
 
@@ -41,7 +41,8 @@ class Session:
     """Every wait has a deadline and names its cause.
 
     `client_class` names the class that each actor runs, as module:name, since the driver must not import torch. `log`
-    gets a process's name and its output. `launcher` is what Ray runs in place of Python, if anything.
+    gets a process's name and its output. `launcher` is what Ray runs in place of Python, if anything. In a `counted`
+    session every line is traced, so none of its times is true.
     """
 
     observed: Observed
@@ -56,6 +57,7 @@ class Session:
         round_number: int = 0,
         log: Callable[[str, str], None] = lambda name, text: None,
         launcher: str | None = None,
+        counted: bool = False,
     ) -> None:
         self.plan, self.variant, self.group, self.round = plan, variant, group, round_number
         self.config = variant.config(group.demand)
@@ -65,7 +67,7 @@ class Session:
         self.processes: dict[str, Process] = {}
         self.warnings: list[str] = []
         self.storage_is_visible: bool | None = None  # whether the check after clear can see stored data
-        self.forked = False
+        self.forked, self.counted = False, counted
         self._client_class, self._log, self._launcher = client_class, log, launcher
         self._clock_offsets: dict[RemoteClient, float] = {}  # each client's clock less the driver's
         self._logging: list[str] = []  # the servers that keep a log
@@ -188,6 +190,8 @@ class Session:
         variant, suite, placement, token = self.variant, self.plan.suite, self.group.placement, secrets.token_hex(4)
         deadline_s = suite.startup_deadline_s
         variables = variant.backend.environment(self.config, placement.writers[0].address == "127.0.0.1")
+        if self.counted:
+            variables |= counter.VARIABLES
         variables, folders = install_version(self.plan, variant, variables | variant.requested.env)
         self.writers, self.readers = spawn_clients(self.plan, variant, placement, variables, self._launcher)
         clients, call = self.clients, partial(self.call, deadline_s=deadline_s)

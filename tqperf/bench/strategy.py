@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 from tqperf.results.rows import Iteration
 
@@ -19,7 +19,7 @@ class Trial:
     spare_s: float = 0  # the most that may go into turns beyond the suite's iterations
     keep: Collection[str] = ()  # these stay alive for the next trial
     reuse: bool = False  # take those that the last trial kept; otherwise all start afresh
-    sampled: bool = False  # its stacks are sampled, and it is not timed
+    purpose: Literal["timing", "counting", "sampling"] = "timing"
     slower: Collection[tuple[str, str, str]] = ()  # scale, payload and operation, of which many samples are wanted
     round: int = 0
     rows: list[Iteration] = field(default_factory=list)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import count
 
+from tqperf.bench.counting import source_code
 from tqperf.bench.iteration import LiveIteration
 from tqperf.bench.live_run import LiveRun
 from tqperf.bench.scenarios.choose import play
@@ -14,10 +15,9 @@ from tqperf.bench.session import Session
 from tqperf.bench.stacks import sample_rows
 from tqperf.errors import MeasurementError
 from tqperf.probe import sampler
-from tqperf.probe.code import SourceCode
 from tqperf.probe.operation import Operation
 from tqperf.probe.stages import STEP
-from tqperf.results.rows import FUNCTIONS, SAMPLES, SHAPES, FunctionRow
+from tqperf.results.rows import SAMPLES, SHAPES
 from tqperf.suites.workload import Workload
 
 _THINNER, _FEWER = 128, 16
@@ -83,16 +83,13 @@ def sample_stacks(session: Session, work: Workload, live: LiveRun, slower: Seque
     if failure := next(filter(None, [*failures.values(), *(each.failure for each in sampled.values())]), None):
         live.warnings.append(f"The stacks could not be sampled, so no function is named. {failure}")
         return
-    writer, servers = session.writers[0].name, session.server_logs()
-    code: SourceCode = session.ask({writer: SourceCode.loaded})[writer]
+    servers, code = session.server_logs(), source_code(session, live)
     place = {"variant": name, "scale": work.scale, "payload": work.payload}
     operations, calls = servers.joined(operations), Counter(each.kind for each in operations)
     if isinstance(work, ScriptedWork):
         operations, calls = [_in_step(each) for each in operations if each.kind != STEP], Counter({STEP: done})
     seen = {process: each.seen for process, each in sampled.items()}
     live.keep(SAMPLES, sample_rows(operations, calls, servers, seen, code, **place))
-    if not any(row.variant == name for row in live.kept[FUNCTIONS.name]):
-        live.keep(FUNCTIONS, [FunctionRow(**vars(each), variant=name) for each in code.functions])
 
 
 def _in_step(call: Operation) -> Operation:

@@ -23,7 +23,7 @@ FORKED = "TQPERF_FORKED"
 # Variables that nothing reads while the server imports, so a worker can still be given its own.
 READ_LATE = ("MC_", "MOONCAKE_", "TQ_", "TQPERF_")
 # Ray and the shell set these for each worker.
-_SET_BY_RAY = ("RAY_", "PYTHONPATH", "OMP_NUM_THREADS", "SPT_NOENV", "SHLVL", "PWD", "OLDPWD", "_")
+_SET_BY_RAY = ("RAY_", "__RAY_", "PYTHONPATH", "OMP_NUM_THREADS", "SPT_NOENV", "SHLVL", "PWD", "OLDPWD", "_")
 # TransferQueue is not among them, since it is what differs between the workers.
 _PRELOADED = ("ray", "torch", "tensordict", "omegaconf", "zmq.asyncio")
 _STREAMS = (0, 1, 2)

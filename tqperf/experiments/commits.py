@@ -86,7 +86,9 @@ def bisect(
     def with_culprits(change: Comparison) -> Comparison:
         sides = [side(change.a.variant, commit) for commit in search.measuring]
         only = {(name, change.scale, change.payload) for name in sides}
-        for round in job.rounds_of(Trial(sides, only, sampled=True, slower=[change.a.key[1:]], round=most_rounds)):
+        for round in job.rounds_of(
+            Trial(sides, only, purpose="sampling", slower=[change.a.key[1:]], round=most_rounds)
+        ):
             round.sample()
         a, b = (dataclasses.replace(cell, variant=name) for cell, name in zip((change.a, change.b), sides, strict=True))
         return dataclasses.replace(change, culprits=culprits(job.live.run(), a, b))

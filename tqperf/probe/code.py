@@ -1,60 +1,54 @@
-"""The source of the TransferQueue that this process has loaded."""
+"""The source of the TransferQueue that a process has loaded."""
 
-import ast
 import hashlib
 import importlib
 import re
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tqperf.probe.statements import Function, Statements
+
 PACKAGE = "transfer_queue"
+CONFIG = f"{PACKAGE}/config.yaml"
 _ABOVE_PACKAGES = re.compile(rf"^.*/(?:(?:site|dist)-packages/|lib/python[\d.]+/|(?={PACKAGE}/|tqperf/))")
-
-
-@dataclass(frozen=True)
-class Function:
-    file: str
-    name: str  # without its class, as py-spy gives it; the functions of one name in a file count as one
-    line: int
-    digest: str  # blind to comments, layout and place
+_NEVER_RUN = (".pyc", ".pyi", ".md", ".rst", ".typed")
 
 
 @dataclass(frozen=True)
 class SourceCode:
-    texts: dict[str, str]  # by file, from the package's own folder on
+    texts: dict[str, str]  # of the Python files, by path from the package's own folder on
+    config: str = ""
+    others: tuple[tuple[str, str], ...] = ()  # every other file with its digest, native libraries among them
 
     @classmethod
     def loaded(cls, _: object = None) -> "SourceCode":
-        folder = Path(str(importlib.import_module(PACKAGE).__file__)).parent
-        paths = sorted(folder.rglob("*.py"))
-        return cls({str(path.relative_to(folder.parent)): path.read_text(errors="replace") for path in paths})
+        package = importlib.import_module(PACKAGE)
+        folder, version = Path(str(package.__file__)).parent, str(getattr(package, "__version__", "")).encode()
+        paths = (path for path in sorted(folder.rglob("*")) if path.is_file() and path.suffix not in _NEVER_RUN)
+        files = {str(path.relative_to(folder.parent)): path.read_bytes() for path in paths}
+        config = files.pop(CONFIG, b"").decode(errors="replace")
+        texts = {name: files.pop(name).decode(errors="replace") for name in list(files) if name.endswith(".py")}
+        others = ((name, hashlib.sha256(data).hexdigest()) for name, data in files.items() if data.strip() != version)
+        return cls(texts, config, tuple(others))
 
     def line(self, file: str, number: int) -> str | None:
-        lines = self.texts.get(file, "").split("\n")
-        return lines[number - 1].strip() if file in self.texts and 0 < number <= len(lines) else None
+        lines = self._lines.get(file, [])
+        return lines[number - 1].strip() if 0 < number <= len(lines) else None
+
+    @cached_property
+    def statements(self) -> Statements:
+        return Statements(self.texts)
 
     @cached_property
     def functions(self) -> list[Function]:
-        return [function for file, text in self.texts.items() for function in _functions(file, text)]
+        return self.statements.functions()
+
+    @cached_property
+    def _lines(self) -> dict[str, list[str]]:
+        return {file: text.split("\n") for file, text in self.texts.items()}
 
 
 def short_path(file: str) -> str:
     """The same on every node, and for every copy of a package."""
     return _ABOVE_PACKAGES.sub("", file)
-
-
-def _functions(file: str, text: str) -> Iterator[Function]:
-    try:
-        tree = ast.parse(text)
-    except (SyntaxError, ValueError):  # such a file was never imported
-        return
-    by_name = defaultdict(list)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            by_name[node.name].append(node)
-    for name, nodes in by_name.items():
-        digest = hashlib.sha256("".join(map(ast.dump, nodes)).encode()).hexdigest()[:16]
-        yield Function(file, name, nodes[0].lineno, digest)

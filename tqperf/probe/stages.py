@@ -128,6 +128,10 @@ def call_kind(function: str, tags_only: bool) -> str:
     return function + ".tags" * tags_only
 
 
+def is_client(process: str) -> bool:
+    return process.startswith(("writer", "reader"))
+
+
 def role_of(process: str) -> str:
     """Without its number."""
     return re.sub(r"[ #]\d+$", "", process)

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from markupsafe import Markup
 
+from tqperf.errors import some_of
 from tqperf.probe.stages import is_chief, stage
 from tqperf.report import words
 from tqperf.report.comparison import pair_title, signed_seconds, subject
@@ -13,7 +15,8 @@ from tqperf.report.render.blocks import Block, Drawing, Phrase, Section, Table, 
 from tqperf.report.render.html import tag
 from tqperf.results.rows import Cell, Sample
 from tqperf.results.run import Run
-from tqperf.units import format_seconds
+from tqperf.stats.summary import grouped
+from tqperf.units import format_bytes, format_seconds
 from tqperf.verdicts.assessment import Assessment
 from tqperf.verdicts.compare import Comparison
 from tqperf.verdicts.explaining.hotspots import Hotspot, fitted
@@ -21,6 +24,10 @@ from tqperf.verdicts.explaining.hotspots import Hotspot, fitted
 _LARGE_STAGE, _LARGE_LINE = 0.08, 0.03  # of the operation, and of the stage
 _MOST_LINES = 6
 _SCALED = "Stacks are sampled in iterations of their own, and each stage's samples are scaled to its timed seconds."
+_COUNTED = (
+    "Lines of TransferQueue's Python in all processes, and requests to its controller and storage units with their "
+    "replies. They are counted in iterations of their own, and are no measure of time."
+)
 _CHANGED = {True: "yes", False: "no", None: None}
 _WIDTH, _ROW, _LETTER = 1150, 19, 6.6  # pixels
 _NARROWEST = 2
@@ -47,12 +54,38 @@ def culprit_section(run: Run, comparisons: Sequence[Comparison]) -> Section:
     blocks: list[Block] = []
     for found in comparisons:
         before, after = fitted(run, found.a), fitted(run, found.b)
-        if found.verdict == "slower" and before and after:
+        if found.culprits and not (before and after):
+            blocks.append(culprit_table(found))
+        elif found.verdict == "slower" and before and after:
             caption = f"Widths are {found.b.variant}'s. Orange has grown and blue has shrunk. {_SCALED}"
             unnamed = f"In {subject(found)}, no single function has surely grown."
             blocks += [culprit_table(found) if found.culprits else unnamed]
             blocks += [Drawing(_flame_svg(subject(found), after, before), caption=caption)]
     return Section("Culprits", blocks)
+
+
+def work_section(assessment: Assessment) -> Section:
+    run = assessment.run
+    lines, requests = grouped(run.work, attrgetter("key")), grouped(run.request_counts, attrgetter("key"))
+    compared = {found.b.key: found.work for found in assessment.comparisons}
+    rows = [
+        {
+            "Scale": words.scale_name(cell),
+            "Op": words.operation(cell.op),
+            "Variant": words.variant_name(cell),
+            "Changed functions": some_of(sorted({edit.function for edit in work.edits}), 3) if work else None,
+            "Time": format_seconds(cell.total_s),
+            "Lines": words.amount(sum(row.lines for row in lines[cell.key])),
+            "Requests": words.amount(sum(row.requests for row in requests.get(cell.key, ()))),
+            "Their bytes": format_bytes(round(sum(row.bytes for row in requests.get(cell.key, ())))),
+        }
+        for cells in words.by_scale(assessment)
+        for own in grouped(cells, attrgetter("op")).values()
+        for cell in own
+        for work in [compared.get(cell.key)]
+        if cell.key in lines
+    ]
+    return Section("Counted work", [Table.of("For each call", rows, 4, [_COUNTED] if rows else [])], "detail")
 
 
 def hotspot_section(assessment: Assessment) -> Section:

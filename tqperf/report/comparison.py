@@ -5,13 +5,15 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from tqperf.errors import some_of
 from tqperf.probe.stages import is_chief
 from tqperf.report import words
 from tqperf.report.render.blocks import Block, Document, Line, Phrase, Section, Table, Tone
 from tqperf.stats.ratio import ERROR_RATE, MOST_ROUNDS
 from tqperf.stats.summary import grouped
 from tqperf.units import format_seconds
-from tqperf.verdicts.compare import HOST, Comparison, Difference, observed_differences
+from tqperf.verdicts.compare import HOST, CodeRatio, Comparison, Difference, observed_differences
+from tqperf.verdicts.comparing.evidence import CHANGED_CODE, TIME, WORK
 
 if TYPE_CHECKING:
     from tqperf.verdicts.comparing.sides import Contrast
@@ -20,6 +22,8 @@ _VERDICTS = ("slower", "faster", "same", "inconclusive", HOST)
 _TONES: dict[str, Tone] = {"slower": "bad", "faster": "good"}
 _EXPLAINING_STAGES = 3
 _NAMED_CHANGES = 4
+_WORK_KEYS = ("changed", "lines", "requests", "request_bytes", "doubt")
+_BASES = {TIME: "time", CHANGED_CODE: "changed code", WORK: "work"}
 _UNCHANGED = "The code under test, its libraries and the settings are the same, so what differs is the host's doing."
 
 
@@ -39,6 +43,9 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         "interval": list(comparison.interval) if comparison.interval else None,
         "confidence": comparison.confidence,
         "verdict": comparison.verdict,
+        "basis": comparison.basis,
+        "work": comparison.work and {key: getattr(comparison.work, key) for key in _WORK_KEYS},
+        "changed_code": comparison.changed_code and dataclasses.asdict(comparison.changed_code),
         "stage": comparison.stage,
         "stage_deltas_s": comparison.stage_deltas_s,
         "rounds": list(comparison.rounds),
@@ -74,6 +81,7 @@ def verdict_lines(comparisons: Sequence[Comparison]) -> list[Line]:
         lines.append(Phrase(f"{pair_title(pair)}: {counts}.", "bad" if "slower" in verdicts else "strong"))
         if HOST in verdicts:
             lines.append(_UNCHANGED)
+        lines += _work_lines(pair)
         notable = [comparison for comparison in pair if comparison.verdict not in ("same", HOST)]
         notable.sort(key=lambda found: (_VERDICTS.index(found.verdict), -abs(found.b.total_s - found.a.total_s)))
         lines += [line for found in notable[:_NAMED_CHANGES] for line in (_sentence(found), *culprit_lines(found))]
@@ -83,16 +91,25 @@ def verdict_lines(comparisons: Sequence[Comparison]) -> list[Line]:
 
 def culprit_lines(comparison: Comparison) -> list[str]:
     diff = {True: " The diff touches it.", False: " The diff does not touch it.", None: ""}
-    return [
+    lines = [
         f"  Culprit: {each.function} in the {each.process} ({words.source_line(each.file, each.line)}), "
         f"{signed_seconds(each.delta_s)}.{diff[each.changed]}"
+        + (f" That time is shared with {some_of(each.alternatives, 2)}, changed too." if each.alternatives else "")
         for each in comparison.culprits[:1]
     ]
+    if comparison.work and comparison.work.requests[0] != comparison.work.requests[1]:
+        before, after = map(words.amount, comparison.work.requests)
+        lines.append(f"  {words.operation(comparison.op)} makes {after} requests, not {before}.")
+    return lines
 
 
 def comparison_tables(comparisons: Sequence[Comparison]) -> list[Table]:
     """A table for each pair of variants."""
-    return [Table.of(pair_title(pair), list(map(_row, pair)), 4, _notes(pair)) for pair in by_pair(comparisons)]
+    return [
+        Table.of(pair_title(pair), [_row(found, is_counted) for found in pair], 5 if is_counted else 4, _notes(pair))
+        for pair in by_pair(comparisons)
+        for is_counted in [any(found.work for found in pair)]
+    ]
 
 
 def stage_section(comparisons: Sequence[Comparison], shown: Literal["folded", "detail"]) -> Section:
@@ -125,8 +142,8 @@ def subject(comparison: Comparison) -> str:
 def verdict_text(comparison: Comparison) -> str:
     """The verdict with its size, such as "2.68× faster"."""
     if comparison.verdict == "faster":
-        return f"{1 / comparison.ratio:.2f}× faster"
-    return f"{comparison.ratio:.2f}× slower" if comparison.verdict == "slower" else comparison.verdict
+        return f"{1 / comparison.judged_ratio:.2f}× faster"
+    return f"{comparison.judged_ratio:.2f}× slower" if comparison.verdict == "slower" else comparison.verdict
 
 
 def interval_text(comparison: Comparison) -> str | None:
@@ -154,6 +171,12 @@ def _sentence(comparison: Comparison) -> str:
     a, b, ratio = comparison.a, comparison.b, comparison.ratio
     sides = _side_names(comparison)
     times = f"{format_seconds(b.total_s)} against {format_seconds(a.total_s)}"
+    if comparison.basis == CHANGED_CODE:
+        moved = signed_seconds(a.total_s * (comparison.judged_ratio - 1))
+        return (
+            f"{subject(comparison)} is {verdict_text(comparison)} in {sides[0]} than in {sides[1]}, by the time of its "
+            f"changed code: {moved} on {format_seconds(a.total_s)}, most of all in {comparison.stage}."
+        )
     if comparison.verdict != "inconclusive":
         cause = stage_clause(comparison.stage, comparison.stage_deltas_s)
         return f"{subject(comparison)} is {verdict_text(comparison)} in {sides[0]} than in {sides[1]}: {times}{cause}."
@@ -171,6 +194,26 @@ def _sentence(comparison: Comparison) -> str:
     else:
         remedy = "A verdict needs several iterations a side."
     return f"{subject(comparison)} is not settled, but leans {lean} in {sides[0]} than in {sides[1]}: {times}. {remedy}"
+
+
+def _work_lines(pair: Sequence[Comparison]) -> list[str]:
+    """What the counted work says of all cells together."""
+    works = [found.work for found in pair if found.work]
+    cleared, free = (
+        sum((found.verdict, found.basis) == ("same", basis) for found in pair) for basis in (WORK, CHANGED_CODE)
+    )
+    lines = (
+        [f"Every cell is timed, because {works[0].doubt} differs, which may bear on any call."]
+        if works and works[0].doubt
+        else []
+    )
+    if cleared:
+        lines.append(
+            f"No code that differs runs in {'any cell' if cleared == len(pair) else words.count(cleared, 'cell')}."
+        )
+    if free:
+        lines.append(f"In {words.count(free, 'cell')}, the changed code's time is within the tolerance.")
+    return lines
 
 
 def _side_names(comparison: Comparison) -> tuple[str, str]:
@@ -194,7 +237,7 @@ def _hidden_stages(pair: Sequence[Comparison]) -> list[str]:
     ]
 
 
-def _row(comparison: Comparison) -> dict[str, Line | None]:
+def _row(comparison: Comparison, is_counted: bool) -> dict[str, Line | None]:
     deltas = comparison.stage_deltas_s
     ranked = sorted(deltas, key=lambda stage: (stage != comparison.stage, -abs(deltas[stage])))
     leading = [stage for stage in ranked[:_EXPLAINING_STAGES] if abs(deltas[stage]) > abs(deltas[ranked[0]]) / 4]
@@ -205,6 +248,7 @@ def _row(comparison: Comparison) -> dict[str, Line | None]:
         "Scale": words.scale_name(comparison.a),
         "Op": words.operation(comparison.op),
         "Verdict": Phrase(verdict_text(comparison), _TONES.get(comparison.verdict)),
+        **({"Basis": None if comparison.verdict == "inconclusive" else _BASES[comparison.basis]} if is_counted else {}),
         "Stages that moved": ", ".join(f"{stage} {signed_seconds(deltas[stage])}" for stage in leading) or None,
         "A": format_seconds(comparison.a.total_s),
         "B": format_seconds(comparison.b.total_s),
@@ -212,8 +256,15 @@ def _row(comparison: Comparison) -> dict[str, Line | None]:
         "B's rate": words.rate(comparison.b.gbit_per_s),
         "B/A": ratio_text(comparison.ratio),
         "Interval": interval_text(comparison),
+        "Changed code's": _code_text(comparison.changed_code) if comparison.changed_code else None,
         "Rounds to settle": (str(needed) if needed else too_many) if unsettled else None,
     }
+
+
+def _code_text(code: CodeRatio) -> str:
+    return f"{code.ratio:.3f}" + (
+        f" ({' to '.join(f'{min(end, 999):.3f}' for end in code.interval)})" if code.interval else ""
+    )
 
 
 def _stage_table(comparison: Comparison) -> Table:

@@ -7,7 +7,7 @@ from typing import Any
 from tqperf.probe.stages import in_order, stage
 from tqperf.redaction import redact
 from tqperf.report import words
-from tqperf.report.code import culprit_section, hotspot_section
+from tqperf.report.code import culprit_section, hotspot_section, work_section
 from tqperf.report.comparison import comparison_tables, stage_section, verdict_lines
 from tqperf.report.render.blocks import Block, Bullets, Chart, Code, Document, Line, Phrase, Section, Table, Tree
 from tqperf.results.kinds import kind_named
@@ -15,7 +15,7 @@ from tqperf.results.rows import Cell, Iteration
 from tqperf.stats.summary import PERCENTILES
 from tqperf.units import format_bytes, format_seconds
 from tqperf.verdicts.assessment import Assessment
-from tqperf.verdicts.comparing.settling import references
+from tqperf.verdicts.comparing.turns import references
 from tqperf.verdicts.explaining.causes import BOTH, VALUES
 from tqperf.verdicts.explaining.growth import TOTAL
 from tqperf.verdicts.explaining.shares import CEILING_NAMES
@@ -70,6 +70,7 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
         Section("Breakdown", breakdown),
         Section("Every finding", [Bullets([each.text for each in assessment.findings])], "detail"),
         hotspot_section(assessment),
+        work_section(assessment),
     ]
     changes = [culprit_section(run, assessment.comparisons), Section("Comparisons", comparisons)]
     evidence = [

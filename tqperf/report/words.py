@@ -170,3 +170,8 @@ def _in_brief(cell: Cell) -> str:
     text = f"{operation(cell.op)} takes {format_seconds(cell.total_s)} ({size})"
     stage = largest_stage(cell)
     return f"{text}, {cell.stages_s[stage] / cell.total_s:.0%} of it in {stage}" if stage else text
+
+
+def amount(count: float) -> str:
+    """A count for each call, which may be a mean."""
+    return f"{count:,.{0 if count >= 100 else 2}f}".removesuffix(".00")

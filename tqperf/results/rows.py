@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from tqperf.probe.code import Function
 from tqperf.probe.operation import Span, Wait
+from tqperf.probe.statements import Function
 from tqperf.results.schema import StoredTable
 
 
@@ -173,6 +173,33 @@ class FunctionRow(Function):
 
 
 @dataclass(frozen=True, kw_only=True)
+class WorkRow(OfCell):
+    """What one function of TransferQueue ran for one call. Without an `op`, it is what ran outside every call."""
+
+    stage: str = ""
+    process: str = ""  # without its number
+    file: str
+    function: str
+    lines: float = 0  # that it ran, in the iteration with the fewest
+    most_lines: float = 0
+    callers: list[str] = field(default_factory=list)  # each as `function (file)`
+    digests: list[str]  # of the statements that ran, in their order in the file
+    at: list[int]  # their line numbers
+    code: list[str]  # their first lines
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestCount(OfCell):
+    """The requests of one kind that one call makes."""
+
+    stage: str
+    process: str  # the server, without its number
+    kind: str
+    requests: float
+    bytes: float  # theirs and their replies'
+
+
+@dataclass(frozen=True, kw_only=True)
 class Ceiling:
     """The best rate that the hardware gave a plain copy in the same run."""
 
@@ -191,3 +218,5 @@ WAITS = StoredTable("waits", WaitRow)
 SHAPES = StoredTable("shapes", Iteration)  # under the name of the scale that they explain
 SAMPLES = StoredTable("samples", Sample)
 FUNCTIONS = StoredTable("functions", FunctionRow)
+WORK = StoredTable("work", WorkRow)
+REQUEST_COUNTS = StoredTable("request_counts", RequestCount)

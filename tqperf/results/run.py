@@ -9,7 +9,7 @@ from typing import Any
 
 from tqperf import __version__
 from tqperf.results.cells import summarise
-from tqperf.results.rows import Ceiling, Cell, FunctionRow, Iteration, Sample
+from tqperf.results.rows import Ceiling, Cell, FunctionRow, Iteration, RequestCount, Sample, WorkRow
 from tqperf.stats.summary import grouped
 
 FORMAT_VERSION = 1
@@ -62,6 +62,8 @@ class Run:
     shapes: list[Iteration] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     functions: list[FunctionRow] = field(default_factory=list)
+    work: list[WorkRow] = field(default_factory=list)
+    request_counts: list[RequestCount] = field(default_factory=list)
 
     @property
     def run_id(self) -> str:

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from tqperf.errors import DamagedRunError, InputError, NewerFormatError, StoreError, suggest
 from tqperf.results.kinds import KINDS
 from tqperf.results.location import Location
-from tqperf.results.rows import CEILINGS, FUNCTIONS, ITERATIONS, SAMPLES, SHAPES
+from tqperf.results.rows import CEILINGS, FUNCTIONS, ITERATIONS, REQUEST_COUNTS, SAMPLES, SHAPES, WORK
 from tqperf.results.run import FORMAT_VERSION, UNFINISHED, Manifest, Outcome, Run
 from tqperf.results.schema import Row, StoredTable, read_parquet
 from tqperf.results.writer import RunWriter, Spool
@@ -142,6 +142,8 @@ class Store:
             shapes=self.rows(run_id, SHAPES),
             samples=self.rows(run_id, SAMPLES),
             functions=self.rows(run_id, FUNCTIONS),
+            work=self.rows(run_id, WORK),
+            request_counts=self.rows(run_id, REQUEST_COUNTS),
         )
 
     def _document(self, run_id: str, name: str, model: type[Model]) -> Model | None:

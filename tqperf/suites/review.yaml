@@ -2,8 +2,8 @@
 scenario: [cycle, rl-step]
 step: {workers: 1, prompts: 8, trajectories: 2, polls: 2, poll_s: 0.03}
 scales: [tiny, 256x4x4096]
-iterations: 10
-rounds: 3
+iterations: 4
+rounds: 2
 budget_s: 300
 ceilings: false
 trim_heap: true

@@ -8,9 +8,12 @@ from tqperf.results.run import Run
 from tqperf.stats.summary import variation
 from tqperf.verdicts.compare import ONE_ROUND, TOLERANCE, Comparison, blaming_the_host, compare_matches, left_out
 from tqperf.verdicts.comparing.environment import Build, is_unchanged
+from tqperf.verdicts.comparing.evidence import TIME, WORK
 from tqperf.verdicts.comparing.settling import compared_pairs, rows_of
 from tqperf.verdicts.comparing.turns import is_one_path
+from tqperf.verdicts.comparing.work import compare_work
 from tqperf.verdicts.explaining.causes import causes
+from tqperf.verdicts.explaining.edits import edited_culprits
 from tqperf.verdicts.explaining.findings import Finding, Spikes, find_spikes, findings
 from tqperf.verdicts.explaining.growth import TOTAL, Growth, sweep_growth
 from tqperf.verdicts.explaining.hotspots import Hotspot, culprits, hotspots
@@ -36,7 +39,9 @@ def assess(run: Run) -> Assessment:
     suite = run.manifest.suite
     pairs = compared_pairs(suite, run.manifest.kind, list(sides))
     found = rows_of(pairs, run.iterations)
-    compared = compare_matches(found, suite.get("tolerance", TOLERANCE), suite.get("budget_s"))
+    compared = compare_matches(
+        found, suite.get("tolerance", TOLERANCE), suite.get("budget_s"), counted=compare_work(run)
+    )
     comparisons = [_explained(run, each) for each in compared]
     growth, known = sweep_growth(run), causes(run)
     shares = ceiling_shares(run, known)
@@ -62,9 +67,17 @@ def assess(run: Run) -> Assessment:
 
 def _explained(run: Run, found: Comparison) -> Comparison:
     builds = (Build.of(run.manifest, cell.variant, cell) for cell in (found.a, found.b))
-    if is_unchanged(*builds) and is_one_path(found.a, found.b):
+    is_cleared = found.basis == WORK and found.work and not found.work.beside_change
+    if is_cleared or (is_unchanged(*builds) and is_one_path(found.a, found.b)):
         return blaming_the_host(found)
-    return replace(found, culprits=culprits(run, found.a, found.b)) if found.verdict == "slower" else found
+    if found.verdict not in ("slower", "faster"):
+        return found
+    sampled = culprits(run, found.a, found.b) if (found.verdict, found.basis) == ("slower", TIME) else []
+    # Samples tell apart the changed functions of one stage, but miss waits, and blame the helpers of a further request.
+    if not found.work or (sampled and sampled[0].changed and not found.work.other_requests):
+        return replace(found, culprits=sampled)
+    change_s = found.a.total_s * (found.judged_ratio - 1)
+    return replace(found, culprits=edited_culprits(found.work, found.a, found.b, change_s) or sampled)
 
 
 def _instability(run: Run, spikes: Mapping[tuple[str, ...], Spikes]) -> list[str]:

@@ -21,7 +21,9 @@ from tqperf.stats.ratio import (
 )
 from tqperf.stats.summary import grouped
 from tqperf.units import format_bytes
+from tqperf.verdicts.comparing.evidence import CHANGED_CODE, TIME, Evidence, changed_parts, gather, weigh
 from tqperf.verdicts.comparing.turns import Match
+from tqperf.verdicts.comparing.work import Counted, Work
 from tqperf.verdicts.explaining.hotspots import Culprit
 
 TOLERANCE = 0.05
@@ -64,6 +66,14 @@ class StageVerdict:
     interval_s: tuple[float, float] | None  # of B less A; None if it says nothing
 
 
+@dataclass(frozen=True)
+class CodeRatio:
+    """B's time over A's, if only the parts that run changed code differed."""
+
+    ratio: float
+    interval: tuple[float, float] | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
     """One operation at one scale and payload, on both sides."""
@@ -83,7 +93,15 @@ class Comparison:
     budget_s: float | None = None  # of the run that measured both sides
     one_round: bool = False  # the interval leaves out how starts differ
     drift: float | None = None  # between two runs: the deviation of one run that the interval allows for
-    culprits: list[Culprit] = field(default_factory=list)  # of a slowdown whose sides were sampled
+    culprits: list[Culprit] = field(default_factory=list)
+    basis: str = TIME  # of the verdict; `ratio` and `interval` are always those of the whole time
+    work: Work | None = None  # if both sides were counted
+    changed_code: CodeRatio | None = None
+
+    @property
+    def judged_ratio(self) -> float:
+        """The one that the verdict rests on."""
+        return self.changed_code.ratio if self.changed_code and self.basis == CHANGED_CODE else self.ratio
 
     @property
     def budget_needed_s(self) -> float | None:
@@ -117,6 +135,7 @@ def compare_cells(
     tolerance: float = TOLERANCE,
     *,
     estimates: Sequence[Estimate] = (),
+    evidence: Sequence[Evidence] = (),
     budget_s: float | None = None,
     looked: bool = False,
 ) -> list[Comparison]:
@@ -127,10 +146,11 @@ def compare_cells(
     """
     pairs = [(left, right) for left, right in _namesakes(a, b) if left.bytes == right.bytes]
     estimates = estimates or [estimate_ratio(_rounds(left), _rounds(right)) for left, right in pairs]
-    confidence = joint_confidence(estimates, LOOKING_ERROR_RATE if budget_s or looked else ERROR_RATE)
+    tested = [*estimates, *(each.code for each in evidence if each.code)]
+    confidence = joint_confidence(tested, LOOKING_ERROR_RATE if budget_s or looked else ERROR_RATE)
     return [
-        _comparison(*pair, estimate, confidence, tolerance, budget_s)
-        for pair, estimate in zip(pairs, estimates, strict=True)
+        _comparison(*pair, estimate, own, confidence, tolerance, budget_s)
+        for pair, estimate, own in zip(pairs, estimates, evidence or [Evidence()] * len(pairs), strict=True)
     ]
 
 
@@ -140,11 +160,13 @@ def compare_matches(
     budget_s: float | None = None,
     looked: bool = False,
     lenders: Sequence[Estimate] = (),
+    counted: Counted | None = None,
 ) -> list[Comparison]:
     """Compare the matches' cells with what only their iterations tell: the pairing of turns, and each stage's noise."""
     a, b = [summarise(match.a)[0] for match in found], [summarise(match.b)[0] for match in found]
     estimates = pooled([match.estimate() for match in found], lenders)
-    totals = compare_cells(a, b, tolerance, estimates=estimates, budget_s=budget_s, looked=looked)
+    evidence = gather(found, counted or {})
+    totals = compare_cells(a, b, tolerance, estimates=estimates, evidence=evidence, budget_s=budget_s, looked=looked)
     stages = _stage_verdicts(found, [(total.a, total.b) for total in totals], tolerance)
     return [dataclasses.replace(total, stage_verdicts=own) for total, own in zip(totals, stages, strict=True)]
 
@@ -201,12 +223,16 @@ def leading_stage(deltas: dict[str, float], direction: float) -> str | None:
 
 
 def _comparison(
-    a: Cell, b: Cell, estimate: Estimate, confidence: float, tolerance: float, budget_s: float | None
+    a: Cell, b: Cell, estimate: Estimate, evidence: Evidence, joint: float, tolerance: float, budget_s: float | None
 ) -> Comparison:
     most = _MOST_BUDGETS * min(estimate.rounds) if budget_s else MOST_ROUNDS
-    confidence = own_confidence(estimate, confidence, tolerance)
-    verdict = judge(estimate, confidence, tolerance)
+    confidence, code = own_confidence(estimate, joint, tolerance), evidence.code
+    verdict, basis = weigh(judge(estimate, confidence, tolerance), estimate, evidence, joint, tolerance)
     deltas = stage_deltas(a.stages_s, b.stages_s)
+    direction, leading = 1 if verdict == "slower" else -1, deltas
+    if basis == CHANGED_CODE and evidence.work:
+        changed = {stage for stage, _ in changed_parts(evidence.work, a)}
+        leading = {stage: seconds for stage, seconds in deltas.items() if stage in changed}
     largest = max(deltas, key=lambda name: abs(deltas[name]), default=None)
     return Comparison(
         a=a,
@@ -215,7 +241,7 @@ def _comparison(
         interval=estimate.interval(confidence),
         confidence=confidence,
         verdict=verdict,
-        stage=leading_stage(deltas, estimate.ratio - 1) if verdict in ("slower", "faster") else largest,
+        stage=leading_stage(leading, direction) if verdict in ("slower", "faster") else largest,
         stage_deltas_s=deltas,
         rounds=estimate.rounds,
         rounds_needed=rounds_to_settle(estimate, confidence, tolerance, most) if verdict == "inconclusive" else None,
@@ -223,6 +249,9 @@ def _comparison(
         budget_s=budget_s,
         one_round=not estimate.spans_rounds,
         drift=math.sqrt(estimate.drift / 2) or None,
+        basis=basis,
+        work=evidence.work,
+        changed_code=CodeRatio(code.ratio, code.interval(joint)) if code else None,
     )
 
 

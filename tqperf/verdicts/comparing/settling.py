@@ -1,22 +1,18 @@
 """Which variants of a run are compared, and which of their cells need more rounds."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from tqperf.results.kinds import kind_named
 from tqperf.results.rows import Iteration
 from tqperf.stats.ratio import Estimate, joint_confidence, judge, own_confidence, pooled
 from tqperf.verdicts.compare import LOOKING_ERROR_RATE, TOLERANCE
-from tqperf.verdicts.comparing.turns import Match, matches
+from tqperf.verdicts.comparing.evidence import TIME, WORK, Evidence, gather, weigh
+from tqperf.verdicts.comparing.turns import Match, matches, references
+from tqperf.verdicts.comparing.work import Counted
 
 WIDEST = 2.0  # a verdict whose interval spans more than this factor says too little
-
-
-def references(suite: Mapping[str, Any]) -> dict[str, str]:
-    """Each variant that is a reference, with the variant that it is for. `suite` is as a manifest has it."""
-    variants = suite.get("variants") or {}
-    return {name: own["reference_of"] for name, own in variants.items() if own and own.get("reference_of")}
 
 
 def compared_pairs(suite: Mapping[str, Any], kind: str, names: Sequence[str]) -> list[tuple[str, str]]:
@@ -35,29 +31,42 @@ def rows_of(pairs: Sequence[tuple[str, str]], rows: Sequence[Iteration]) -> list
 def running_verdicts(
     found: Sequence[Match], tolerance: float, lenders: Sequence[Estimate] = ()
 ) -> list[tuple[str, float]]:
-    """Each match's verdict and the factor that its interval spans. They hold however often one looks."""
-    estimates = pooled([match.estimate() for match in found], lenders)
-    joint = joint_confidence(estimates, LOOKING_ERROR_RATE, running=True)
-    return [
-        (judge(estimate, confidence, tolerance, running=True), interval[1] / interval[0])
-        if estimate.spans_rounds and (interval := estimate.interval(confidence, running=True))
-        else ("inconclusive", math.inf)
-        for estimate in estimates
-        for confidence in [own_confidence(estimate, joint, tolerance, running=True)]
-    ]
+    """Each match's verdict by time, and the factor that its interval spans. They hold however often one looks."""
+    return [(verdict, width) for verdict, _, width in _running(found, tolerance, lenders, gather(found, {}))]
 
 
 def unsettled(
-    suite: Mapping[str, Any], kind: str, rows: Sequence[Iteration], working: Collection[str]
+    suite: Mapping[str, Any],
+    kind: str,
+    rows: Sequence[Iteration],
+    working: Collection[str],
+    counted: Counted | None = None,
 ) -> set[tuple[str, str, str]]:
     """The variants, scales and payloads of the comparisons that are not settled."""
     found = rows_of(compared_pairs(suite, kind, [name for name in suite["variants"] if name in working]), rows)
     tolerance = suite.get("tolerance", TOLERANCE)
     # The history follows a ratio to a reference, and needs it as exact when it is far from 1.
     followed = references(suite) if kind_named(kind).is_history else {}
-    return {
-        side[0].key[:3]
-        for match, (verdict, width) in zip(found, running_verdicts(found, tolerance), strict=True)
-        if verdict == "inconclusive" or width > ((1 + tolerance) ** 2 if match.a[0].variant in followed else WIDEST)
-        for side in (match.a, match.b)
-    }
+
+    def is_settled(match: Match, verdict: str, basis: str, width: float) -> bool:
+        if basis != WORK and match.a[0].variant in followed:
+            return verdict != "inconclusive" and width <= (1 + tolerance) ** 2
+        return verdict != "inconclusive" and (basis != TIME or width <= WIDEST)
+
+    judged = zip(found, _running(found, tolerance, (), gather(found, counted or {})), strict=True)
+    return {side[0].key[:3] for match, own in judged if not is_settled(match, *own) for side in (match.a, match.b)}
+
+
+def _running(
+    found: Sequence[Match], tolerance: float, lenders: Sequence[Estimate], evidence: Sequence[Evidence]
+) -> Iterator[tuple[str, str, float]]:
+    """Verdict, basis, and the factor that the whole time's interval spans."""
+    estimates = pooled([match.estimate() for match in found], lenders)
+    of_code = [each.code for each in evidence if each.code]
+    joint = joint_confidence([*estimates, *of_code], LOOKING_ERROR_RATE, running=True)
+    for estimate, own in zip(estimates, evidence, strict=True):
+        confidence = own_confidence(estimate, joint, tolerance, running=True)
+        verdict, width = "inconclusive", math.inf
+        if estimate.spans_rounds and (interval := estimate.interval(confidence, running=True)):
+            verdict, width = judge(estimate, confidence, tolerance, running=True), interval[1] / interval[0]
+        yield *weigh(verdict, estimate, own, joint, tolerance, running=True), width

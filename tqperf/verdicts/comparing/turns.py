@@ -1,7 +1,8 @@
 """The timings of two sides, cell by cell, and turn by turn where they were measured together."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from tqperf.probe.stages import STEP, folded, in_order, one_sided
 from tqperf.results.rows import Iteration, Subject
@@ -26,6 +27,12 @@ class Match:
         a, b = (_by_round(self.a, part), _by_round(self.b, part)) if part else totals
         found = estimate_ratio(a, b, self.paired, totals)
         return found if self.drift is None else with_drift(found, self.drift)
+
+
+def references(suite: Mapping[str, Any]) -> dict[str, str]:
+    """Each variant that is a reference, with the variant that it is for. `suite` is as a manifest has it."""
+    variants = suite.get("variants") or {}
+    return {name: own["reference_of"] for name, own in variants.items() if own and own.get("reference_of")}
 
 
 def matches(a: Iterable[Iteration], b: Iterable[Iteration], one_run: bool = True) -> list[Match]:

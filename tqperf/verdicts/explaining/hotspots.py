@@ -14,7 +14,7 @@ from tqperf.stats.summary import grouped
 IN_NO_STACK = "(no Python ran: it awaits, or native threads work)"
 _SMALLEST_HOTSPOT = 0.005  # of its operation
 _FEWEST_SAMPLES = 3
-_SMALLEST_CULPRIT = 0.1  # of the slowdown
+SMALLEST_CULPRIT = 0.1  # of the slowdown
 _SURE_DEVIATIONS = 2.5
 _SURE_IF_CHANGED = 1.65  # few functions are changed, so chance has fewer tries among them
 _UNSTEADINESS = 0.1  # by how much a function's share differs between two starts, however many samples there are
@@ -43,6 +43,7 @@ class Culprit:
     a_s: float
     b_s: float
     changed: bool | None  # whether its code differs between the sides; None outside TransferQueue
+    alternatives: list[str] = dataclasses.field(default_factory=list)  # changed functions that share this time
 
 
 def fitted(run: Run, cell: Cell) -> list[Sample]:
@@ -112,7 +113,7 @@ def culprits(run: Run, a: Cell, b: Cell) -> list[Culprit]:
         changed = None if new is None else old != new
         error = math.hypot(_deviation(a_s, run, a), _deviation(b_s, run, b))
         is_sure = b_s - a_s > (_SURE_IF_CHANGED if changed else _SURE_DEVIATIONS) * error
-        if is_sure and delta_s > max(_SMALLEST_CULPRIT * slowdown_s, 0):
+        if is_sure and delta_s > max(SMALLEST_CULPRIT * slowdown_s, 0):
             place = {name: getattr(top, name) for name in ("process", "function", "file", "line", "code", "stage")}
             found.append(Culprit(**place, delta_s=delta_s, a_s=a_s, b_s=a_s + delta_s, changed=changed))
             room[stage] -= delta_s

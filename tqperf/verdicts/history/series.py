@@ -24,8 +24,7 @@ from tqperf.stats.summary import middle_mean
 from tqperf.suites.schema import RL_STEP, STREAM
 from tqperf.verdicts.compare import stage_deltas
 from tqperf.verdicts.comparing.environment import SUITE_SETTINGS, Build, machines
-from tqperf.verdicts.comparing.settling import references
-from tqperf.verdicts.comparing.turns import matches
+from tqperf.verdicts.comparing.turns import matches, references
 
 Stages = Callable[[], dict[str, float]]
 

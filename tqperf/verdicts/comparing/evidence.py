@@ -1,0 +1,132 @@
+"""Weighs a cell's three kinds of evidence: its counted work, the time of its changed code, and its whole time.
+
+The probes already split a call into stages, and a stage into the client's and the servers' parts. The changed code's
+time is that of the parts in which it runs, so it needs no further probe, and is time for which the caller waited.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from tqperf.probe.stages import EVENT_LOOP, OTHER, SERVER_PARTS, STEP, UNATTRIBUTED, is_client
+from tqperf.results.rows import Cell, Iteration
+from tqperf.stats.ratio import SAME_CONFIDENCE, Estimate, judge, pooled
+from tqperf.stats.summary import middle_half
+from tqperf.verdicts.comparing.turns import Match
+from tqperf.verdicts.comparing.work import Counted, Work
+
+TIME, CHANGED_CODE, WORK = "time", "changed_code", "work"
+CLIENT, SERVER, WHOLE = "client", "server", "whole"
+_FLOOR_S = 1e-6  # so that a part which one side lacks has a logarithm
+
+Part = tuple[str, str]  # a stage, and whose share of it
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The estimates are of the whole call's ratio if only those parts had changed."""
+
+    work: Work | None = None
+    code: Estimate | None = None  # of the parts that run changed code
+    around: Estimate | None = None  # of those, and all that a client's changed code can move: its whole stages
+
+
+def gather(found: Sequence[Match], counted: Counted) -> list[Evidence]:
+    works = [counted.get(match.a[0].key) for match in found]
+    timed = [
+        (at, match, work)
+        for at, (match, work) in enumerate(zip(found, works, strict=True))
+        if work and work.edits and match.paired and match.a[0].op != STEP
+    ]
+    code = _estimates([(match, changed_parts(work, match.a[0])) for _, match, work in timed])
+    around = _estimates([(match, _around(changed_parts(work, match.a[0]))) for _, match, work in timed])
+    estimates = {at: own for (at, _, _), *own in zip(timed, code, around, strict=True)}
+    return [Evidence(work, *estimates.get(at, ())) for at, work in enumerate(works)]
+
+
+def weigh(
+    verdict: str, whole: Estimate, evidence: Evidence, confidence: float, tolerance: float, running: bool = False
+) -> tuple[str, str]:
+    """The verdict and its basis, given the `verdict` of the whole call's time, which overrules the others."""
+    work, code, around = evidence.work, evidence.code, evidence.around
+    if work and not work.changed and verdict in ("same", "inconclusive"):
+        return (verdict, TIME) if _leans(whole, tolerance, work.beside_change) else ("same", WORK)
+    if verdict != "inconclusive" or not (work and code and around):
+        return verdict, TIME
+    own = judge(code, confidence, tolerance, running)
+    if own in ("slower", "faster"):
+        # Work that has only moved is missing from the parts, and shows in their stages or in the whole.
+        is_borne_out = all(_overlaps(code, wider) for wider in (around, whole))
+        return (own, CHANGED_CODE) if is_borne_out else (verdict, TIME)
+    is_free = around.spans_rounds and judge(around, SAME_CONFIDENCE, tolerance, running) == "same"
+    return (
+        ("same", CHANGED_CODE) if is_free and not work.doubt and not _leans(whole, tolerance, True) else (verdict, TIME)
+    )
+
+
+def changed_parts(work: Work, timed: Iteration | Cell) -> set[Part]:
+    """Those that run other statements, more or fewer lines, or other requests."""
+    places = {(edit.stage, edit.process) for edit in work.edits} | work.other_lines
+    whole = {(stage, WHOLE) for stage in work.other_requests}
+    parts = {part_of(stage, process, timed) for stage, process in places} | {_probed(each, timed) for each in whole}
+    # A coroutine that waits for no probed call is in no stage meanwhile.
+    if any(is_client(process) for _, process in places):
+        parts.add((UNATTRIBUTED, WHOLE))
+    return {(stage, whose) for stage, whose in parts if whose == WHOLE or (stage, WHOLE) not in parts}
+
+
+def part_of(stage: str, process: str, timed: Iteration | Cell) -> Part:
+    stage, whose = _probed((stage, CLIENT if is_client(process) else SERVER), timed)
+    return stage, whose if stage in timed.inside_s else WHOLE
+
+
+def seconds_in(parts: Iterable[Part], timed: Iteration | Cell) -> float:
+    seconds = 0.0
+    for stage, whose in parts:
+        if whose == WHOLE or stage not in timed.inside_s:
+            seconds += timed.stages_s.get(stage, 0.0)
+        else:
+            inside = timed.inside_s[stage]
+            on_server = sum(inside.get(name, 0.0) for name in SERVER_PARTS)
+            seconds += on_server if whose == SERVER else inside.get(OTHER, 0.0)
+    return seconds
+
+
+def _probed(part: Part, timed: Iteration | Cell) -> Part:
+    return (UNATTRIBUTED, WHOLE) if part[0] in (timed.missing_stages or ()) else part
+
+
+def _around(parts: set[Part]) -> set[Part]:
+    stages = {stage for stage, whose in parts if whose != SERVER}
+    if stages:
+        stages.add(EVENT_LOOP)
+    return {(stage, WHOLE) for stage in stages} | {part for part in parts if part[0] not in stages}
+
+
+def _estimates(sought: Sequence[tuple[Match, set[Part]]]) -> list[Estimate]:
+    """The parts' own ratios vary alike from start to start, so those are pooled."""
+
+    def estimate(match: Match, parts: set[Part]) -> Estimate:
+        return match.estimate(lambda row: seconds_in(parts, row) + _FLOOR_S)
+
+    found = []
+    for (match, parts), own in zip(sought, pooled([estimate(*each) for each in sought]), strict=True):
+        middle = [match.a[index] for index in middle_half([row.total_s for row in match.a])]
+        share = sum(seconds_in(parts, row) + _FLOOR_S for row in middle) / sum(row.total_s for row in middle)
+        ratio = 1 + min(share, 1) * (own.ratio - 1)
+        # The larger of the two ways to carry the error over: by the slope, and so that the t-statistic stays.
+        slope = share * own.ratio / ratio
+        factor = max(slope, math.log(ratio) / math.log(own.ratio)) if own.ratio != 1 else slope
+        found.append(replace(own, ratio=ratio, error=own.error and own.error * factor))
+    return found
+
+
+def _leans(whole: Estimate, tolerance: float, beside_change: bool) -> bool:
+    """Whether the whole time gives cause to go on measuring. Beside a change, a hint is enough."""
+    change, limit, error = abs(math.log(whole.ratio)), math.log1p(tolerance), whole.error or 0
+    return change > (max(limit, error) if beside_change else limit + 2 * error)
+
+
+def _overlaps(one: Estimate, other: Estimate) -> bool:
+    (low, high), (other_low, other_high) = (each.interval(SAME_CONFIDENCE) or (0, math.inf) for each in (one, other))
+    return low <= other_high and other_low <= high

@@ -1,0 +1,180 @@
+"""What a change touches: from the statements that two sides ran, whether each cell runs anything that differs."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+
+from tqperf.probe.statements import AT_IMPORT
+from tqperf.results.rows import RequestCount, WorkRow
+from tqperf.results.run import Run
+from tqperf.stats.summary import grouped
+from tqperf.verdicts.comparing.turns import references
+
+_OUTSIDE = ("", "", "")  # in place of a cell
+_SAME_BYTES = 0.01  # ids and indexes vary in length
+
+Place = tuple[str, str]  # stage, and the role of a process
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edit:
+    """A function that runs other statements than on the other side, or that only one side has."""
+
+    stage: str
+    process: str
+    file: str
+    function: str
+    line: int  # of the first statement that differs: in B, unless only A runs the function
+    code: str
+    lines: float  # how many more B runs in it
+    callers: frozenset[str]
+
+    @property
+    def label(self) -> str:
+        return f"{self.function} ({self.file})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """Of one call, as A's and B's."""
+
+    lines: tuple[float, float]
+    requests: tuple[float, float]
+    request_bytes: tuple[float, float]
+    edits: list[Edit] = field(default_factory=list)
+    other_lines: frozenset[Place] = frozenset()  # where surely more or fewer run
+    other_requests: frozenset[str] = frozenset()  # the stages that ask more or less of the servers
+    doubt: str | None = None  # what differs outside the calls, and so may bear on any
+    beside_change: bool = False  # another cell is touched, and may leave this one more to do
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.edits or self.other_lines or self.other_requests or self.doubt)
+
+
+Counted = Mapping[tuple[str, ...], Work]  # by A's variant, scale, payload and operation
+
+
+def compare_work(run: Run) -> Counted:
+    """Each reference against its variant, if all the calls of both were counted."""
+    pairs = references(run.manifest.suite).items()
+    return {key: work for a, b in pairs for key, work in _compare(run, a, b).items()} if run.work else {}
+
+
+def is_all_untouched(counted: Counted) -> bool:
+    return bool(counted) and not any(work.changed for work in counted.values())
+
+
+def _compare(run: Run, a: str, b: str) -> Counted:
+    left, right = (grouped((row for row in run.work if row.variant == name), _cell) for name in (a, b))
+    if left.keys() != right.keys() or not left or not {cell.key[1:] for cell in run.cells} <= left.keys():
+        return {}
+    digests = {(each.variant, each.file, each.name): each.digest for each in run.functions}
+
+    def is_rewritten(row: WorkRow) -> bool:
+        """A function that is the same throughout takes another branch only by chance, or for another's change."""
+        return digests.get((a, row.file, row.function)) != digests.get((b, row.file, row.function))
+
+    doubt = _other_settings(run, a, b) or _doubt(left.pop(_OUTSIDE), right.pop(_OUTSIDE), is_rewritten)
+    cells = [cell for cell in left if cell != _OUTSIDE]
+    edits = {cell: _edits(left[cell], right[cell], is_rewritten) for cell in cells}
+    requests, found = grouped(run.request_counts, attrgetter("key")), {}
+    for cell in cells:
+        asked = [requests.get((name, *cell), []) for name in (a, b)]
+        work = Work(
+            lines=(_total(left[cell], "lines"), _total(right[cell], "lines")),
+            requests=(_total(asked[0], "requests"), _total(asked[1], "requests")),
+            request_bytes=(_total(asked[0], "bytes"), _total(asked[1], "bytes")),
+        )
+        # Where no statement differs, counts differ only by timing.
+        if doubt or any(edits.values()):
+            others = {"other_lines": _other_lines(left[cell], right[cell]), "other_requests": _other_requests(*asked)}
+            work = replace(work, edits=edits[cell], doubt=doubt, beside_change=True, **others)  # type: ignore[arg-type]
+        found[a, *cell] = work
+    return found
+
+
+def _cell(row: WorkRow) -> tuple[str, ...]:
+    return row.key[1:]
+
+
+def _total(rows: Iterable[object], column: str) -> float:
+    return round(sum(float(getattr(row, column)) for row in rows), 6)
+
+
+def _other_settings(run: Run, a: str, b: str) -> str | None:
+    left, right = (run.manifest.suite["variants"][name] for name in (a, b))
+    differing = [key for key in ("backend", "device", "config", "settings", "env") if left.get(key) != right.get(key)]
+    return f"the variants' {differing[0]}" if differing else None
+
+
+def _doubt(left: Sequence[WorkRow], right: Sequence[WorkRow], is_rewritten: Callable[[WorkRow], bool]) -> str | None:
+    """Code that runs at import is compared across files, since it does the same in any."""
+    for own, other in ((right, left), (left, right)):
+        known = {digest for row in other if row.function == AT_IMPORT for digest in row.digests}
+        for row in own:
+            for digest, line in zip(row.digests, row.at, strict=True):
+                if row.function == AT_IMPORT and digest not in known:
+                    return f"{row.file}:{line}" if line else row.file
+    before, after = ([row for row in rows if row.function != AT_IMPORT] for rows in (left, right))
+    edits = _edits(before, after, is_rewritten)
+    return edits[0].label if edits else None
+
+
+def _edits(left: Sequence[WorkRow], right: Sequence[WorkRow], is_rewritten: Callable[[WorkRow], bool]) -> list[Edit]:
+    before, after = (grouped(rows, attrgetter("stage", "process", "file", "function")) for rows in (left, right))
+    edits = []
+    for key in dict.fromkeys([*after, *before]):
+        old, new = (_statements(side.get(key, [])) for side in (before, after))
+        rows = after.get(key) or before[key]
+        if list(old) != list(new) and (is_rewritten(rows[0]) or rows[0].function == AT_IMPORT):
+            shown = new or old
+            # Where statements were only removed or reordered, the function's own line stands for them.
+            line, code = next(
+                (at for digest, at in new.items() if old and digest not in old), next(iter(shown.values()))
+            )
+            stage, process, file, function = key
+            edits.append(
+                Edit(
+                    stage=stage,
+                    process=process,
+                    file=file,
+                    function=function,
+                    line=line,
+                    code=code,
+                    lines=_total(after.get(key, []), "lines") - _total(before.get(key, []), "lines"),
+                    callers=frozenset(caller for row in rows for caller in row.callers),
+                )
+            )
+    return edits
+
+
+def _statements(rows: Iterable[WorkRow]) -> dict[tuple[str, int], tuple[int, str]]:
+    """Line and code in the order of the file, by digest and by how often that has come before."""
+    found: dict[tuple[str, int], tuple[int, str]] = {}
+    for line, digest, code in sorted(
+        {each for row in rows for each in zip(row.at, row.digests, row.code, strict=True)}
+    ):
+        found[digest, sum(earlier == digest for earlier, _ in found)] = line, code
+    return found
+
+
+def _other_lines(left: Sequence[WorkRow], right: Sequence[WorkRow]) -> frozenset[Place]:
+    before, after = (grouped(rows, attrgetter("stage", "process")) for rows in (left, right))
+    return frozenset(
+        place
+        for place in {*before, *after}
+        for old, new in [(before.get(place, []), after.get(place, []))]
+        if _total(new, "lines") > _total(old, "most_lines") or _total(old, "lines") > _total(new, "most_lines")
+    )
+
+
+def _other_requests(left: Sequence[RequestCount], right: Sequence[RequestCount]) -> frozenset[str]:
+    before, after = (grouped(rows, attrgetter("stage")) for rows in (left, right))
+    return frozenset(
+        stage
+        for stage in {*before, *after}
+        for old, new in [(before.get(stage, []), after.get(stage, []))]
+        if _total(old, "requests") != _total(new, "requests")
+        or abs(_total(new, "bytes") - _total(old, "bytes")) > _SAME_BYTES * _total(old, "bytes")
+    )
