@@ -212,7 +212,7 @@ def test_a_change_that_the_whole_time_cannot_show_is_found_in_its_outermost_func
 
 
 def test_changed_code_that_costs_nothing_is_the_same():
-    found, _ = judged(IN_PUT, lambda op: {}, tolerance=0.05, rounds=3, noise=0.3)
+    found, _ = judged(IN_PUT, lambda op: {}, tolerance=0.05, rounds=3, noise=0.2)
     assert {op: (each.verdict, each.basis) for op, each in found.items()} == {
         "put": ("same", "changed_code"),
         "get": ("same", "work"),
@@ -230,6 +230,11 @@ def test_the_whole_time_overrules_the_work(pairs):
     assert (found["get"].verdict, found["get"].basis, found["get"].work.changed) == ("slower", "time", False)
     early = [row for row in run.iterations if row.round < 1]
     assert unsettled(run.manifest.suite, "ab", early, ["a", "b"], compare_work(run))
+
+
+def test_beside_a_change_nothing_is_cleared_while_its_time_could_hide_a_large_effect():
+    found, _ = judged(IN_PUT, lambda op: {}, tolerance=0.05, rounds=2, noise=0.6)
+    assert {each.verdict for each in found.values()} == {"inconclusive"}
 
 
 def test_an_untouched_review_is_settled_by_its_first_rounds_and_blames_no_stage():

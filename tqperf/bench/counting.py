@@ -33,7 +33,7 @@ class _Seen:
 
     lines: list[float] = field(default_factory=lambda: [0.0] * _ITERATIONS)
     statements: set[Statement] = field(default_factory=set)
-    callers: set[str] = field(default_factory=set)
+    callers: set[Line] = field(default_factory=set)
 
 
 def count_work(session: Session, works: Sequence[Workload], live: LiveRun) -> None:
@@ -47,7 +47,7 @@ def count_work(session: Session, works: Sequence[Workload], live: LiveRun) -> No
             play(iteration := LiveIteration(session, work, 0, index, -1 - index))
             played[work.scale, work.payload] += [iteration.operations] if index else []
     counts: dict[str, Counts] = session.ask_all(counter.take_counts)
-    if not all(each and each.outside.lines for each in counts.values()):
+    if not all(each and all(one.lines for one in (each.outside, *each.requests.values())) for each in counts.values()):
         raise MeasurementError("The lines of its processes cannot be traced.")
     rows, requests = counted_rows(name, session.variant.requested.backend, played, counts, source_code(session, live))
     live.keep(WORK, rows)
@@ -107,22 +107,24 @@ def _tallies(operations: Sequence[Operation], counts: Mapping[str, Counts]) -> I
 def _work_rows(
     iterations: Sequence[Sequence[tuple[Where, Tally, float]]], code: SourceCode, place: Mapping[str, Any]
 ) -> Iterator[WorkRow]:
-    seen: dict[tuple[Where, str, str], _Seen] = defaultdict(_Seen)
+    times: dict[tuple[Where, Line, int], float] = defaultdict(float)
+    above: dict[tuple[Where, Line], set[Line]] = defaultdict(set)
     for number, tallies in enumerate(iterations):
         for where, tally, share in tallies:
             for line, count in tally.lines.items():
-                ran = code.statements.at(*line)
-                callers = {_label(each) for caller in tally.callers[line] for each in code.statements.at(*caller)[-1:]}
-                for statement in ran:
-                    own = seen[where, statement.file, statement.function]
-                    own.lines[number] += count * share / len(ran)
-                    own.statements |= {
-                        statement,
-                        *(each for each in statement.implies if each.function == statement.function),
-                    }
-                    own.callers |= callers - {_label(statement)}
-    for ((op, stage, process), _, _), own in seen.items():
-        counts: dict[str, Any] = {"lines": min(own.lines), "most_lines": max(own.lines), "callers": sorted(own.callers)}
+                times[where, line, number] += count * share
+                above[where, line].update(tally.callers.get(line, ()))
+    seen: dict[tuple[Where, str, str], _Seen] = defaultdict(_Seen)
+    for (where, line), callers in above.items():
+        ran = code.statements.at(*line)
+        for statement in ran:
+            own = seen[where, statement.file, statement.function]
+            own.lines = [so_far + times[where, line, number] / len(ran) for number, so_far in enumerate(own.lines)]
+            own.statements |= {statement, *(each for each in statement.implies if each.function == statement.function)}
+            own.callers |= callers
+    for ((op, stage, process), file, function), own in seen.items():
+        labels = {_label(each) for line in own.callers for each in code.statements.at(*line)} - {f"{function} ({file})"}
+        counts: dict[str, Any] = {"lines": min(own.lines), "most_lines": max(own.lines), "callers": sorted(labels)}
         yield WorkRow(**place, op=op, stage=stage, process=process, **counts, **_ran(own.statements, code))
 
 

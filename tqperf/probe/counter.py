@@ -90,11 +90,12 @@ def count_requests(_: object) -> bool:
 
 
 def take_counts(_: object) -> Counts | None:
-    """All since the process began. They are copied, since its other threads go on."""
-    if not _counts:
+    """All since the process began, or None if something else has taken over the tracing."""
+    if not _counts or threading.gettrace() is not _on_call:
         return None
 
     def copy(tally: Tally) -> Tally:
+        """The other threads go on."""
         return Tally(tally.lines.copy(), tally.callers.copy(), tally.request, tally.bytes)
 
     calls, requests = (

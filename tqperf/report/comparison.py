@@ -241,6 +241,7 @@ def _row(comparison: Comparison, is_counted: bool) -> dict[str, Line | None]:
     deltas = comparison.stage_deltas_s
     ranked = sorted(deltas, key=lambda stage: (stage != comparison.stage, -abs(deltas[stage])))
     leading = [stage for stage in ranked[:_EXPLAINING_STAGES] if abs(deltas[stage]) > abs(deltas[ranked[0]]) / 4]
+    leading = [] if comparison.basis == WORK else leading
     needed = comparison.rounds_needed
     too_many = "too many" if comparison.budget_s or comparison.drift else f">{MOST_ROUNDS}"
     unsettled = comparison.verdict == "inconclusive" and comparison.interval

@@ -46,6 +46,7 @@ def assess(run: Run) -> Assessment:
     growth, known = sweep_growth(run), causes(run)
     shares = ceiling_shares(run, known)
     spikes = {key: find_spikes(rows) for key, rows in run.measured.items()}
+    cleared = {cell.key for each in comparisons if each.basis == WORK for cell in (each.a, each.b)}
     warnings = [
         *run.outcome.warnings,
         *_instability(run, spikes),

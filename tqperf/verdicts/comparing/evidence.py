@@ -17,6 +17,7 @@ from tqperf.verdicts.comparing.work import Counted, Work
 
 TIME, CHANGED_CODE, WORK = "time", "changed_code", "work"
 CLIENT, SERVER, WHOLE = "client", "server", "whole"
+_LARGE = math.log(1.15)
 _FLOOR_S = 1e-6  # so that a part which one side lacks has a logarithm
 
 Part = tuple[str, str]  # a stage, and whose share of it
@@ -122,9 +123,15 @@ def _estimates(sought: Sequence[tuple[Match, set[Part]]]) -> list[Estimate]:
 
 
 def _leans(whole: Estimate, tolerance: float, beside_change: bool) -> bool:
-    """Whether the whole time gives cause to go on measuring. Beside a change, a hint is enough."""
+    """Whether the whole time gives cause to go on measuring.
+
+    Changed code can leave native code more to do, which no line shows. So beside a change a hint is enough, and the
+    time must at least rule out a large effect.
+    """
     change, limit, error = abs(math.log(whole.ratio)), math.log1p(tolerance), whole.error or 0
-    return change > (max(limit, error) if beside_change else limit + 2 * error)
+    if not beside_change:
+        return change - 2 * error > limit
+    return not whole.spans_rounds or change > max(limit, error) or change + 2 * error > limit + _LARGE
 
 
 def _overlaps(one: Estimate, other: Estimate) -> bool:

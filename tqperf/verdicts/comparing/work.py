@@ -11,7 +11,7 @@ from tqperf.stats.summary import grouped
 from tqperf.verdicts.comparing.turns import references
 
 _OUTSIDE = ("", "", "")  # in place of a cell
-_SAME_BYTES = 0.01  # ids and indexes vary in length
+_SLACK = 1.01  # ids vary in length, and calls that overlap vary in what they find
 
 Place = tuple[str, str]  # stage, and the role of a process
 
@@ -165,7 +165,7 @@ def _other_lines(left: Sequence[WorkRow], right: Sequence[WorkRow]) -> frozenset
         place
         for place in {*before, *after}
         for old, new in [(before.get(place, []), after.get(place, []))]
-        if _total(new, "lines") > _total(old, "most_lines") or _total(old, "lines") > _total(new, "most_lines")
+        if any(_total(more, "lines") > _SLACK * _total(less, "most_lines") for more, less in ((old, new), (new, old)))
     )
 
 
@@ -176,5 +176,5 @@ def _other_requests(left: Sequence[RequestCount], right: Sequence[RequestCount])
         for stage in {*before, *after}
         for old, new in [(before.get(stage, []), after.get(stage, []))]
         if _total(old, "requests") != _total(new, "requests")
-        or abs(_total(new, "bytes") - _total(old, "bytes")) > _SAME_BYTES * _total(old, "bytes")
+        or any(_total(more, "bytes") > _SLACK * _total(less, "bytes") for more, less in ((old, new), (new, old)))
     )
