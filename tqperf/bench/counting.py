@@ -38,14 +38,16 @@ class _Seen:
 
 def count_work(session: Session, works: Sequence[Workload], live: LiveRun) -> None:
     """`session` must be a `counted` one."""
-    name, played = session.variant.name, defaultdict(list)
+    name = session.variant.name
+    played: dict[tuple[str, str], list[list[Operation]]] = defaultdict(list)
     if not all(session.ask(dict.fromkeys(session.servers, counter.count_requests)).values()):
         raise MeasurementError("The lines of its servers cannot be traced.")
     for work in works:
         live.doing(f"counting the work of {name} at {work.scale}")
         for index in range(1 + _ITERATIONS):
             play(iteration := LiveIteration(session, work, 0, index, -1 - index))
-            played[work.scale, work.payload] += [iteration.operations] if index else []
+            if index:
+                played[work.scale, work.payload].append(iteration.operations)
     counts: dict[str, Counts] = session.ask_all(counter.take_counts)
     if not all(each and all(one.lines for one in (each.outside, *each.requests.values())) for each in counts.values()):
         raise MeasurementError("The lines of its processes cannot be traced.")

@@ -1,6 +1,6 @@
 """Everything that is computed about one run. Renderers draw it and compute nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tqperf.results.rows import Cell
@@ -49,7 +49,7 @@ def assess(run: Run) -> Assessment:
     cleared = {cell.key for each in comparisons if each.basis == WORK for cell in (each.a, each.b)}
     warnings = [
         *run.outcome.warnings,
-        *_instability(run, spikes),
+        *_instability(run, spikes, cleared),
         *_retries(run.cells),
         *_superlinear(growth),
         *(reason for a, b in pairs for reason in left_out(sides[a], sides[b], (a, b))),
@@ -81,13 +81,13 @@ def _explained(run: Run, found: Comparison) -> Comparison:
     return replace(found, culprits=edited_culprits(found.work, found.a, found.b, change_s) or sampled)
 
 
-def _instability(run: Run, spikes: Mapping[tuple[str, ...], Spikes]) -> list[str]:
-    """Spikes that have a cause are findings, and no fault of the host's."""
+def _instability(run: Run, spikes: Mapping[tuple[str, ...], Spikes], cleared: Collection[tuple[str, ...]]) -> list[str]:
+    """Spikes that have a cause are findings, and no fault of the host's. No verdict rests on a `cleared` cell's time."""
 
     def is_unstable(cell: Cell) -> bool:
         explained = set(map(id, spikes[cell.key].all))
         rest = variation([row.total_s for row in run.measured[cell.key] if id(row) not in explained])
-        return min(cell.variation or 0, rest or 0) > UNSTABLE
+        return cell.key not in cleared and min(cell.variation or 0, rest or 0) > UNSTABLE
 
     unstable = sorted(filter(is_unstable, run.cells), key=lambda cell: -(cell.variation or 0))
     if not unstable:
