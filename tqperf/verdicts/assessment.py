@@ -82,7 +82,7 @@ def _explained(run: Run, found: Comparison) -> Comparison:
 
 
 def _instability(run: Run, spikes: Mapping[tuple[str, ...], Spikes], cleared: Collection[tuple[str, ...]]) -> list[str]:
-    """Spikes that have a cause are findings, and no fault of the host's. No verdict rests on a `cleared` cell's time."""
+    """Spikes that have a cause are findings, and no fault of the host's. A `cleared` cell is judged by its work."""
 
     def is_unstable(cell: Cell) -> bool:
         explained = set(map(id, spikes[cell.key].all))
