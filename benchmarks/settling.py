@@ -1,4 +1,4 @@
-"""Real runs of `ab`, with a planted slowdown or without one. They are stored in TQPERF_RESULTS.
+"""Real runs of `ab` that are judged by time alone, with a planted slowdown or without one. They are stored in TQPERF_RESULTS.
 
     PYTHONPATH=tests python benchmarks/settling.py planted RUNS [--old] [key=value…]
     PYTHONPATH=tests python benchmarks/settling.py same RUNS [--old] [--load] [key=value…]
@@ -42,11 +42,21 @@ while True:
 """
 
 
-class UntilFound(Job):
+class ByTime(Job):
+    """Counts no work, so that the whole call's time alone judges."""
+
+    def __init__(self, suite):
+        super().__init__(suite, kind="ab")
+
+    def rounds_to_count(self):
+        return ()
+
+
+class UntilFound(ByTime):
     """As `ab`, but it ends once the planted cells are settled, where `ab` would go on for the others."""
 
     def __init__(self, suite, ops=("put",), sampled=False):
-        super().__init__(suite, kind="ab")
+        super().__init__(suite)
         self.ops, self.sampled = ops, sampled
 
     def rounds_to_sample(self):
@@ -64,11 +74,11 @@ class UntilFound(Job):
         return dataclasses.replace(rounds, unsettled=unsettled)
 
 
-class ForAsLong(Job):
+class ForAsLong(ByTime):
     """Looks at no result."""
 
     def __init__(self, suite, seconds):
-        super().__init__(suite, kind="ab")
+        super().__init__(suite)
         self.seconds = seconds
 
     def rounds(self):
@@ -126,7 +136,7 @@ def main():
     parser.add_argument("--old", type=int, nargs="?", const=math.inf, default=0, help="after the first so many runs")
     parser.add_argument("--load", action="store_true", help="beside a process that works and rests")
     options, tally = parser.parse_intermixed_args(), Counter()
-    options.overrides = ["scenario=cycle", *options.overrides]
+    options.overrides = ["scenario=cycle", "iterations=10", "rounds=3", "budget_s=300", *options.overrides]
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         base = str(Scratch(f"{folder}/base").folder)
         new = planted_copy(f"{folder}/new", options.overrides) if options.what == "planted" else base
@@ -134,7 +144,7 @@ def main():
             stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", LOAD])).kill)
         for number in range(options.runs):
             suite = two_versions(load_suite("review", [*options.overrides, f"name={options.what}"]), base, new)
-            took = timed("new", UntilFound(suite) if options.what == "planted" else Job(suite, kind="ab"), tally)
+            took = timed("new", UntilFound(suite) if options.what == "planted" else ByTime(suite), tally)
             if number < options.old:
                 plain = dataclasses.replace(suite, name="old", paired=False, fork=False, budget_s=None, rounds=2)
                 timed("old", ForAsLong(plain, took), tally)
