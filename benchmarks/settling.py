@@ -1,4 +1,4 @@
-"""Real runs of `ab` that are judged by time alone, with a planted slowdown or without one. They are stored in TQPERF_RESULTS.
+"""Real runs of `ab`, judged by time alone, with a planted slowdown or without. They are stored in TQPERF_RESULTS.
 
     PYTHONPATH=tests python benchmarks/settling.py planted RUNS [--old] [key=value…]
     PYTHONPATH=tests python benchmarks/settling.py same RUNS [--old] [--load] [key=value…]
