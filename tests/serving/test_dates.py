@@ -113,9 +113,10 @@ def test_undated_jobs_follow_their_numbers_in_whatever_order_they_are_read():
     assert {point.day for trend in check(Store("results")).trends for point in trend.series.points} == {None}
 
 
-def test_the_repeats_of_one_sweep_only_raise_a_suspicion():
+def test_the_repeats_of_one_sweep_only_raise_a_suspicion(tqperf):
     keep(write_all(Path(), swept(1, 800, 801, 802, 803, 700, 701, 702, 703)) / "tp2")
     assert history() == {"tp2": (8, "suspect")}
+    assert "Too short to confirm one" in tqperf("check", "--results", "results").out
 
 
 @pytest.mark.parametrize("overwritten", [False, True])

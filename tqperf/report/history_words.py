@@ -22,6 +22,7 @@ from tqperf.suites.workload import scenario_label
 from tqperf.verdicts.changes import STATES, Change, Check, Trend
 from tqperf.verdicts.comparing.environment import CONTENT
 from tqperf.verdicts.history.health import Problem
+from tqperf.verdicts.history.occasions import count_occasions
 from tqperf.verdicts.history.restarts import Restart, Shift
 from tqperf.verdicts.history.series import SeriesPoint
 
@@ -40,13 +41,13 @@ def headline(check: Check) -> str:
         if check.problems:
             found = f"The points that there are, in {len(check.trends):,} series, confirm no regression."
     others = ", ".join(f"{states[state]} {state}" for state in STATES[1:] if states[state])
-    short = sum(len(trend.series.points) < FEWEST_POINTS and not trend.ended for trend in check.trends)
+    short = sum(count_occasions(trend.series.points) < FEWEST_POINTS and not trend.ended for trend in check.trends)
     day = max((trend.series.points[-1].day or "" for trend in check.trends), default="")
     parts = [
         found,
         others and f"Other changes: {others}.",
         states["host"] and "A change is the host's where the code is the same, or its reference changed alike.",
-        f"Too short to confirm one, with fewer than {FEWEST_POINTS} points: {short} series." if short else "",
+        f"Too short to confirm one, with fewer than {FEWEST_POINTS} separate runs: {short} series." if short else "",
         day and f"The latest point is from {day}.",
     ]
     return " ".join(part for part in parts if isinstance(part, str) and part)

@@ -35,6 +35,10 @@ def shape_of(points: Sequence[SeriesPoint], min_change: float) -> tuple[Shape, b
     return replace(shape, steps=steps, levels=levels, strays=len(points) - edges[occasions - shape.strays]), True
 
 
+def count_occasions(points: Sequence[SeriesPoint]) -> int:
+    return len(_starts(points))
+
+
 def _starts(points: Sequence[SeriesPoint]) -> list[int]:
     starts = []
     sweep, time, members = None, 0.0, set[str]()
