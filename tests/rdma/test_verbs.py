@@ -99,6 +99,17 @@ def test_gdr_stages_through_its_registered_buffer(assessment, op):
     assert "d2d" in found.stages_s and not {"d2h", "h2d"} & set(found.stages_s)
 
 
+@pytest.mark.parametrize("variant", ["host", "gdr"])
+def test_transfer_is_split_and_every_byte_passes_through_the_adapter(assessment, variant):
+    parts = {"put": ["master_allocate", "data", "master_commit", "other"], "get": ["master_lookup", "data", "other"]}
+    for op, names in parts.items():
+        found = cell(assessment.run, variant, op, "tiny")
+        print(variant, op, found.inside_s["transfer"], found.path_shares)
+        assert list(found.inside_s["transfer"]) == names
+        assert sum(found.inside_s["transfer"].values()) == pytest.approx(found.stages_s["transfer"])
+        assert found.path_shares == pytest.approx({"process": 0, "host": 1, "link": 0})
+
+
 def test_transfer_is_shown_against_the_rate_that_the_port_states(assessment):
     stated = float((PORT / "rate").read_text().split()[0])
     shares = [share for share in assessment.shares if share.stage == "transfer"]

@@ -18,6 +18,7 @@ from tqperf.probe.install import Probes
 from tqperf.probe.operation import Instrument, Operation
 from tqperf.probe.recorder import Recorder, span
 from tqperf.probe.server_log import Collections
+from tqperf.probe.transfers import Readings
 from tqperf.probe.usage import Counters, Meter, Neighbours
 from tqperf.results.rows import Ceiling
 
@@ -32,6 +33,8 @@ class Client:
         self.recorder = Recorder()
         self._probes = Probes(self.recorder, setup.backend) if setup.probes and self.backend.tq else None
         self.instruments: list[Instrument] = [Meter(self.address)]  # around the recorder, which holds the timer
+        self._counters = self.backend.client_counters() if setup.probes else None
+        self.splits_each_call = True  # or all calls between two readings as one group
 
     def host(self, config: Config, first: bool) -> Config:
         return self.backend.host(config, first)
@@ -60,6 +63,13 @@ class Client:
         others = [each for each in self.instruments if not isinstance(each, Counters)]
         self.instruments = [Counters(self.backend.master_counts), *others] if wanted else others
 
+    def read_counters(self) -> None:
+        if self._counters:
+            self._counters.read()
+
+    def take_readings(self) -> Readings:
+        return self._counters.take() if self._counters else Readings()
+
     def ask(self, questions: Mapping[str, Callable[[Any], Any]]) -> dict[str, Any]:
         """The answers of this client and of TransferQueue's actors, by name."""
         theirs = {name: question for name, question in questions.items() if name != self._name}
@@ -83,6 +93,8 @@ class Client:
         self, kind: str, call: Callable[[], Any], size: int, start_at: float | None = None
     ) -> tuple[Operation, Any]:
         """Make one call under the instruments, at the Unix time `start_at` if given, and return its result too."""
+        if self._counters and self.splits_each_call:
+            self._counters.begin(kind)
         _sleep_until(start_at, early_s=0.005)
         self.device.synchronize()
         for instrument in self.instruments:

@@ -10,12 +10,13 @@ from tqperf.bench.session import Session
 from tqperf.probe import stages
 from tqperf.probe.inside import split
 from tqperf.probe.operation import Attribution, Operation, attribute
+from tqperf.probe.transfers import with_transfers
 from tqperf.results.rows import Iteration, SpanRow, WaitRow
 from tqperf.results.steps import by_kind, step_rows
 from tqperf.suites.workload import Workload, scale_label
 
 TIMING_MARK = "[TQ-TIMING] "
-_COUNTED = ("cpu_by_process_s", "rss_by_process_bytes", "gc_by_process_s", "master_counts")
+_COUNTED = ("cpu_by_process_s", "rss_by_process_bytes", "gc_by_process_s", "master_counts", "path_shares")
 
 
 class LiveIteration:
@@ -40,7 +41,7 @@ class LiveIteration:
     def parse(self) -> None:
         """Join the operations to the servers' logs, and split them into stages."""
         session, work = self.session, self.work
-        operations = session.server_logs().joined(self.operations)
+        operations = with_transfers(session.server_logs().joined(self.operations), session.transfer_readings())
         columns = {
             **{name: getattr(work, name) for name in ("samples", "fields", "length", "writers", "readers")},
             **{name: value for name, value in vars(session.observed).items() if name != "variables"},

@@ -20,6 +20,8 @@ from tqperf.errors import MeasurementError, PreflightError, TqperfError
 from tqperf.probe import counter, server_log, usage
 from tqperf.probe.inside import Servers
 from tqperf.probe.operation import Operation
+from tqperf.probe.stages import STEP
+from tqperf.probe.transfers import Readings
 
 Question = Callable[[Any], Any]  # runs in another process, and is given its client or its server
 
@@ -70,6 +72,7 @@ class Session:
         self.forked, self.counted = False, counted
         self._client_class, self._log, self._launcher = client_class, log, launcher
         self._clock_offsets: dict[RemoteClient, float] = {}  # each client's clock less the driver's
+        self._splits_transfer = plan.suite.probes and variant.backend.splits_transfer
         self._logging: list[str] = []  # the servers that keep a log
 
     def __enter__(self) -> Self:
@@ -105,6 +108,9 @@ class Session:
             for client in clients
         }
         replies, after = self.wait(what, calls), self.ask(distant)
+        # Not by each client as it ends, which would disturb the others. A PUT and a clear can wait for `parse`.
+        if self._splits_transfer and replies[0].value.kind in ("get", STEP):
+            self.call("Reading Mooncake's counters", clients, "read_counters")
         cpu = {name: rise for at in after for name, rise in usage.risen(before[at][0], after[at][0]).items()}
         memory = {name: size for _, sizes in after.values() for name, size in sizes.items()}
         return [
@@ -146,6 +152,14 @@ class Session:
     def server_logs(self) -> Servers:
         """Since this was last called."""
         return Servers(self.ask(dict.fromkeys(self._logging, server_log.take_log)))
+
+    def transfer_readings(self) -> dict[str, Readings]:
+        """By client, since this was last called."""
+        if not self._splits_transfer:
+            return {}
+        taken: list[Readings] = self.call("Reading Mooncake's counters", self.clients, "take_readings")
+        self.warnings += {each.warning for each in taken if each.warning} - set(self.warnings)
+        return dict(zip(self._client_names, taken, strict=True))
 
     def wait(self, what: str, calls: Mapping[RemoteClient, Any], deadline_s: float | None = None) -> list[Reply]:
         """The replies, by default under the suite's `deadline_s`. Waiting in Python, not Ray, lets signals through."""

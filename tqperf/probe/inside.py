@@ -160,8 +160,10 @@ class Split:
 def split(operation: Operation) -> Split:
     parts: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     behind: dict[str, float] = defaultdict(float)
-    for each in stretches(operation) if operation.waits else ():
-        parts[each.span.stage][each.wait.part if each.wait else OTHER] += each.seconds
+    for each in stretches(operation) if operation.waits or operation.part_shares else ():
+        shares = operation.part_shares.get(each.span.name) or {each.wait.part if each.wait else OTHER: 1}
+        for part, share in shares.items():
+            parts[each.span.stage][part] += each.seconds * share
         if each.wait and each.wait.part == QUEUE:
             behind[f"{each.wait.kind} in {each.wait.process}"] += each.seconds
     return Split({stage: _in_order(own) for stage, own in parts.items() if set(own) != {OTHER}}, dict(behind))

@@ -78,6 +78,10 @@ class Operation:
     rss_by_process_bytes: Mapping[str, int] = field(default_factory=dict)
     gc_by_process_s: Mapping[str, float] = field(default_factory=dict)
     master_counts: Mapping[str, int] = field(default_factory=dict)  # by how much the counters of Mooncake's master rose
+    # Once it is joined to the readings of Mooncake's client.
+    part_shares: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by the name of a span, and part
+    split_as_group: bool = False  # other calls have the same shares, since they were counted together
+    path_shares: Mapping[str, float] = field(default_factory=dict)  # of its bytes
 
     @property
     def total_s(self) -> float:

@@ -13,6 +13,9 @@ EVENT_LOOP, SOCKET_WAIT = "event_loop", "socket_wait"
 STEP = "step"  # all the calls of a script; its stages are their kinds
 OUTBOUND, QUEUE, INBOUND, IN_TRANSIT, OTHER = "outbound", "server_queue", "inbound", "in_transit", "other"
 SERVER_PARTS = ("server_decode", "server_work", "server_encode")
+MASTER_PARTS = ("master_lookup", "master_allocate", "master_commit", "master_remove")
+MASTER_LOOKUP, MASTER_ALLOCATE, MASTER_COMMIT, MASTER_REMOVE = MASTER_PARTS
+DATA = "data"
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,11 @@ PARTS = {
         Stage("server_encode", "The server encodes", "#E69F00"),
         Stage(INBOUND, "On the way back", "#332288"),
         Stage(IN_TRANSIT, "On the way, out or back", "#44AA99"),
+        Stage(MASTER_LOOKUP, "Mooncake's master finds the values", "#882255"),
+        Stage(MASTER_ALLOCATE, "Mooncake's master allocates", "#CC6677"),
+        Stage(DATA, "Mooncake moves the bytes", "#0072B2"),
+        Stage(MASTER_COMMIT, "Mooncake's master commits", "#DDCC77"),
+        Stage(MASTER_REMOVE, "Mooncake's master removes", "#AA4499"),
         Stage(OTHER, "The client, before and after", "#BBBBBB"),
     )
 }

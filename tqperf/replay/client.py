@@ -32,6 +32,7 @@ class ReplayClient(Client):
         # As bytes, which do not lengthen this process's garbage collections.
         self._kept: deque[tuple[int, bytes]] = deque(maxlen=most_kept if self.setup.probes else 0)
         self.instruments = []  # nothing stores a request's usage, and reading it would lower the rate
+        self.splits_each_call = False  # and so would reading Mooncake's counters
         self._noise = torch.from_numpy(np.random.default_rng(seed).integers(0, 256, largest + _STARTS, np.uint8))
         self._field = f"payload{self.setup.field_suffix}"
 

@@ -6,7 +6,7 @@ import dataclasses
 import math
 import pickle
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from tqperf.bench.live_run import LiveRun
 from tqperf.bench.session import Session
 from tqperf.errors import InputError, MeasurementError, suggest
 from tqperf.probe.inside import split
+from tqperf.probe.transfers import Readings, with_transfers
 from tqperf.replay.generator import READ, WRITE, play
 from tqperf.replay.pool import ActorPool
 from tqperf.replay.rows import INSIDE, STEPS, InsideRow, RequestRow
@@ -33,6 +34,10 @@ from tqperf.suites.load import load_suite
 MAX_SENT_REQUESTS = 2_000_000
 MAX_CLIENTS = 256
 SPLIT_REQUESTS = 10_000  # about so many, the last, have their stages split into parts
+_SPLIT_AS_GROUP = (
+    "The parts of Mooncake's `transfer` are the shares of all of a client's requests together, so they do not show "
+    "what set the slowest apart. Reading its counters for each request would lower the rate."
+)
 
 
 class ReplayJob(Job):
@@ -114,6 +119,7 @@ class ReplayJob(Job):
             for leg in (WRITE, READ):
                 if error := session.call("A request", [client], leg, -number, size)[0].error:
                     raise MeasurementError(error)
+        session.transfer_readings()  # so that the warm-up is not counted with the requests
 
     def send_requests(self, session: Session) -> None:
         live = self.live
@@ -125,7 +131,10 @@ class ReplayJob(Job):
 
             play(self.schedule, pool, ended, self._backlog)
         live.doing("joining the servers' logs")
-        live.writer.append(INSIDE, _inside_rows(session))
+        readings = session.transfer_readings()
+        live.writer.append(INSIDE, _inside_rows(session, readings))
+        if any(reading.shares for client in readings.values() for reading in client.readings):
+            live.warnings.append(_SPLIT_AS_GROUP)
         if left := session.call("Verifying the clears", session.writers[:1], "count_leftovers", -1)[0]:
             live.errors.append(f"TransferQueue still holds {left:,} values after the last clear.")
 
@@ -143,13 +152,13 @@ class ReplayJob(Job):
         return replay_files(live.run(), self.summary)
 
 
-def _inside_rows(session: Session) -> Iterator[InsideRow]:
+def _inside_rows(session: Session, readings: Mapping[str, Readings]) -> Iterator[InsideRow]:
     servers = session.server_logs()
     for client in session.clients:
         for request, pickled in session.call("Collecting the spans", [client], "kept")[0]:
             operations = [dataclasses.replace(each, process=client.name) for each in pickle.loads(pickled)]
-            for operation in servers.joined(operations):
-                if operation.waits:
+            for operation in with_transfers(servers.joined(operations), readings):
+                if operation.waits or operation.part_shares:
                     yield InsideRow(request=request, op=operation.kind, **vars(split(operation)))
 
 

@@ -54,6 +54,8 @@ def _cell(rows: Sequence[Iteration]) -> Cell:
         peak_rss_bytes=max((row.peak_rss_bytes for row in rows if row.peak_rss_bytes is not None), default=None),
         link_bytes=statistics.median_low(link_bytes) if link_bytes else None,
         inside_s=apportioned(stages_s, (row.inside_s for row in middle)),
+        split_as_group=any(row.split_as_group for row in middle),
+        path_shares=mean_parts([row.path_shares for row in middle if row.path_shares]),
         cpu_by_process_s=mean_parts([row.cpu_by_process_s for row in middle]),
         rss_by_process_bytes={name: max(each.get(name, 0) for each in sizes) for name in sizes[0]},
         p99_s=latency_s["p99"],

@@ -90,6 +90,8 @@ class Iteration(Subject):
     rss_by_process_bytes: dict[str, int] = field(default_factory=dict)  # after it
     gc_by_process_s: dict[str, float] = field(default_factory=dict)  # in the caller, and in the servers that it asked
     master_counts: dict[str, int] = field(default_factory=dict)  # only at the other shapes
+    split_as_group: bool = False  # Mooncake's `transfer` has the shares of several calls that were counted together
+    path_shares: dict[str, float] = field(default_factory=dict)  # of Mooncake's bytes: process, host and link
     latencies_s: list[float] = field(default_factory=list)  # of each of the `calls`
     calls_per_s: float | None = None  # while any of them was in flight
 
@@ -120,6 +122,8 @@ class Cell(Subject):
     peak_rss_bytes: int | None = None
     link_bytes: int | None = None
     inside_s: dict[str, dict[str, float]] = field(default_factory=dict)
+    split_as_group: bool = False
+    path_shares: dict[str, float] = field(default_factory=dict)
     cpu_by_process_s: dict[str, float] = field(default_factory=dict)
     rss_by_process_bytes: dict[str, int] = field(default_factory=dict)  # the most
     # The rest is of all iterations, since pauses and queues are what makes the slowest.

@@ -58,6 +58,7 @@ def _mean_call(calls: Sequence[Operation], probed: bool) -> dict[str, Any]:
         "stages_s": stages_s,
         "busy_s": mean_parts([each.busy_s for each in shares]),
         "inside_s": apportioned(stages_s, (each.inside_s for each in splits)),
+        "split_as_group": any(each.split_as_group for each in calls),
         "behind_s": mean_parts([each.behind_s for each in splits]),
         "retries": sum(each.retries for each in calls),
     }

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from tqperf.bench.backends.mooncake_counters import ClientCounters
 from tqperf.bench.backends.private import namespace_of
 from tqperf.cluster.child import Child
 from tqperf.cluster.sources import loaded_commit
@@ -65,6 +66,7 @@ class Path:
 class Backend:
     name: ClassVar[str]
     uses_transferqueue: ClassVar[bool] = True
+    splits_transfer: ClassVar[bool] = False  # by the counters of its own client
     planned: ClassVar[Mapping[str, type]] = {}  # the keys of the config that tqperf itself reads
 
     @classmethod
@@ -182,6 +184,10 @@ class Backend:
     def storage_counter(self, keys: Sequence[str], partition: str, fields: Sequence[str]) -> Callable[[], int]:
         """Called after a PUT. The result counts the values that storage still holds, whatever the controller says."""
         raise NotImplementedError
+
+    def client_counters(self) -> ClientCounters | None:
+        """Called before `open` by a client that wants `transfer` split."""
+        return None
 
     def master_counts(self) -> dict[str, float]:
         """The counters of requests and keys, of a master that serves this session alone."""

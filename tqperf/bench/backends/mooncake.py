@@ -1,5 +1,6 @@
 """MooncakeStore, with a master of tqperf's own unless the suite names one."""
 
+import contextlib
 import ctypes
 import glob
 import importlib
@@ -8,12 +9,12 @@ import os
 import re
 import sys
 import urllib.parse
-import urllib.request
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import ClassVar
 
 from tqperf.bench.backends.base import Config, Demand, KeyValueBackend, Path, Requirement
+from tqperf.bench.backends.mooncake_counters import ClientCounters, fetch_page
 from tqperf.bench.backends.mooncake_master import start_master
 from tqperf.cluster.listeners import confine, open_listeners
 from tqperf.errors import InputError, MeasurementError, PreflightError, suggest
@@ -39,6 +40,7 @@ GDR_LIBRARIES = Requirement(
 
 class Mooncake(KeyValueBackend):
     name = "MooncakeStore"
+    splits_transfer = True
     planned: ClassVar = {
         "protocol": str,
         "metadata_server": str,
@@ -145,6 +147,12 @@ class Mooncake(KeyValueBackend):
     def __init__(self, address: str, deadline_s: float) -> None:
         load_library()  # TransferQueue tries once, as it is imported
         super().__init__(address, deadline_s)
+        self._counters: ClientCounters | None = None
+
+    def client_counters(self) -> ClientCounters:
+        store_class = importlib.import_module("mooncake.store").MooncakeDistributedStore
+        self._counters = ClientCounters(store_class, self.deadline_s)
+        return self._counters
 
     def host(self, config: Config, first: bool) -> Config:
         if not first or self.shares_storage(config):
@@ -165,9 +173,12 @@ class Mooncake(KeyValueBackend):
         named = re.sub(r"^([^:]*):\d+$", r"\1", config.get("local_hostname") or self.address)
         of_ray = open_listeners(os.getpid())
         try:
-            super().open(config, token, first)
+            with self._counters.serving() if self._counters else contextlib.nullcontext():
+                super().open(config, token, first)
         finally:
             confine(os.getpid(), open_listeners(os.getpid()) - of_ray, {announced, named})
+        if self._counters:
+            self._counters.start(self.storage_client._store, announced, bool(open_ports()))
         # TransferQueue would register its staging buffer in the first call, and ignore a failure.
         if set_up := getattr(getattr(self.storage_client, "_gdr_staging", None), "lazy_init", None):
             set_up(SimpleNamespace(register_buffer=self._register_staging))
@@ -237,9 +248,7 @@ def load_library() -> None:
 
 
 def _fetch(url: str, deadline_s: float) -> str:
-    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        with without_proxy.open(url, timeout=deadline_s) as response:
-            return str(response.read().decode())
+        return fetch_page(url, deadline_s)
     except OSError as error:
         raise MeasurementError(f"The Mooncake master does not answer at {url}: {error}") from error
