@@ -53,6 +53,10 @@ def test_a_stall_shows_in_every_request_that_was_due_in_it(tqperf, tmp_path, ray
     parts = document["typical"]["inside_s"]["put"]["notify"]
     assert parts["server_work"] > 0
     assert sum(parts.values()) == pytest.approx(document["typical"]["stages_s"]["put"]["notify"])
+    parts = document["typical"]["inside_s"]["get"]["transfer"]
+    assert list(parts) == ["master_lookup", "data", "other"]
+    assert sum(parts.values()) == pytest.approx(document["typical"]["stages_s"]["get"]["transfer"])
+    assert any("all of a client's requests together" in warning for warning in document["warnings"])
 
     trace.unlink()
     again = tqperf("report", "--output", tmp_path / "out", "--format", "json").json

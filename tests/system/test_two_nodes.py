@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import subprocess
 import sys
 import tempfile
 from importlib.util import find_spec
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.network import FIRST, FIRST_PUBLIC, SECOND, two_hosts
+from support.programs import need_program
 from support.scratch import Scratch
 from support.services import service
 from support.suites import cell, write_suite
@@ -80,3 +82,26 @@ def test_backends_run_across_the_link_and_are_closed_to_other_networks(hosts, tm
     assert cell(run, "simple", "put").tq_commit == commit
     assert {cell(run, "simple", "put").nodes[f"storage unit {rank}"] for rank in (0, 1)} == {HEAD, WORKER}
     assert [(item.source, item.target) for item in run.ceilings if item.kind == "tcp"] == [(HEAD, WORKER)]
+
+
+def test_a_throttled_link_lands_in_mooncakes_data(hosts, tmp_path, request):
+    bits_per_s = 100e6
+    for host in hosts.values():
+        qdisc = [*host.prefix, need_program("tc"), "qdisc"]
+        throttle = ["tbf", "rate", f"{bits_per_s:.0f}bit", "burst", "256kb", "limit", "32mb"]
+        subprocess.run([*qdisc, "add", "dev", "private", "root", *throttle], check=True)
+        request.addfinalizer(lambda qdisc=qdisc: subprocess.run([*qdisc, "delete", "dev", "private", "root"]))
+    variants = {"p2p": {"backend": "MooncakeStore", "config": {"metadata_server": "P2PHANDSHAKE"}}}
+    # One batch, so that no request to the master queues behind the data of another.
+    suite = write_suite(tmp_path, variants, scales=["64x4x32768"], iterations=3)
+    command = [*hosts[WORKER].prefix, sys.executable, "-c", MEASURE, suite, f"{HEAD}:6379"]
+    with service(command, os.environ | ENV, tmp_path / "output") as process:
+        assert process.wait(300) == 0, (tmp_path / "output").read_text()
+
+    run = Store().load()
+    for op in ("put", "get"):
+        found = cell(run, "p2p", op)
+        on_link_s = 8 * found.bytes * found.path_shares["link"] / bits_per_s
+        print(op, on_link_s, found.inside_s["transfer"], found.path_shares)
+        assert found.inside_s["transfer"]["data"] == pytest.approx(on_link_s, rel=0.2)
+        assert found.path_shares["host"] == 0 and 0.3 < found.path_shares["process"] < 0.7

@@ -61,7 +61,7 @@ def inside_chart(scales: Sequence[Sequence[Cell]], name: str) -> bytes:
         named = {part: seconds for part, seconds in together.items() if part != OTHER}
         return replace(cell, stages_s=named and named | {OTHER: cell.total_s - sum(named.values())})
 
-    title = "time in the controller and the storage units, on the way, and in all else"
+    title = "time in the servers, on the way, and in all else"
     return breakdown_chart([[by_part(cell) for cell in row if cell.op != STEP] for row in scales], name, title)
 
 

@@ -14,6 +14,7 @@ from tqperf.stats.summary import grouped
 from tqperf.units import format_seconds
 from tqperf.verdicts.compare import HOST, CodeRatio, Comparison, Difference, observed_differences
 from tqperf.verdicts.comparing.evidence import CHANGED_CODE, TIME, WORK
+from tqperf.verdicts.explaining.parts import leading_part
 
 if TYPE_CHECKING:
     from tqperf.verdicts.comparing.sides import Contrast
@@ -48,6 +49,7 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         "changed_code": comparison.changed_code and dataclasses.asdict(comparison.changed_code),
         "stage": comparison.stage,
         "stage_deltas_s": comparison.stage_deltas_s,
+        "part_deltas_s": comparison.part_deltas_s,
         "rounds": list(comparison.rounds),
         "rounds_needed": comparison.rounds_needed,
         "budget_needed_s": comparison.budget_needed_s,
@@ -114,7 +116,8 @@ def comparison_tables(comparisons: Sequence[Comparison]) -> list[Table]:
 
 def stage_section(comparisons: Sequence[Comparison], shown: Literal["folded", "detail"]) -> Section:
     staged = (found for found in comparisons if found.stage_deltas_s and is_chief(found.op))
-    return Section("Every stage on both sides", [_stage_table(found) for found in staged], shown)
+    tables = [table for found in staged for table in (_stage_table(found), _part_table(found))]
+    return Section("Every stage on both sides", tables, shown)
 
 
 def contrast_report(contrast: "Contrast", files: Sequence[str]) -> Document:
@@ -163,6 +166,13 @@ def stage_clause(stage: str | None, deltas_s: Mapping[str, float]) -> str:
     return f", most of all in {stage} ({signed_seconds(deltas_s[stage])})" if stage else ""
 
 
+def part_clause(stage: str | None, deltas_s: Mapping[str, Mapping[str, float]]) -> str:
+    """Follows `stage_clause` with the part that leads that stage, if one does."""
+    own = deltas_s.get(stage or "", {})
+    part = leading_part(own)
+    return f", and there in {part} ({signed_seconds(own[part])})" if part else ""
+
+
 def differences_text(differences: Iterable[Difference]) -> str:
     return "; ".join(f"{found.name} {found.a} → {found.b}" for found in differences)
 
@@ -179,6 +189,7 @@ def _sentence(comparison: Comparison) -> str:
         )
     if comparison.verdict != "inconclusive":
         cause = stage_clause(comparison.stage, comparison.stage_deltas_s)
+        cause += part_clause(comparison.stage, comparison.part_deltas_s)
         return f"{subject(comparison)} is {verdict_text(comparison)} in {sides[0]} than in {sides[1]}: {times}{cause}."
     lean = f"{max(ratio, 1 / ratio):.2f}× {'slower' if ratio > 1 else 'faster'}"
     if comparison.drift and not comparison.rounds_needed:
@@ -284,6 +295,22 @@ def _stage_table(comparison: Comparison) -> Table:
     missing = ", ".join(comparison.a.missing_stages or ())
     notes = [f"A side had no probe for {missing}, so both show that time as unattributed."] if missing else []
     return Table.of(f"{subject(comparison)}, {pair_title([comparison])}", rows, 1, notes)
+
+
+def _part_table(comparison: Comparison) -> Table:
+    rows = [
+        {
+            "Stage": stage,
+            "Part": part,
+            "A": words.seconds(comparison.a.inside_s[stage].get(part)),
+            "B": words.seconds(comparison.b.inside_s[stage].get(part)),
+            "B less A": signed_seconds(delta),
+        }
+        for stage, deltas in comparison.part_deltas_s.items()
+        if stage in ("transfer", comparison.stage)
+        for part, delta in deltas.items()
+    ]
+    return Table.of(f"{subject(comparison)}, {pair_title([comparison])}, by part", rows, 2)
 
 
 def _notes(pair: Sequence[Comparison]) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tqperf.probe.stages import is_chief, stage
+from tqperf.probe.stages import MASTER_PARTS, PARTS, is_chief, stage
 from tqperf.report import comparison as spell
 from tqperf.report import words
 from tqperf.report.breakdown import MARGIN, WIDTH, draw_panel, panel, sheet, write
@@ -92,11 +92,16 @@ def _stage_deltas(pair: Sequence[Comparison]) -> bytes:
 
 
 def _bars(found: Comparison) -> list[tuple[str, float]]:
-    """The largest changes, the rest as one, and the total."""
+    """The largest changes, the rest as one, and the total. Mooncake's `transfer` is followed by its parts."""
     ranked = sorted(found.stage_deltas_s.items(), key=lambda item: -abs(item[1]))
     if rest := ranked[_MOST_STAGES:]:
         ranked[_MOST_STAGES:] = [("other stages", sum(delta for _, delta in rest))]
-    return [*ranked, ("total", found.b.total_s - found.a.total_s)]
+    of_transfer, bars = found.part_deltas_s.get("transfer", {}), []
+    for name, delta in ranked:
+        bars.append((name, delta))
+        if name == "transfer" and of_transfer.keys() & MASTER_PARTS:
+            bars += of_transfer.items()
+    return [*bars, ("total", found.b.total_s - found.a.total_s)]
 
 
 def _draw_deltas(axes: Axes, bars: Sequence[tuple[str, float]], total_s: float) -> None:
@@ -105,11 +110,16 @@ def _draw_deltas(axes: Axes, bars: Sequence[tuple[str, float]], total_s: float) 
     # A change of a few percent must not fill the panel as a doubling does.
     spare = max(0.1 * total_s - (high - low), 0.0) / 2 + 0.22 * (high - low)
     colours = [INK if name == "total" else stage(name).colour for name, _ in bars]
-    drawn = axes.barh(range(len(bars)), deltas, height=0.72, color=colours)
+    drawn = axes.barh(
+        range(len(bars)), deltas, height=[0.4 if name in PARTS else 0.72 for name, _ in bars], color=colours
+    )
     axes.bar_label(drawn, [spell.signed_seconds(delta) for delta in deltas], padding=3, size=8)
     axes.axvline(0, color=MUTED, linewidth=0.8)
     axes.set(xlim=(low - spare, high + spare), ylim=(len(bars) - 0.5, -0.5), xticks=[])
     axes.set_yticks(range(len(bars)), [label(name, 24) for name, _ in bars], size=8.5)
+    for text, (name, _) in zip(axes.get_yticklabels(), bars, strict=True):
+        if name in PARTS:
+            text.set(color=MUTED, style="italic", size=7.5)
     axes.tick_params(length=0)
     axes.spines[["left", "bottom"]].set_visible(False)
 

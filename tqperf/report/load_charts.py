@@ -24,7 +24,7 @@ from tqperf.report.render.figures import (
 )
 from tqperf.results.rows import Cell
 from tqperf.verdicts.explaining.growth import Growth, StageGrowth
-from tqperf.verdicts.explaining.shares import CEILING_NAMES, Share
+from tqperf.verdicts.explaining.shares import CEILING_NAMES, PATH_NAMES, Share
 
 # Smaller stages would stretch the axis over decades that say nothing.
 _SMALLEST_SHARE = 0.01
@@ -126,7 +126,8 @@ def ceilings_chart(shares: Sequence[tuple[Share, Cell]], name: str) -> bytes:
         ]
         axes.bar_label(bars, captions, padding=4, size=8.5, bbox={"color": "white", "pad": 0.5})
         axes.axvline(100, color=INK, linestyle=":", zorder=0)
-        axes.set_yticks(range(len(shares)), [f"{_name(cell)} {share.stage}" for share, cell in shares])
+        names = [f"{_name(cell)} {share.stage} {PATH_NAMES.get(share.path, '')}".strip() for share, cell in shares]
+        axes.set_yticks(range(len(shares)), names)
         widest = max(share.share for share, _ in shares)
         axes.set(xlabel="% of ceiling", xlim=(0, max(105, 165 * widest)), ylim=(len(shares) - 0.4, -0.6))
         return to_png(figure)

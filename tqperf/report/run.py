@@ -10,6 +10,7 @@ from tqperf.report import words
 from tqperf.report.code import culprit_section, hotspot_section, work_section
 from tqperf.report.comparison import comparison_tables, stage_section, verdict_lines
 from tqperf.report.render.blocks import Block, Bullets, Chart, Code, Document, Line, Phrase, Section, Table, Tree
+from tqperf.report.transfers import transfer_table
 from tqperf.results.kinds import kind_named
 from tqperf.results.rows import Cell, Iteration
 from tqperf.stats.summary import PERCENTILES
@@ -41,6 +42,7 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
         Section("Every iteration", iterations, "detail"),
         Section("Stages", trees, "detail"),
         *map(_summary_table, scales),
+        *map(transfer_table, scales),
         Section("Resources of the calling process", [_resources_table(cells) for cells in scales], "detail"),
         Section("Cost by process", [_processes_table(cells) for cells in scales], "detail"),
     ]
@@ -288,8 +290,9 @@ def _largest_stage(cell: Cell) -> str | None:
 
 
 def _get_less_put(cells: Sequence[Cell]) -> list[str]:
-    """The old script's rough guess at the cost of the master's lookup, which only Mooncake has."""
-    totals = {(cell.variant, cell.op): cell.total_s for cell in cells if cell.backend == "MooncakeStore"}
+    """The old script's rough guess at the cost of the master's lookup, where Mooncake's client has not timed it."""
+    unsplit = (cell for cell in cells if cell.backend == "MooncakeStore" and "transfer" not in cell.inside_s)
+    totals = {(cell.variant, cell.op): cell.total_s for cell in unsplit}
     return [
         f"{variant}: GET less PUT is {format_seconds(total - totals[variant, 'put'])}"
         for (variant, op), total in totals.items()

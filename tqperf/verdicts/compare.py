@@ -25,6 +25,7 @@ from tqperf.verdicts.comparing.evidence import CHANGED_CODE, TIME, Evidence, cha
 from tqperf.verdicts.comparing.turns import Match
 from tqperf.verdicts.comparing.work import Counted, Work
 from tqperf.verdicts.explaining.hotspots import Culprit
+from tqperf.verdicts.explaining.parts import part_deltas
 
 TOLERANCE = 0.05
 HOST = "host"
@@ -106,6 +107,10 @@ class Comparison:
     @property
     def budget_needed_s(self) -> float | None:
         return self.budget_s and self.rounds_needed and self.budget_s * self.rounds_needed / min(self.rounds)
+
+    @property
+    def part_deltas_s(self) -> dict[str, dict[str, float]]:
+        return part_deltas(self.a.inside_s, self.b.inside_s)
 
     @property
     def scale(self) -> str:

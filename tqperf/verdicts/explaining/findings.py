@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tqperf.probe.stages import SOCKET_WAIT, STEP, moves_payload, operation, role_of
+from tqperf.probe.stages import DATA, MASTER_PARTS, SOCKET_WAIT, STEP, moves_payload, operation, role_of
 from tqperf.results.rows import Cell, Iteration, OfCell
 from tqperf.results.run import Run
 from tqperf.stats.summary import grouped
@@ -27,11 +27,14 @@ _GOES_WITH = {
 _SPIKE = 1.3  # times the median of its round
 _CHANCE = 0.005  # of a recurrence by chance, in one cell
 _LOWEST_RATE = 0.05
+_MASTER = "Mooncake master"
+_LONG_MASTER_WAIT = 0.25  # of a call's time
+_SMALL_VALUE_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finding(OfCell):
-    kind: str  # cost, bottleneck, queue, sockets, spikes or master
+    kind: str  # cost, bottleneck, queue, sockets, spikes, master, master_wait or small_values
     seconds: float  # of a call, that it is about
     text: str
     evidence: dict[str, Any]
@@ -56,7 +59,9 @@ def findings(
     """The largest first."""
     largest = max((cell.bytes for cell in run.cells if not cell.calls), default=0)
     found = [_cost(each, shares) for each in causes if each.seconds[0] >= _LARGE_STAGE * each.cell.total_s]
+    found += [finding for each in causes for finding in _small_values(each)]
     for cell in run.cells:
+        found += _master_wait(cell)
         if cell.op == STEP or (cell.bytes == largest and moves_payload(cell.op)):
             found += _bottleneck(cell)
         found += [*_queue(cell), *_sockets(cell), *_spikes(cell, spikes[cell.key], run), *_master(cell, run)]
@@ -167,14 +172,62 @@ def _spikes(cell: Cell, spikes: Spikes, run: Run) -> Iterator[Finding]:
 def _master(cell: Cell, run: Run) -> Iterator[Finding]:
     counted = (row for row in run.shapes if row.key == cell.key and row.counts and row.samples == cell.samples)
     counts = next((row.master_counts for row in counted), {})
-    cpu_s = cell.cpu_by_process_s.get("Mooncake master")
+    cpu_s = cell.cpu_by_process_s.get(_MASTER)
     if counts and cpu_s is not None and moves_payload(cell.op):
         requests = sum(count for name, count in counts.items() if name.endswith("_requests"))
+        waits = _master_parts(cell)
+        waited = f"The client waited {format_seconds(sum(waits.values()))} for it."
         text = (
             f"For {_name(cell)}, Mooncake's master served {requests:,} requests with {format_seconds(cpu_s)} of CPU "
-            "time. It does not time them, so how much of transfer is spent waiting for it is not known."
+            f"time. {waited if waits else 'How long the client waited for it is not known.'}"
         )
         yield _finding("master", cell, min(cpu_s, cell.total_s) / 2, text, counts=counts, cpu_s=cpu_s)
+
+
+def _master_parts(cell: Cell) -> dict[str, float]:
+    return {part: seconds for part, seconds in cell.inside_s.get("transfer", {}).items() if part in MASTER_PARTS}
+
+
+def _master_wait(cell: Cell) -> Iterator[Finding]:
+    waits, cpu_s = _master_parts(cell), cell.cpu_by_process_s.get(_MASTER)
+    waited_s = sum(waits.values())
+    if not waits or waited_s < _LONG_MASTER_WAIT * cell.total_s:
+        return
+    text = (
+        f"{_name(cell)} waits for Mooncake's master for {format_seconds(waited_s)} of {format_seconds(cell.total_s)} "
+        f"({' and '.join(waits)}), which a faster link for the data would not shorten. "
+    )
+    if cpu_s is None:
+        text += "Check the round trip to the master and its load, or try another with `master_server_address`."
+    elif cpu_s >= waited_s / 2:
+        text += (
+            f"The master used {format_seconds(cpu_s)} of CPU time, and works for each value. Send fewer, larger "
+            "values, or try a master on a host of its own with `master_server_address`."
+        )
+    else:
+        text += (
+            f"The master used only {format_seconds(cpu_s)} of CPU time, so most of that is the way there and back, or "
+            "a wait for a core. Try a nearer master, or one on an idle host, with `master_server_address`."
+        )
+    yield _finding("master_wait", cell, waited_s, text, parts_s=waits, cpu_s=cpu_s)
+
+
+def _small_values(cause: Cause) -> Iterator[Finding]:
+    """The other shape has as many values and next to no bytes, so its parts are what the values themselves cost."""
+    cell, thin = cause.cell, cause.thin
+    parts, values = thin.inside_s.get("transfer", {}), (cell.samples or 0) * (cell.fields or 0)
+    is_costly = cause.goes_with in (VALUES, BOTH) and cause.seconds[1] >= _LARGE_STAGE * cell.total_s
+    if cause.stage != "transfer" or DATA not in parts or not is_costly or cell.bytes >= _SMALL_VALUE_BYTES * values:
+        return
+    thin_s, master_s = cause.seconds[1], sum(_master_parts(thin).values())
+    text = (
+        f"{_name(cell)} moves {values:,} values of {format_bytes(cell.bytes // values)} on average, each an object of "
+        f"its own in Mooncake. With next to no bytes they still take {format_seconds(thin_s)} of transfer: "
+        f"{format_seconds(master_s)} at the master and {format_seconds(parts[DATA])} in data. Join fields into one."
+    )
+    if cell.transport == "tcp" and parts[DATA] > master_s:
+        text += " Over TCP each is a request too, so try `tqperf tune --try env.MC_TCP_LANES_PER_PEER=1,4,16`."
+    yield _finding("small_values", cell, thin_s, text, values=values, parts_s=parts)
 
 
 def find_spikes(rows: Sequence[Iteration]) -> Spikes:
