@@ -13,7 +13,7 @@ from tqperf.results.run import Run
 from tqperf.stats.summary import grouped
 from tqperf.units import format_bytes, format_seconds
 from tqperf.verdicts.explaining.causes import BOTH, BYTES, CALLS, VALUES, Cause
-from tqperf.verdicts.explaining.shares import CEILING_NAMES, Share
+from tqperf.verdicts.explaining.shares import CEILING_NAMES, PATH_NAMES, Share
 
 _LARGE_STAGE = 0.15
 LONG_QUEUE = 0.1  # of a call's time
@@ -93,8 +93,10 @@ def _cost(cause: Cause, shares: Sequence[Share]) -> Finding:
         f"{format_bytes(cause.thin.bytes)} in as many values"
     )
     if cause.goes_with == BYTES:
-        own = (each for each in shares if (*each.key, each.stage) == (*cell.key, cause.stage))
-        text += "".join(f". That is {each.share:.0%} of its ceiling, the {CEILING_NAMES[each.ceiling]}" for each in own)
+        for each in shares:
+            if (*each.key, each.stage) == (*cell.key, cause.stage):
+                what = f"What went {PATH_NAMES[each.path]} is at" if each.path else "That is"
+                text += f". {what} {each.share:.0%} of its ceiling, the {CEILING_NAMES[each.ceiling]}"
     else:
         text += f", and {format_seconds(few_s)} for {cause.few.samples:,} of those {cell.samples:,} samples"
     text += ". Fewer, larger values would shorten it." if cause.goes_with in (VALUES, BOTH) else "."
