@@ -37,6 +37,8 @@ def switchable_client(setup):
             self.noting = self.noting or {name: getattr(store_class, name) for name in FUNCTIONS}
             for name, function in self.noting.items():
                 setattr(store_class, name, function if on else function.__wrapped__)
+            if on:  # the calls in between were counted by Mooncake alone
+                self._counters._read_page()
 
     gc.set_threshold(*gc.get_threshold()[:2], 2**30)
     return Switchable(setup)
