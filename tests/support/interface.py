@@ -9,7 +9,7 @@ import yaml
 
 TESTS = Path(__file__).parents[1]
 # In a new measurement, the keys of these maps depend on what ran and where.
-_BY_STAGE = ("stages_s", "busy_s", "stage_deltas_s", "inside_s", "behind_s", "stage_verdicts")
+_BY_STAGE = ("stages_s", "busy_s", "stage_deltas_s", "part_deltas_s", "inside_s", "behind_s", "stage_verdicts")
 _MEASURED_MAPS = (*_BY_STAGE, "_by_process_s", "_by_process_bytes", ".evidence", ".nodes", ".versions")
 # The records in each of these maps have the same keys, which are listed once, under `*`.
 _MAPS_OF_RECORDS = ("layers", "sub_metrics", "views", "views.*")

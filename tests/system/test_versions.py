@@ -51,7 +51,7 @@ def test_two_releases_are_compared_in_one_command(tqperf, tmp_path, ray_address,
     }
     assert len(done.json["comparisons"]) == 12
     for item in run.cells:
-        waiting = {"retrieve_meta", "notify", "set_custom_meta"} | ({"transfer"} if item.transport == "zmq" else set())
+        waiting = {"retrieve_meta", "notify", "set_custom_meta", "transfer"}
         assert item.inside_s.keys() == waiting & item.stages_s.keys(), item.key
     assert all(found["ratio"] > 0 and found["stage"] for found in done.json["comparisons"])
     assert tqperf("doctor", "--ray-address", ray_address, "--format", "json").json["nodes"][0]["free"]["CPU"] == 8
