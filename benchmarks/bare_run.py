@@ -63,7 +63,7 @@ def main(backend, iterations):
     with contextlib.ExitStack() as stack:
         home = stack.enter_context(tempfile.TemporaryDirectory())
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        os.environ.update(EMBEDDED_ENV, HOME=home, MC_TCP_BIND_ADDRESS="127.0.0.1")
+        os.environ.update(EMBEDDED_ENV, HOME=home, TMPDIR=home, MC_TCP_BIND_ADDRESS="127.0.0.1")
         import ray
 
         ray.init(num_cpus=4, include_dashboard=False, log_to_driver=False)
