@@ -17,6 +17,16 @@ def check(tqperf):
     return call
 
 
+@pytest.mark.parametrize("was_split", [True, False])
+def test_a_regression_names_its_part_if_both_levels_have_parts(store, tqperf, was_split):
+    add_nights(store, 10, inside_s={"merge": {"outbound": 0.05, "server_work": 0.05}} if was_split else {})
+    add_nights(store, 4, merge=1.6, inside_s={"merge": {"outbound": 0.05, "server_work": 0.11}})
+    [change] = tqperf("check", "--format", "json").json["changes"]
+    expected = {"merge": pytest.approx({"outbound": 0, "server_work": 0.06})} if was_split else {}
+    assert change["part_deltas_s"] == expected
+    assert ("and there in server_work" in " ".join(tqperf("check").out.split())) == was_split
+
+
 def test_a_regression_names_its_stage_its_commits_and_what_else_changed(store, tqperf):
     add_nights(store, 10)
     first = add_nights(store, 4, merge=1.6, torch="2.13")[0]

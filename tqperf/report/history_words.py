@@ -14,7 +14,7 @@ from tqperf.errors import InputError
 from tqperf.probe.stages import OPERATIONS
 from tqperf.redaction import HIDDEN, redact
 from tqperf.report import words
-from tqperf.report.comparison import differences_text, stage_clause
+from tqperf.report.comparison import differences_text, part_clause, stage_clause
 from tqperf.stats.steps import FEWEST_POINTS
 from tqperf.suites.references import split_git_source
 from tqperf.suites.schema import CYCLE
@@ -55,7 +55,7 @@ def headline(check: Check) -> str:
 
 def sentence(change: Change, state: bool = True) -> str:
     """A change in full, for a terminal, a page or a chat message."""
-    cause = stage_clause(change.stage, change.stage_deltas_s)
+    cause = stage_clause(change.stage, change.stage_deltas_s) + part_clause(change.stage, change.part_deltas_s)
     good, bad = change.last_good, change.first_bad
     is_sure = good is next(point for point in reversed(change.series.points) if point.index < bad.index)
     last = "The last before it" if change.state in ("improved", "host") else "The last good one"
@@ -132,6 +132,7 @@ def change_json(change: Change) -> dict[str, Any]:
         "state": change.state,
         "stage": change.stage,
         "stage_deltas_s": change.stage_deltas_s,
+        "part_deltas_s": change.part_deltas_s,
         "good": _point_json(change.last_good),
         "bad": _point_json(change.first_bad),
         "reason": change.acceptance and change.acceptance.reason,

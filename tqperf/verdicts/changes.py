@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from tqperf.errors import InputError, exit_status, suggest
+from tqperf.probe.inside import Inside
 from tqperf.probe.stages import folded, one_sided
 from tqperf.results.index import indexed
 from tqperf.results.store import Store
@@ -22,6 +23,7 @@ from tqperf.verdicts.comparing.environment import (
     is_unchanged,
     library_differences,
 )
+from tqperf.verdicts.explaining.parts import part_deltas
 from tqperf.verdicts.history.health import HEALTHS, Health, Problem, unreadable
 from tqperf.verdicts.history.notes import ACCEPT, ANNOUNCE, EXCLUDE, Note, standing_notes
 from tqperf.verdicts.history.occasions import shape_of
@@ -44,6 +46,7 @@ class Change(Shift):
     state: str
     stage: str | None
     stage_deltas_s: dict[str, float]
+    part_deltas_s: Inside
     acceptance: Note | None = None
     announced: bool = False
     unchanged: bool = False  # the code under test, its libraries and the settings are the same at both levels
@@ -258,9 +261,9 @@ def _change(series: Series, step: LevelStep, state: str) -> Change:
     other = next((one for one in since if not (good.build and one.build and is_unchanged(good.build, one.build))), None)
     if other and other.index > bad.index:
         bad = other
-    deltas = _stage_deltas(
-        points[step.old.start : step.old.stop][-_EXPLAINING_POINTS:], points[step.index : step.end][:_EXPLAINING_POINTS]
-    )
+    before = points[step.old.start : step.old.stop][-_EXPLAINING_POINTS:]
+    after = points[step.index : step.end][:_EXPLAINING_POINTS]
+    deltas = _stage_deltas(before, after)
     differences = environment_differences(good.run, bad.run) if good.run and bad.run else []
     if good.build and bad.build:
         differences += content_differences(good.build, bad.build)
@@ -274,6 +277,7 @@ def _change(series: Series, step: LevelStep, state: str) -> Change:
         state=state,
         stage=leading_stage(deltas, step.after - step.before),
         stage_deltas_s=deltas,
+        part_deltas_s=part_deltas(_typical_parts(before), _typical_parts(after)),
         differences=differences,
         unchanged=other is None,
     )
@@ -291,6 +295,13 @@ def _stage_deltas(before: Sequence[SeriesPoint], after: Sequence[SeriesPoint]) -
 def _typical_stages(points: Sequence[SeriesPoint]) -> dict[str, float]:
     typical = [points[position].reading.stages() for position in middle_half([p.reading.value for p in points])]
     return mean_parts([stages for stages in typical if stages])
+
+
+def _typical_parts(points: Sequence[SeriesPoint]) -> Inside:
+    """Of the stages that all of those points split, so that the parts add up to what `_typical_stages` gives."""
+    typical = [points[position].reading.parts() for position in middle_half([p.reading.value for p in points])]
+    whole = [stage for stage in typical[0] if all(stage in own for own in typical)]
+    return {stage: mean_parts([own[stage] for own in typical]) for stage in whole}
 
 
 def _meant(changes: Sequence[Change], note: Note, slack: float) -> int | None:

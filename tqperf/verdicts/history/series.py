@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from tqperf.errors import DamagedRunError
+from tqperf.probe.inside import Inside
 from tqperf.probe.stages import STEP, folded, one_sided
 from tqperf.redaction import redact_variables
 from tqperf.results.cells import summarise
@@ -25,6 +26,7 @@ from tqperf.suites.schema import RL_STEP, STREAM
 from tqperf.verdicts.compare import stage_deltas
 from tqperf.verdicts.comparing.environment import SUITE_SETTINGS, Build, machines
 from tqperf.verdicts.comparing.turns import matches, references
+from tqperf.verdicts.explaining.parts import part_deltas
 
 Stages = Callable[[], dict[str, float]]
 
@@ -36,7 +38,7 @@ _NAME = ("variant", "scale", "payload", "op")
 _PAYLOAD = ("bytes", "samples", "fields", "length", "writers", "readers")
 _PATH = ("backend", "transport", "gdr", "device")
 _NEEDED = (*_NAME, *_PAYLOAD, *_PATH, "nodes", "n", "total_s")  # every release has written these
-_COLUMNS = (*_NEEDED, "client_s", "tq_version", "tq_commit", "stages_s", "missing_stages")
+_COLUMNS = (*_NEEDED, "client_s", "tq_version", "tq_commit", "stages_s", "missing_stages", "inside_s")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -65,6 +67,7 @@ class Reading:
     whole: bool = True  # it rests on every iteration that was asked for
     # These are called only for the points beside a change, since converting all of them is slow.
     stages: Stages = dict
+    parts: Callable[[], Inside] = dict
     missing_stages: Callable[[], list[str] | None] = list  # None if the run did not record them
 
 
@@ -194,6 +197,7 @@ def _ratio(own: Reading, twin: Reading, value: float, content: str) -> Reading:
         time_name=own.name,
         whole=own.whole and twin.whole,
         stages=excess,
+        parts=lambda: part_deltas(twin.parts(), own.parts()),
         missing_stages=missing,
     )
 
@@ -219,6 +223,7 @@ def _times(manifest: Manifest, table: Any) -> Iterator[Reading]:
             cell=name,
             whole=calls >= asked * max(len(client_s or ()), 1),
             stages=partial(_stages, table, row),
+            parts=partial(_parts, table, row),
             missing_stages=list if name[3] == STEP else partial(_value, table, "missing_stages", row),
         )
 
@@ -278,3 +283,7 @@ def _value(table: Any, column: str, row: int) -> Any:
 
 def _stages(table: Any, row: int) -> dict[str, float]:
     return dict(_value(table, "stages_s", row) or ())
+
+
+def _parts(table: Any, row: int) -> Inside:
+    return {stage: dict(parts) for stage, parts in _value(table, "inside_s", row) or ()}
