@@ -185,7 +185,7 @@ def _sentence(comparison: Comparison) -> str:
         moved = signed_seconds(a.total_s * (comparison.judged_ratio - 1))
         return (
             f"{subject(comparison)} is {verdict_text(comparison)} in {sides[0]} than in {sides[1]}, by the time of its "
-            f"changed code: {moved} on {format_seconds(a.total_s)}, most of all in {comparison.stage}."
+            f"changed code, mostly in {comparison.stage}: {moved} on {format_seconds(a.total_s)}."
         )
     if comparison.verdict != "inconclusive":
         cause = stage_clause(comparison.stage, comparison.stage_deltas_s)
@@ -249,6 +249,7 @@ def _hidden_stages(pair: Sequence[Comparison]) -> list[str]:
 
 
 def _row(comparison: Comparison, is_counted: bool) -> dict[str, Line | None]:
+    """Where work was counted, the rates make room for its columns. The breakdown has them too."""
     deltas = comparison.stage_deltas_s
     ranked = sorted(deltas, key=lambda stage: (stage != comparison.stage, -abs(deltas[stage])))
     leading = [stage for stage in ranked[:_EXPLAINING_STAGES] if abs(deltas[stage]) > abs(deltas[ranked[0]]) / 4]
@@ -264,8 +265,8 @@ def _row(comparison: Comparison, is_counted: bool) -> dict[str, Line | None]:
         "Stages that moved": ", ".join(f"{stage} {signed_seconds(deltas[stage])}" for stage in leading) or None,
         "A": format_seconds(comparison.a.total_s),
         "B": format_seconds(comparison.b.total_s),
-        "A's rate": words.rate(comparison.a.gbit_per_s),
-        "B's rate": words.rate(comparison.b.gbit_per_s),
+        "A's rate": None if is_counted else words.rate(comparison.a.gbit_per_s),
+        "B's rate": None if is_counted else words.rate(comparison.b.gbit_per_s),
         "B/A": ratio_text(comparison.ratio),
         "Interval": interval_text(comparison),
         "Changed code's": _code_text(comparison.changed_code) if comparison.changed_code else None,
