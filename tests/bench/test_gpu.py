@@ -105,7 +105,7 @@ def test_no_probe_is_entered_for_each_value_that_gdr_stages(monkeypatch):
         cudaMemcpyKind=SimpleNamespace(cudaMemcpyDeviceToDevice=3),
     )
     entered = []
-    monkeypatch.setattr(Recorder, "_enter", lambda _, point, arguments: entered.append(point.name))
+    monkeypatch.setattr("tqperf.probe.recorder._enter", lambda point, arguments: entered.append(point.name))
     probes = Probes(Recorder(), "MooncakeStore")
     try:
         addresses, sizes = staging.pack([SimpleNamespace(is_cuda=True, nbytes=4, data_ptr=int)] * 100)

@@ -73,7 +73,9 @@ def work_section(assessment: Assessment) -> Section:
             "Scale": words.scale_name(cell),
             "Op": words.operation(cell.op),
             "Variant": words.variant_name(cell),
-            "Changed functions": work and (some_of(sorted({edit.function for edit in work.edits}), 3) or "none"),
+            "Changed functions": some_of(sorted({edit.function for edit in work.edits}) or ["none"], 3)
+            if work
+            else None,
             "Time": format_seconds(cell.total_s),
             "Lines": words.amount(sum(row.lines for row in lines[cell.key])),
             "Requests": words.amount(sum(row.requests for row in requests.get(cell.key, ()))),
