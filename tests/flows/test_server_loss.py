@@ -18,8 +18,9 @@ def test_a_server_that_hangs_is_started_again(tmp_path, monkeypatch):
     monkeypatch.setattr(server, "_HUNG_S", 10)
     port, said = free_port(), []
     with temporary_settings({PREFECT_HOME: tmp_path}), server.server_with_ui(port, said.append):
-        family = psutil.Process().children(recursive=True)
-        (own,) = [each for each in family if each.cmdline()[1:3] == ["-m", "uvicorn"] and str(port) in each.cmdline()]
+        # Other tests' Ray has ended children, whose command lines cannot be read.
+        family = {each: each.as_dict(["cmdline"], [])["cmdline"] for each in psutil.Process().children(recursive=True)}
+        (own,) = [each for each, words in family.items() if words[1:3] == ["-m", "uvicorn"] and str(port) in words]
         own.send_signal(signal.SIGSTOP)
         wait_for(lambda: "The Prefect server is back." in said, "the restart", 240)
         assert said[0] == "The Prefect server hangs, and is started again."
