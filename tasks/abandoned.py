@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 import psutil
 from prefect import get_client, get_run_logger
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.exceptions import Abort, ObjectNotFound, TerminationSignal
 from prefect.states import Cancelled, Crashed
 
@@ -48,11 +49,13 @@ def until_abandoned() -> Iterator[None]:
         return _SERVE_GONE
 
     def watch() -> None:
-        while not over.wait(_LOOK_EVERY_S):
-            if (reason := orphaned() or _reason_in_prefect()) and not over.is_set():
-                reasons.append(reason)
-                os.kill(os.getpid(), signal.SIGTERM)
-                return
+        # One client for all looks: making one takes 50 ms of CPU time, which would fall into timed calls.
+        with without_retries(), get_client(sync_client=True) as client:
+            while not over.wait(_LOOK_EVERY_S):
+                if (reason := orphaned() or _reason_in_prefect(client)) and not over.is_set():
+                    reasons.append(reason)
+                    os.kill(os.getpid(), signal.SIGTERM)
+                    return
 
     if served_by:
         # Ctrl-C in its terminal reaches this process too, but is for `serve`, which cancels the run in order.
@@ -102,10 +105,9 @@ def _has_ended(name: str) -> bool:
     return ended and host == socket.gethostname()
 
 
-def _reason_in_prefect() -> str | None:
+def _reason_in_prefect(client: SyncPrefectClient) -> str | None:
     try:
-        with without_retries(), get_client(sync_client=True) as client:
-            state = client.read_flow_run(this_run().id).state
+        state = client.read_flow_run(this_run().id).state
     except ObjectNotFound:
         return "This run was deleted."
     except httpx.HTTPError:  # a server that restarts must not cost the night's measurement
