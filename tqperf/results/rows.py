@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from tqperf.probe.operation import Span, Wait
+from tqperf.probe.stages import is_client
 from tqperf.probe.statements import Function
 from tqperf.results.schema import StoredTable
 
@@ -55,7 +56,7 @@ class Subject(OfCell):
     @property
     def placement(self) -> str | None:
         """Whether the clients shared a node."""
-        used = {node for process, node in self.nodes.items() if process.startswith(("writer", "reader"))}
+        used = {node for process, node in self.nodes.items() if is_client(process)}
         return None if not used else "one node" if len(used) == 1 else f"{len(used)} nodes"
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from tqperf.errors import DamagedRunError
 from tqperf.probe.inside import Inside
-from tqperf.probe.stages import STEP, folded, one_sided
+from tqperf.probe.stages import STEP, folded, is_client, one_sided
 from tqperf.redaction import redact_variables
 from tqperf.results.cells import summarise
 from tqperf.results.points import Point
@@ -262,7 +262,7 @@ def _settings(manifest: Manifest, variant: str) -> tuple[str, str]:
 
 def _places(manifest: Manifest, nodes: tuple[tuple[str, str], ...]) -> tuple[int, str]:
     """How many nodes the clients were on, and their hardware. The other processes float from night to night."""
-    clients = {process: node for process, node in nodes if process.startswith(("writer", "reader"))}
+    clients = {process: node for process, node in nodes if is_client(process)}
     return len(set(clients.values())), " ".join(sorted(set(map(canonical, machines(manifest.environment, clients)))))
 
 
