@@ -56,6 +56,8 @@ class LiveRun:
         environment["method"] = method(self.plan.forks, any(len(team) > 1 for team in self.plan.teams))
         installed = environment["contents"].pop("transferqueue", None)
         environment["under_test"] = {each.name: each.source.content or installed for each in self.plan.variants}
+        if known := [each for each in self.plan.variants if each.source.commit]:
+            environment["commits"] = {each.name: [each.source.commit, each.source.subject] for each in known}
         if twins := {each.name: each.source.digest for each in self.plan.variants if each.requested.reference_of}:
             environment["references"] = twins
         self.writer = self._store.begin(Manifest.new(kind, name, redact(settings), redact(environment)))

@@ -77,6 +77,10 @@ def working_commit(folder: Path, package: str) -> str | None:
         return None
 
 
+def working_subject(folder: Path) -> str:
+    return _git(folder, "log", "-1", "--format=%s").decode(errors="replace").strip()
+
+
 def _git(folder: Path, *arguments: str) -> bytes:
     if not shutil.which("git"):
         raise InputError("git is not installed.")

@@ -16,7 +16,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from tqperf.cluster.facts import content_digest
-from tqperf.cluster.git import Repository, working_commit
+from tqperf.cluster.git import Repository, working_commit, working_subject
 from tqperf.errors import InputError, PreflightError
 from tqperf.folders import home
 from tqperf.results.files import write_file
@@ -33,6 +33,8 @@ class Source:
     """`archive` is a zip file of the package; None stands for the installed one."""
 
     archive: bytes | None = None
+    commit: str | None = None
+    subject: str | None = None  # the commit's
 
     @property
     def digest(self) -> str:
@@ -64,10 +66,11 @@ def fetch(requested: str | None) -> Source:
         url, ref = split_git_source(requested)
         repository = Repository(url)
         commit = repository.resolve(ref)
-        return Source(_with_origin(repository.archive(commit, PACKAGE), commit))
+        return Source(_with_origin(repository.archive(commit, PACKAGE), commit), commit, repository.subject(commit))
     folder = Path(requested).expanduser()
     if folder.is_dir():
-        return Source(_with_origin(_zipped(folder), working_commit(folder, PACKAGE)))
+        head = working_commit(folder, PACKAGE)
+        return Source(_with_origin(_zipped(folder), head), head, head and working_subject(folder))
     if release := RELEASE.fullmatch(requested):
         return Source(_release(release[1]))
     raise InputError(f"transferqueue '{requested}' is not a release (0.1.9), an existing folder or git+URL@REF.")
