@@ -105,4 +105,5 @@ def report(job: Job) -> None:
 def show_run(job: Job) -> None:
     """The run's page in the Prefect UI."""
     history = markdown.section(job.checked.document) if job.checked else ""
-    show_markdown(job.suite.name, run_markdown(job.assessment, job.files, history))
+    headline = job.checked.document.headline if job.checked else None
+    show_markdown(job.suite.name, run_markdown(job.assessment, job.files, history, headline))

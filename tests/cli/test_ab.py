@@ -37,13 +37,14 @@ def test_a_slower_branch_is_found_with_its_stage_in_turns_and_stays_out_of_the_h
     where = ["--repo", scratch.folder, "--ray-address", ray_address, "--budget", "70s", "--tolerance", "0.3"]
     done = tqperf("ab", base, "main", "scales=[tiny]", *where, "--fail-on-regression", "--format", "markdown")
     assert done.status == 1, done.err
-    assert "slower in new than in base" in done.out and "| Verdict |" in done.out
+    assert done.out.startswith(f"# Slower: {new[:8]} “Route more carefully” against {base[:8]} “Start”")
+    assert "| Verdict |" in done.out
     found = {each["op"]: each for each in tqperf("report", "--format", "json").json["comparisons"]}
     assert (found["put"]["verdict"], found["put"]["stage"], found["put"]["paired"]) == ("slower", "route", True)
     assert found["put"]["stage_verdicts"]["route"]["verdict"] == "slower" != found["list"]["verdict"]
     culprit = found["put"]["culprits"][0]
     assert (culprit["process"], culprit["function"], culprit["changed"]) == ("writer", "_group_by_hash", True)
-    assert culprit["delta_s"] == pytest.approx(0.03, rel=0.3) and "Culprit: " in done.out
+    assert culprit["delta_s"] == pytest.approx(0.03, rel=0.3) and done.out.count("Culprit: _group_by_hash") == 1
     assert found["list"]["culprits"] == []
 
     run = Store().load()

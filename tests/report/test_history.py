@@ -56,3 +56,11 @@ def test_chromium_draws_the_trends_offline_and_runs_no_name(tmp_path):
         assert page.evaluate("document.querySelector('h3').textContent").startswith(HOSTILE)
         assert page.evaluate("document.scripts.length + performance.getEntriesByType('resource').length") == 0
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_series_that_one_run_slowed_are_one_finding():
+    store = Store()
+    add_nights(store, 8)
+    run_id = add_nights(store, 4, merge=2, transfer=1.2)[-1]
+    (finding,) = re.findall("(?m)^- .*confirmed.*", history_markdown(check(store), run_id, None))
+    assert re.search(r"get: confirmed, \+\d\d.*With the same run: .*put \(\+\d\d", finding, re.IGNORECASE)

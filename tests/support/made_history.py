@@ -17,6 +17,7 @@ def add_nights(
     store,
     count,
     merge=1.0,
+    transfer=1.0,
     name="nightly",
     kind="breakdown",
     torch="2.12",
@@ -43,7 +44,10 @@ def add_nights(
             environment={"hardware": {node: machine}, "versions": {"torch": torch}, "load": {node: night}},
         )
         jitter, cells = random.Random(night), []
-        for op, stages in (("put", {"transfer": 0.1}), ("get", {"transfer": 0.1, "merge": 0.1 * merge})):
+        for op, stages in (
+            ("put", {"transfer": 0.1 * transfer}),
+            ("get", {"transfer": 0.1 * transfer, "merge": 0.1 * merge}),
+        ):
             stages_s = {stage: seconds * jitter.uniform(0.99, 1.01) for stage, seconds in stages.items()}
             total = sum(stages_s.values())
             subject = {"variant": "tcp", "scale": "small", "payload": "dense", "bytes": 2**20, "transport": "tcp"}

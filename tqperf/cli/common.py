@@ -14,7 +14,7 @@ from tqperf.redaction import redact_results, redact_text
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from tqperf.report.render.blocks import Block, Document
+    from tqperf.report.render.blocks import Block, Document, Headline
     from tqperf.verdicts.assessment import Assessment
 
 Results = Annotated[
@@ -65,6 +65,7 @@ def show_run(
     notes: Sequence["Block"] = (),
     warnings: Sequence[str] = (),
     data: Mapping[str, Any] | None = None,
+    headline: "Headline | None" = None,
 ) -> None:
     """Print a measuring run. `notes` and `warnings` are added to its report, and `data` to its JSON."""
     from tqperf.report.document import run_document
@@ -72,9 +73,17 @@ def show_run(
     from tqperf.report.terminal import print_run
 
     if format == "text":
-        print_run(assessment, console(), verbose, every_iteration=every_iteration, notes=notes, warnings=warnings)
+        print_run(
+            assessment,
+            console(),
+            verbose,
+            every_iteration=every_iteration,
+            notes=notes,
+            warnings=warnings,
+            headline=headline,
+        )
     else:
-        report = run_report(assessment, verbose and every_iteration).adding(notes, warnings)
+        report = run_report(assessment, verbose and every_iteration).adding(notes, warnings).headed(headline)
         show(report, {**run_document(assessment), **(data or {})}, format, verbose)
 
 

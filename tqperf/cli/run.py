@@ -77,7 +77,15 @@ def command(
     if checked := job.checked:
         history = checked.document
         notes = [Section(history.title, history.answer)]
-        show_run(assessment, format, verbose, notes=notes, warnings=history.warnings, data={"check": checked.json})
+        show_run(
+            assessment,
+            format,
+            verbose,
+            notes=notes,
+            warnings=history.warnings,
+            data={"check": checked.json},
+            headline=history.headline,
+        )
     else:
         show_run(assessment, format, verbose)
     failed = run.outcome.status != "ok"

@@ -13,8 +13,8 @@ from tqperf.report import words
 from tqperf.report.comparison import pair_title, signed_seconds, subject
 from tqperf.report.render.blocks import Block, Drawing, Phrase, Section, Table, Tree
 from tqperf.report.render.html import tag
+from tqperf.report.review import by_cause, further_causes, of_versions
 from tqperf.results.rows import Cell, Sample
-from tqperf.results.run import Run
 from tqperf.stats.summary import grouped
 from tqperf.units import format_bytes, format_seconds
 from tqperf.verdicts.assessment import Assessment
@@ -50,18 +50,20 @@ def culprit_table(comparison: Comparison) -> Table:
     return Table.of(f"{subject(comparison)}, {pair_title([comparison])}", rows, 5)
 
 
-def culprit_section(run: Run, comparisons: Sequence[Comparison]) -> Section:
-    blocks: list[Block] = []
-    for found in comparisons:
-        before, after = fitted(run, found.a), fitted(run, found.b)
-        if found.culprits and not (before and after):
-            blocks.append(culprit_table(found))
-        elif found.verdict == "slower" and before and after:
+def culprit_section(assessment: Assessment) -> Section:
+    """For each cause, the flame graph of the cell that it changed most. The answer has told the rest."""
+    run, versions = assessment.run, of_versions(assessment)
+    blocks = further_causes(run, versions)
+    for cells in by_cause(assessment.comparisons):
+        sampled = (found for found in cells if fitted(run, found.a) and fitted(run, found.b))
+        if found := next(sampled, None):
             caption = f"Widths are {found.b.variant}'s. Orange has grown and blue has shrunk. {_SCALED}"
-            unnamed = f"In {subject(found)}, no single function has surely grown."
-            blocks += [culprit_table(found) if found.culprits else unnamed]
-            blocks += [Drawing(_flame_svg(subject(found), after, before), caption=caption)]
-    return Section("Culprits", blocks)
+            flame = _flame_svg(subject(found), fitted(run, found.b), fitted(run, found.a))
+            blocks.append(Drawing(flame, caption=caption))
+    tables = [culprit_table(found) for found in assessment.comparisons]
+    return Section(
+        "Culprits", [*blocks, Section("The culprits of each cell", tables, "folded" if versions else "open")]
+    )
 
 
 def work_section(assessment: Assessment) -> Section:

@@ -70,7 +70,7 @@ def pair_title(pair: Sequence[Comparison]) -> str:
     return " against ".join(words.variant_name(max(cells, key=lambda cell: bool(cell.fallback))) for cells in sides)
 
 
-def verdict_lines(comparisons: Sequence[Comparison]) -> list[Line]:
+def verdict_lines(comparisons: Sequence[Comparison], most: int = _NAMED_CHANGES) -> list[Line]:
     """For each pair of variants the count of each verdict, then a sentence for each of the largest changes.
 
     Those that are not settled come last, and say which way they lean and what would settle them. Then come the stages
@@ -83,11 +83,13 @@ def verdict_lines(comparisons: Sequence[Comparison]) -> list[Line]:
         lines.append(Phrase(f"{pair_title(pair)}: {counts}.", "bad" if "slower" in verdicts else "strong"))
         if HOST in verdicts:
             lines.append(_UNCHANGED)
-        lines += _work_lines(pair)
+        lines += work_lines(pair)
         notable = [comparison for comparison in pair if comparison.verdict not in ("same", HOST)]
         notable.sort(key=lambda found: (_VERDICTS.index(found.verdict), -abs(found.b.total_s - found.a.total_s)))
-        lines += [line for found in notable[:_NAMED_CHANGES] for line in (_sentence(found), *culprit_lines(found))]
-        lines += _hidden_stages(pair)
+        lines += [line for found in notable[:most] for line in (_sentence(found), *culprit_lines(found))]
+        for verdict, untold in grouped(notable[most:], lambda found: found.verdict).items():
+            lines.append(f"Also {verdict}: {some_of(list(map(subject, untold)), most)}.")
+        lines += hidden_stages(pair)[:most]
     return lines
 
 
@@ -99,16 +101,22 @@ def culprit_lines(comparison: Comparison) -> list[str]:
         + (f" That time is shared with {some_of(each.alternatives, 2)}, changed too." if each.alternatives else "")
         for each in comparison.culprits[:1]
     ]
-    if comparison.work and comparison.work.requests[0] != comparison.work.requests[1]:
-        before, after = map(words.amount, comparison.work.requests)
-        lines.append(f"  {words.operation(comparison.op)} makes {after} requests, not {before}.")
+    if requests := requests_text(comparison):
+        lines.append(f"  {requests}")
     return lines
+
+
+def requests_text(comparison: Comparison) -> str | None:
+    if not comparison.work or comparison.work.requests[0] == comparison.work.requests[1]:
+        return None
+    before, after = map(words.amount, comparison.work.requests)
+    return f"{words.operation(comparison.op)} makes {after} requests, not {before}."
 
 
 def comparison_tables(comparisons: Sequence[Comparison]) -> list[Table]:
     """A table for each pair of variants."""
     return [
-        Table.of(pair_title(pair), [_row(found, is_counted) for found in pair], 5 if is_counted else 4, _notes(pair))
+        Table.of(pair_title(pair), [_row(found, is_counted) for found in pair], 4 if is_counted else 3, _notes(pair))
         for pair in by_pair(comparisons)
         for is_counted in [any(found.work for found in pair)]
     ]
@@ -192,22 +200,26 @@ def _sentence(comparison: Comparison) -> str:
         cause += part_clause(comparison.stage, comparison.part_deltas_s)
         return f"{subject(comparison)} is {verdict_text(comparison)} in {sides[0]} than in {sides[1]}: {times}{cause}."
     lean = f"{max(ratio, 1 / ratio):.2f}× {'slower' if ratio > 1 else 'faster'}"
+    leaning = f"{subject(comparison)} is not settled, but leans {lean} in {sides[0]} than in {sides[1]}: {times}."
+    return f"{leaning} {remedy(comparison)}"
+
+
+def remedy(comparison: Comparison, what: str = "it") -> str:
+    """What would settle an inconclusive comparison."""
     if comparison.drift and not comparison.rounds_needed:
-        remedy = f"Separate runs drift by about {comparison.drift:.0%}; `tqperf ab` measures both sides in one."
-    elif comparison.budget_needed_s:
-        remedy = f"About budget_s={math.ceil(comparison.budget_needed_s / 60) * 60} would settle it."
-    elif comparison.budget_s:
-        remedy = "It is too near the tolerance to settle at this noise; change that, or use quieter hosts."
-    elif comparison.rounds_needed:
-        remedy = f"About rounds={comparison.rounds_needed} would settle it."
-    elif comparison.interval:
-        remedy = f"{MOST_ROUNDS} rounds would not settle it at this noise; raise iterations, or use quieter hosts."
-    else:
-        remedy = "A verdict needs several iterations a side."
-    return f"{subject(comparison)} is not settled, but leans {lean} in {sides[0]} than in {sides[1]}: {times}. {remedy}"
+        return f"Separate runs drift by about {comparison.drift:.0%}; `tqperf ab` measures both sides in one."
+    if comparison.budget_needed_s:
+        return f"About budget_s={math.ceil(comparison.budget_needed_s / 60) * 60} would settle {what}."
+    if comparison.budget_s:
+        return f"No budget in reach would settle {what} at this noise; widen the tolerance, or use quieter hosts."
+    if comparison.rounds_needed:
+        return f"About rounds={comparison.rounds_needed} would settle {what}."
+    if comparison.interval:
+        return f"{MOST_ROUNDS} rounds would not settle {what} at this noise; raise iterations, or use quieter hosts."
+    return "A verdict needs several iterations a side."
 
 
-def _work_lines(pair: Sequence[Comparison]) -> list[str]:
+def work_lines(pair: Sequence[Comparison]) -> list[str]:
     """What the counted work says of all cells together."""
     works = [found.work for found in pair if found.work]
     cleared, free = (
@@ -233,7 +245,7 @@ def _side_names(comparison: Comparison) -> tuple[str, str]:
     return ("B", "A") if a == b else (b, a)
 
 
-def _hidden_stages(pair: Sequence[Comparison]) -> list[str]:
+def hidden_stages(pair: Sequence[Comparison]) -> list[str]:
     hidden = [
         (found, stage, own)
         for found in pair
@@ -243,7 +255,7 @@ def _hidden_stages(pair: Sequence[Comparison]) -> list[str]:
     hidden.sort(key=lambda entry: -abs(entry[2].b_s - entry[2].a_s))
     return [
         f"Within {subject(found)}, {stage} is {own.verdict} in {' than in '.join(_side_names(found))}: "
-        f"{words.seconds(own.b_s)} against {words.seconds(own.a_s)}."
+        f"{words.seconds(own.b_s)} against {words.seconds(own.a_s)}. The verdict on the whole call is {found.verdict}."
         for found, stage, own in hidden[:_EXPLAINING_STAGES]
     ]
 
@@ -262,15 +274,15 @@ def _row(comparison: Comparison, is_counted: bool) -> dict[str, Line | None]:
         "Op": words.operation(comparison.op),
         "Verdict": Phrase(verdict_text(comparison), _TONES.get(comparison.verdict)),
         **({"Basis": None if comparison.verdict == "inconclusive" else _BASES[comparison.basis]} if is_counted else {}),
-        "Stages that moved": ", ".join(f"{stage} {signed_seconds(deltas[stage])}" for stage in leading) or None,
+        "B/A": ratio_text(comparison.ratio),
+        "Interval": interval_text(comparison),
+        "Changed code's": _code_text(comparison.changed_code) if comparison.changed_code else None,
         "A": format_seconds(comparison.a.total_s),
         "B": format_seconds(comparison.b.total_s),
         "A's rate": None if is_counted else words.rate(comparison.a.gbit_per_s),
         "B's rate": None if is_counted else words.rate(comparison.b.gbit_per_s),
-        "B/A": ratio_text(comparison.ratio),
-        "Interval": interval_text(comparison),
-        "Changed code's": _code_text(comparison.changed_code) if comparison.changed_code else None,
         "Rounds to settle": (str(needed) if needed else too_many) if unsettled else None,
+        "Stages that moved": ", ".join(f"{stage} {signed_seconds(deltas[stage])}" for stage in leading) or None,
     }
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from tqperf.report import words
 from tqperf.report.comparison import comparison_json
+from tqperf.report.headline import headline
 from tqperf.results.rows import Cell
 from tqperf.results.run import Run
 from tqperf.stats.summary import PERCENTILES
@@ -25,10 +26,12 @@ def outcome_json(run: Run) -> dict[str, Any]:
 
 
 def run_document(assessment: Assessment) -> dict[str, Any]:
-    run = assessment.run
+    run, headed = assessment.run, headline(assessment)
     return outcome_json(run) | {
         "name": run.manifest.name,
         "started_at": run.manifest.started_at.isoformat(),
+        "verdict": headed and headed.verdict,
+        "headline": headed and headed.text,
         "warnings": assessment.warnings,
         "cells": [_cell_json(cell) for cells in words.by_scale(assessment) for cell in cells],
         "comparisons": [comparison_json(comparison) for comparison in assessment.comparisons],

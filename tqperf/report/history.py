@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
+from tqperf.errors import some_of
 from tqperf.report import words
 from tqperf.report.comparison import differences_text
 from tqperf.report.history_words import (
@@ -22,11 +23,24 @@ from tqperf.report.history_words import (
     where,
 )
 from tqperf.report.render import html
-from tqperf.report.render.blocks import Block, Bullets, Code, Document, Drawing, Line, Phrase, Section, Table, Tone
+from tqperf.report.render.blocks import (
+    Block,
+    Bullets,
+    Code,
+    Document,
+    Drawing,
+    Headline,
+    Line,
+    Phrase,
+    Section,
+    Table,
+    Tone,
+)
 from tqperf.report.trends import Link, trend_svg
 from tqperf.results.location import Location
 from tqperf.results.store import Store
 from tqperf.stats.steps import FEWEST_POINTS
+from tqperf.stats.summary import grouped
 from tqperf.verdicts.changes import STATES, Change, Check, Trend
 from tqperf.verdicts.comparing.environment import surroundings
 from tqperf.verdicts.history.restarts import Restart, Shift
@@ -35,6 +49,7 @@ from tqperf.verdicts.history.series import SeriesPoint
 PAGE = f"history/{html.PAGE}"
 _OPEN: dict[str, Tone] = {"confirmed": "bad", "suspect": "warning"}
 _MOST_UNFOLDED = 50
+_NAMED_SERIES = 3
 _RECENT = 2 * FEWEST_POINTS  # points
 _LEGEND = (
     "A dot is a run and opens its report. A green line is a level, and a triangle a run beyond the axis, which does "
@@ -73,7 +88,8 @@ def check_report(check: Check, links: Links | None = None) -> Document:
     shown = min(sum(not _is_old(change) for change in changes), _MOST_UNFOLDED)
     ended = {trend.series.id for trend in check.trends if trend.ended}
     fresh = [j for j in check.jumps if j.is_worse and len(j.series.points) <= _RECENT and j.series.id not in ended]
-    findings = [_finding(one, links) for one in changes if one.state in _OPEN] + [_finding(one, links) for one in fresh]
+    together = _by_run([*(one for one in changes if one.state in _OPEN), *fresh])
+    findings = [(*_finding(first, links), _alike(others)) for first, *others in together]
     worst_first = sorted(check.regressions, key=lambda change: -max(change.ratio, 1 / change.ratio))
     worst = next(filter(bisect_command, worst_first), None)
     tone: Tone = "bad" if check.regressions else "warning" if check.problems or fresh else "good"
@@ -120,7 +136,16 @@ def nightly_report(check: Check, run_id: str, page: str | None) -> Document:
     document = check_report(check).without("detail", "folded")
     counted = any(point.run and point.run.run_id == run_id for trend in check.trends for point in trend.series.points)
     ending = [] if counted else [f"Run {run_id} adds no point to the history."]
+    if check.regressions:
+        document = replace(document, headline=regression_headline(check.regressions))
     return document.adding([*ending, f"Every series and change is in {page}"] if page else ending)
+
+
+def regression_headline(regressions: Sequence[Change]) -> Headline:
+    worst = max(regressions, key=lambda change: max(change.ratio, 1 / change.ratio))
+    builds = build_range(worst)
+    subject = f"{worst.series.name} by {size(worst).lstrip('+−')}" + (f" in {builds}" if builds else "")
+    return Headline("slower", "bad", subject, f"The history confirms {words.count(len(regressions), 'regression')}.")
 
 
 def _health(check: Check, links: Links) -> list[Block]:
@@ -134,7 +159,22 @@ def _health(check: Check, links: Links) -> list[Block]:
     return lines
 
 
-def _finding(found: Change | Restart, links: Links) -> Line:
+def _by_run(shifts: Sequence[Change | Restart]) -> list[list[Change | Restart]]:
+    """What began with one run has one cause, as far as the history can tell. The largest comes first."""
+
+    def beginning(shift: Change | Restart) -> tuple[object, ...]:
+        state = shift.state if isinstance(shift, Change) else shift.changed
+        return state, shift.first.run.run_id if shift.first.run else (shift.series.id, shift.first.index)
+
+    return [sorted(own, key=lambda one: -max(one.ratio, 1 / one.ratio)) for own in grouped(shifts, beginning).values()]
+
+
+def _alike(others: Sequence[Shift]) -> str:
+    names = [f"{one.series.name} ({size(one)})" for one in others]
+    return f" With the same run: {some_of(names, _NAMED_SERIES)}." if others else ""
+
+
+def _finding(found: Change | Restart, links: Links) -> tuple[str | Phrase, ...]:
     if isinstance(found, Restart):
         text, points = jump_sentence(found), [found.last, found.first]
     else:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tqperf.probe.stages import in_order, stage
@@ -9,13 +10,16 @@ from tqperf.redaction import redact
 from tqperf.report import words
 from tqperf.report.code import culprit_section, hotspot_section, work_section
 from tqperf.report.comparison import comparison_tables, stage_section, verdict_lines
-from tqperf.report.render.blocks import Block, Bullets, Chart, Code, Document, Line, Phrase, Section, Table, Tree
+from tqperf.report.headline import headline
+from tqperf.report.render.blocks import Block, Bullets, Chart, Code, Document, Phrase, Section, Table, Tree
+from tqperf.report.review import of_versions, review_answer
 from tqperf.report.transfers import transfer_table
 from tqperf.results.kinds import kind_named
 from tqperf.results.rows import Cell, Iteration
 from tqperf.stats.summary import PERCENTILES
 from tqperf.units import format_bytes, format_seconds
 from tqperf.verdicts.assessment import Assessment
+from tqperf.verdicts.comparing.evidence import WORK
 from tqperf.verdicts.comparing.turns import references
 from tqperf.verdicts.explaining.causes import BOTH, VALUES
 from tqperf.verdicts.explaining.growth import TOTAL
@@ -46,8 +50,12 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
         Section("Resources of the calling process", [_resources_table(cells) for cells in scales], "detail"),
         Section("Cost by process", [_processes_table(cells) for cells in scales], "detail"),
     ]
+    is_review = kind_named(run.manifest.kind).of_versions
+    touched = [found for found in assessment.comparisons if found.basis != WORK]
+    untouched = [found for found in assessment.comparisons if found.basis == WORK]
     comparisons: list[Block] = [
-        *comparison_tables(assessment.comparisons),
+        *comparison_tables(touched),
+        Section(words.count(len(untouched), "untouched cell"), comparison_tables(untouched), "folded"),
         Chart("comparison", "The stages of both sides"),
         Chart("stage-deltas", "The change in each stage"),
         stage_section(assessment.comparisons, "detail"),
@@ -74,25 +82,35 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
         hotspot_section(assessment),
         work_section(assessment),
     ]
-    changes = [culprit_section(run, assessment.comparisons), Section("Comparisons", comparisons)]
+    changes = [culprit_section(assessment), Section("Comparisons", comparisons)]
     evidence = [
-        *([*changes, *times] if kind_named(run.manifest.kind).of_versions else [*times, *changes]),
+        *([*changes, *times] if is_review else [*times, *changes]),
         Section("Load and limits", limits),
         Section("Environment", environment, "detail"),
         Section(
             "The resolved suite", [Code(json.dumps(redact(run.manifest.suite), indent=2, ensure_ascii=False))], "detail"
         ),
     ]
-    return Document.of_run(run, run.manifest.name, _answer(assessment), evidence, assessment.warnings)
+    document = Document.of_run(run, run.manifest.name, _answer(assessment), evidence, assessment.warnings)
+    return replace(document, headline=headline(assessment), brief=_is_brief(assessment))
 
 
-def _answer(assessment: Assessment) -> list[Line]:
-    """Two versions would each have the same findings, and a reference would repeat its variant's."""
-    run, verdicts = assessment.run, verdict_lines(assessment.comparisons)
-    if kind_named(run.manifest.kind).of_versions:
-        return [*verdicts, *words.headline(assessment)]
+def _is_brief(assessment: Assessment) -> bool:
+    """A review or a night is read for its verdict, and has more cells than a screen has lines."""
+    suite = assessment.run.manifest.suite
+    return bool(references(suite) or suite.get("check"))
+
+
+def _answer(assessment: Assessment) -> list[Block]:
+    """Two versions would each have the same times and findings, and a reference would repeat its variant's."""
+    run, versions = assessment.run, of_versions(assessment)
+    answer = review_answer(run, versions)
+    if versions and kind_named(run.manifest.kind).of_versions:
+        return answer
     twins = [twin for twin, own in references(run.manifest.suite).items() if own in run.variants]
-    return [*verdicts, *words.headline(assessment, twins), *_chief_findings(assessment, twins)]
+    variants = [found for found in assessment.comparisons if found.a.variant not in twins]
+    answer += verdict_lines(variants, most=1) if _is_brief(assessment) else verdict_lines(variants)
+    return [*answer, *words.where_time_went(assessment, twins), *_chief_findings(assessment, twins)]
 
 
 def _chief_findings(assessment: Assessment, without: Collection[str]) -> list[str]:

@@ -149,7 +149,7 @@ def by_variant(cells: Iterable[Cell]) -> list[list[Cell]]:
     return list(grouped(cells, lambda cell: cell.variant).values())
 
 
-def headline(assessment: Assessment, without: Collection[str] = ()) -> list[str]:
+def where_time_went(assessment: Assessment, without: Collection[str] = ()) -> list[str]:
     """A sentence for each variant on where the time went, of the largest payload and of each step."""
     if not assessment.run.cells:
         return ["Nothing was measured."]

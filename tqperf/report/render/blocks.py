@@ -17,8 +17,10 @@ if TYPE_CHECKING:
     from tqperf.results.run import Run
 
 _LONGEST_UNWRAPPED = 32  # characters in a cell
+# Only what tqperf's own messages quote. Other backticks are a user's, and stay.
+QUOTED = re.compile(r"`((?:tqperf|prefect|ray|ulimit|modprobe|jq) [^`\n]+|[a-z][a-z\d_-]{2,}(?:: \w+)?)`")
 
-Tone = Literal["strong", "muted", "good", "warning", "bad"]
+Tone = Literal["strong", "muted", "good", "warning", "bad", "code"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,16 @@ def phrases(line: Line | None) -> list[Phrase]:
     parts = line if isinstance(line, tuple) else (line,)
     found = (part if isinstance(part, Phrase) else Phrase(plain(part)) for part in parts)
     return [Phrase(unbroken(one.text), one.tone, one.link, one.colour, one.hint) for one in found if one.text]
+
+
+def with_code(line: Line | None) -> list[Phrase]:
+    """As `phrases`, with the commands and settings that messages put between backticks as code."""
+    return [
+        replace(phrase, text=text, tone="code" if number % 2 else phrase.tone)
+        for phrase in phrases(line)
+        for number, text in enumerate(QUOTED.split(phrase.text))
+        if text
+    ]
 
 
 def plain(line: Line | None) -> str:
@@ -72,6 +84,12 @@ class Table:
         names = list(rows[0]) if rows else []
         kept = names[:text_columns] + [name for name in names[text_columns:] if any(row[name] for row in rows)]
         return cls(title, kept, [[row[name] for name in kept] for row in rows], text_columns, notes)
+
+    def key_columns(self) -> int:
+        """How many columns it takes to tell the rows apart."""
+        names = [[plain(cell) for cell in row[: self.text_columns]] for row in self.rows]
+        enough = (n for n in range(1, self.text_columns) if len({tuple(row[:n]) for row in names}) == len(names))
+        return next(enough, self.text_columns)
 
     def styles(self) -> list[Literal["words", "long", "number"]]:
         """For each column. One with a long cell, such as a path, is aligned left and wraps, wherever it stands."""
@@ -138,6 +156,24 @@ Block = Line | Bullets | Table | Tree | Code | Chart | Drawing | Section
 
 
 @dataclass(frozen=True)
+class Headline:
+    """Heads a document in place of its title and its run's status, which say only that measuring went well."""
+
+    verdict: str
+    tone: Tone
+    subject: str  # what the verdict is on
+    advice: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.verdict.capitalize()}: {self.subject}"
+
+    @property
+    def text(self) -> str:
+        return f"{self.title}. {self.advice}".strip()
+
+
+@dataclass(frozen=True)
 class Document:
     """A page and Markdown begin with the answer. The terminal ends with it, where it stays on the screen."""
 
@@ -148,6 +184,14 @@ class Document:
     warnings: Sequence[str] = ()
     files: Sequence[str] = ()
     run: "Run | None" = None  # whose id, start and status are shown
+    headline: Headline | None = None
+    brief: bool = False  # Markdown collapses all the evidence, and the terminal leaves it to --verbose
+
+    @property
+    def mishap(self) -> str | None:
+        """How the run ended, if it went wrong and the headline does not say so."""
+        word = self.run.outcome.word if self.run else "ok"
+        return None if word == "ok" or (self.headline and self.headline.verdict == word) else word
 
     @classmethod
     def of_run(
@@ -157,6 +201,10 @@ class Document:
 
     def adding(self, answer: Sequence[Block], warnings: Sequence[str] = ()) -> "Document":
         return replace(self, answer=[*self.answer, *answer], warnings=[*self.warnings, *warnings])
+
+    def headed(self, headline: Headline | None) -> "Document":
+        """With this headline, unless it has one."""
+        return replace(self, headline=self.headline or headline)
 
     def redacted(self) -> "Document":
         """Without secrets. The paths stay whole, because they are where the user must go next."""

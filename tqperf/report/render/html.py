@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from tqperf import __version__
 from tqperf.report.render import blocks as doc
-from tqperf.report.render.blocks import Block, Document, Line, Phrase, phrases, plain
+from tqperf.report.render.blocks import Block, Document, Line, Phrase, plain, with_code
 from tqperf.report.render.escape import address, printable
 
 PAGE = "report.html"
@@ -36,27 +36,43 @@ def data_uri(png: bytes) -> str:
 
 def render(document: Document, files: Mapping[str, bytes]) -> bytes:
     """The page as UTF-8, with the charts that are among `files`."""
-    top = [tag("h1", plain(document.title))]
-    if run := document.run:
-        status = tag("span", run.outcome.word, class_="status " + ("good" if run.outcome.status == "ok" else "bad"))
-        started = f" Run {run.run_id}, started {run.manifest.started_at:%Y-%m-%d %H:%M %Z}"
-        top.append(tag("p", status, started, class_="muted"))
     body = tag(
         "main",
-        *top,
+        *_top(document),
         *_messages(document.errors, "errors"),
         tag("div", *_blocks(document.answer, 2, files), class_="answer"),
         *_messages(document.warnings, "warnings"),
         *_blocks(document.evidence, 2, files),
         tag("footer", f"Made by tqperf {__version__}"),
     )
+    title = document.headline.title if document.headline else document.title
     style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
-    head = tag("head", _HEAD, tag("title", f"tqperf: {plain(document.title)}"), tag("style", Markup(style)))
+    head = tag("head", _HEAD, tag("title", f"tqperf: {plain(title)}"), tag("style", Markup(style)))
     return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en')}\n".encode(errors="replace")
 
 
+def _top(document: Document) -> list[Markup]:
+    run, headline = document.run, document.headline
+    top, about = [tag("h1", plain(document.title))], []
+    if headline:
+        verdict = tag("span", f"{headline.verdict.capitalize()}:", class_=f"verdict {headline.tone}")
+        top = [tag("h1", verdict, " ", tag("small", plain(headline.subject)))]
+        top.append(tag("p", *_line(headline.advice), class_=f"advice {headline.tone}"))
+    if document.mishap:
+        about.append(tag("span", document.mishap, class_="status bad"))
+    elif run and not headline:
+        about.append(tag("span", "ok", class_="status good"))
+    if run:
+        started = f" Run {run.run_id}, started {run.manifest.started_at:%Y-%m-%d %H:%M %Z}"
+        top.append(tag("p", *about, started, class_="muted"))
+    return top
+
+
 def _messages(messages: Sequence[str], kind: str) -> list[Markup]:
-    return [tag("ul", *(tag("li", message) for message in messages), class_=kind)] if messages else []
+    """They keep their line breaks."""
+    split = (enumerate(doc.QUOTED.split(message)) for message in messages)
+    items = [tag("li", *(tag("code", text) if number % 2 else text for number, text in parts)) for parts in split]
+    return items and [tag("ul", *items, class_=kind)]
 
 
 def _blocks(blocks: Sequence[Block], level: int, files: Mapping[str, bytes]) -> list[Markup]:
@@ -98,7 +114,7 @@ def _block(block: Block, level: int, files: Mapping[str, bytes]) -> list[Markup]
 def _line(line: Line | None) -> list[str]:
     return [
         tag(
-            "a" if one.link else "span",
+            "a" if one.link else "code" if one.tone == "code" else "span",
             one.text,
             href=one.link and address(one.link),
             class_=one.tone,
@@ -107,7 +123,7 @@ def _line(line: Line | None) -> list[str]:
         )
         if one.link or one.tone or one.colour or one.hint
         else one.text
-        for one in phrases(line)
+        for one in with_code(line)
     ]
 
 

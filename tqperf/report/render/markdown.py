@@ -3,9 +3,10 @@
 import io
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from tqperf.report.render import blocks as doc
-from tqperf.report.render.blocks import Block, Document, Line, Section, phrases, plain
+from tqperf.report.render.blocks import Block, Document, Line, Phrase, Section, plain, with_code
 from tqperf.report.render.escape import address, markdown_text, printable
 from tqperf.report.render.html import data_uri, tag
 
@@ -18,6 +19,8 @@ _LONGEST_COMMENT = 65_000
 def render(document: Document, verbose: bool = False) -> str:
     """For a pull request, which shows no image that is inside the text."""
     files = Section("Files", [doc.Bullets(document.files)], "folded")
+    if document.brief:
+        document = replace(document, evidence=list(map(_collapsed, document.evidence)))
     text = _page(document if verbose else document.without("detail"), {}, "", files)
     if len(text) > _LONGEST_COMMENT and not verbose:
         cut = Section("Files", ["The collapsed sections are left out, to shorten this report.", *files.blocks])
@@ -45,10 +48,18 @@ def section(document: Document) -> str:
     return _block(Section(brief.title, blocks), 2, {})
 
 
+def _collapsed(block: Block) -> Block:
+    return replace(block, shown="folded") if isinstance(block, Section) and block.shown == "open" else block
+
+
 def _page(document: Document, images: Mapping[str, bytes], history: str, ending: Block) -> str:
     run = document.run
     heading = f"# {markdown_text(document.title)}" + (f": {markdown_text(run.outcome.word)}" if run else "")
-    answer = [*document.answer, Section("Errors", [doc.Bullets(document.errors)])]
+    advice = []
+    if headline := document.headline:
+        heading = f"# {markdown_text(headline.title)}" + (f" ({document.mishap})" if document.mishap else "")
+        advice = [Phrase(headline.advice, "strong")]
+    answer = [*advice, *document.answer, Section("Errors", [doc.Bullets(document.errors)])]
     rest = [Section("Warnings", [doc.Bullets(document.warnings)]), *document.evidence, ending]
     rest += [f"Run {run.run_id}"] if run else []
     return "\n\n".join(filter(None, [heading, _blocks(answer, 2, images), history, _blocks(rest, 2, images)]))
@@ -89,8 +100,9 @@ def _block(block: Block, level: int, images: Mapping[str, bytes]) -> str:
 
 def _line(line: Line | None) -> str:
     text = ""
-    for phrase in phrases(line):
-        own = markdown_text(phrase.text)
+    for phrase in with_code(line):
+        is_code = phrase.tone == "code" and "|" not in phrase.text  # which would end a table's cell
+        own = f"`{phrase.text}`" if is_code else markdown_text(phrase.text)
         # A path or an anchor would lead nowhere from a pull request.
         if own and phrase.link and phrase.link.startswith(("http://", "https://")):
             own = f"[{own}]({address(phrase.link)})"
@@ -98,7 +110,8 @@ def _line(line: Line | None) -> str:
             own = f"**{own}**"
         text += " " * phrase.text.startswith(" ") + own + " " * phrase.text.endswith(" ")
     whole = plain(line)
-    return "&nbsp;" * (len(whole) - len(whole.lstrip(" ")) if whole.strip() else 0) + text.strip()
+    # The character itself, since the Prefect UI shows an entity as text.
+    return "\N{NO-BREAK SPACE}" * (len(whole) - len(whole.lstrip(" ")) if whole.strip() else 0) + text.strip()
 
 
 def _fenced(text: str) -> str:

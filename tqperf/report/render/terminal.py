@@ -11,7 +11,15 @@ from tqperf.report.render import blocks as doc
 from tqperf.report.render.blocks import Block, Document, Line, Phrase, Table, phrases
 from tqperf.report.render.escape import printable
 
-_STYLES = {None: "", "strong": "bold", "muted": "dim", "good": "bold green", "warning": "yellow", "bad": "bold red"}
+_STYLES = {
+    None: "",
+    "strong": "bold",
+    "muted": "dim",
+    "good": "bold green",
+    "warning": "yellow",
+    "bad": "bold red",
+    "code": "",
+}
 _WRAPS_WELL = 28  # a column of words may shrink to this
 _GAP = Text()
 
@@ -21,17 +29,22 @@ Part = Text | rich.table.Table
 def render(document: Document, console: Console, verbose: bool = False) -> None:
     """Lines are not wrapped, so that paths can be copied."""
     document = document if verbose else document.without("detail")
-    width = console.width
+    width, is_whole = console.width, verbose or not document.brief
     # Where a page holds the rest, the other files would only push the answer off the screen.
     last = [file for file in document.files if file.endswith(".html")] or document.files
-    parts = [_text(document.title, "bold"), _GAP, *_blocks(document.evidence, width), _GAP]
-    parts += [Text(f"  {printable(file)}") for file in document.files if file not in last]
-    parts += [_GAP, *_blocks(document.answer, width)]
+    parts = [_text(document.title, "bold"), _GAP, *_blocks(document.evidence, width), _GAP] if is_whole else []
+    parts += [Text(f"  {printable(file)}") for file in document.files if is_whole and file not in last]
+    parts.append(_GAP)
+    if headline := document.headline:
+        parts += [_text(Phrase(headline.title, headline.tone), "bold"), _text(headline.advice), _GAP]
+    parts += _blocks(document.answer, width)
+    if not is_whole and document.evidence:
+        parts.append(_text(Phrase("The tables are on the page, and here with --verbose.", "muted")))
     for kind, style, messages in (("warning", "yellow", document.warnings), ("error", "red", document.errors)):
         parts += [Text.assemble((f"{kind}: ", style), printable(message)) for message in messages]
     if run := document.run:
-        status = run.outcome.word
-        parts.append(_text((f"Run {run.run_id}: ", Phrase(status, "good" if status == "ok" else "bad"))))
+        status = Phrase(headline.verdict, headline.tone) if headline else Phrase("ok", "good")
+        parts.append(_text((f"Run {run.run_id}: ", Phrase(document.mishap, "bad") if document.mishap else status)))
     parts += [Text(f"  {printable(file)}") for file in last]
     for part, following in zip(parts, [*parts[1:], _GAP], strict=True):
         if not (part is _GAP and following is _GAP):
@@ -71,7 +84,7 @@ def _table(table: Table, width: int) -> list[Part]:
     header, *rows = ([_text(cell) for cell in row] for row in (table.header, *table.rows))
     styles = table.styles()
     parts: list[Part] = [_GAP, _text(table.title, "bold")] if table.title else []
-    for columns in _fitting([header, *rows], table.text_columns, width):
+    for columns in _fitting([header, *rows], table.key_columns(), width):
         part = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for index in columns:
             justify: JustifyMethod = "right" if styles[index] == "number" else "left"
@@ -82,9 +95,8 @@ def _table(table: Table, width: int) -> list[Part]:
     return [*parts, *(_text(note, "" if isinstance(note, Phrase) else "dim") for note in table.notes), _GAP]
 
 
-def _fitting(rows: Sequence[Sequence[Text]], text_columns: int, width: int) -> list[list[int]]:
-    distinct = (n for n in range(1, text_columns) if len({tuple(map(str, row[:n])) for row in rows}) == len(rows))
-    keys = list(range(next(distinct, text_columns)))
+def _fitting(rows: Sequence[Sequence[Text]], key_columns: int, width: int) -> list[list[int]]:
+    keys = list(range(key_columns))
     widths = [
         min(2 + max(cell.cell_len for cell in column), width // 2 if index in keys else _WRAPS_WELL)
         for index, column in enumerate(zip(*rows, strict=True))
