@@ -1,0 +1,72 @@
+"""What grows over a long job: a process's memory, descriptors or threads, or a call's time."""
+
+import dataclasses
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tqperf.stats.trend import GROWING, Trend, find_trend
+from tqperf.units import MIB
+
+MEMORY, DESCRIPTORS, THREADS, TIME = "memory_bytes", "descriptors", "threads", "total_s"
+# Allocators take memory in steps, and pools open a few connections and threads when they first need them.
+_LEAST_RISE = {MEMORY: MIB, DESCRIPTORS: 4, THREADS: 4}
+_LEAST_BYTES_EACH_ITERATION = 512
+_LEAST_SLOWING = 0.15
+
+
+@dataclass(frozen=True, kw_only=True)
+class DriftCulprit:
+    function: str
+    file: str
+    line: int
+    code: str | None = None
+    process: str | None = None
+    per_iteration: float | None = None  # the bytes that it keeps, or the further lines that it runs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drift:
+    variant: str | None = None
+    scale: str | None = None
+    payload: str | None = None
+    process: str | None = None
+    op: str | None = None  # for a time
+    metric: str
+    per_iteration: float | None  # None if there were too few readings
+    interval: tuple[float, float] | None
+    verdict: str  # growing, flat or inconclusive
+    level: float  # at the first readings
+    iterations: int
+    stage: str | None = None  # in which a growing time grows most
+    new: bool | None = None  # it grows, and faster than in the reference; None without one
+    culprits: list[DriftCulprit] = field(default_factory=list)
+
+    @property
+    def is_growing(self) -> bool:
+        return self.verdict == GROWING
+
+    def json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self) | {"interval": self.interval and list(self.interval)}
+
+
+def trend_of(metric: str, at: Sequence[float], values: Sequence[float]) -> Trend:
+    """`at` counts iterations."""
+    if metric == TIME:
+        return find_trend(at, values, _LEAST_SLOWING * statistics.median(values))
+    return find_trend(at, values, _LEAST_RISE[metric], _LEAST_BYTES_EACH_ITERATION if metric == MEMORY else 0)
+
+
+def drift_of(metric: str, at: Sequence[float], values: Sequence[float], **names: Any) -> Drift:
+    """Of at least one reading. `names` are the drift's variant, process and so on."""
+    trend = trend_of(metric, at, values)
+    return Drift(
+        metric=metric,
+        per_iteration=trend.rate,
+        interval=trend.interval,
+        verdict=trend.verdict,
+        level=statistics.median(values[: max(1, len(values) // 10)]),
+        iterations=round(at[-1]),
+        **names,
+    )
