@@ -65,6 +65,7 @@ class StageVerdict:
     a_s: float  # as in the side's cell
     b_s: float
     interval_s: tuple[float, float] | None  # of B less A; None if it says nothing
+    tolerance_s: float  # a change within this is `same`
 
 
 @dataclass(frozen=True)
@@ -297,7 +298,8 @@ def _stage_verdicts(
             least_s, most_s = min(b_s, 0.0) - a_s, max(b_s, *map(max, b.totals_s)) - a_s
             if low_s > 0 or high_s < most_s:
                 interval_s = max(low_s, least_s), min(high_s, most_s)
-        return StageVerdict(judge(estimate, confidence, tolerance), a_s, b_s, interval_s)
+        tolerance_s = tolerance * (a_s + _padding_s(a, b))
+        return StageVerdict(judge(estimate, confidence, tolerance), a_s, b_s, interval_s, tolerance_s)
 
     return [
         {name: verdict(next(remaining), name, *pair) for name in stages}
