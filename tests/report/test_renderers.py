@@ -8,9 +8,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
-from support.browser import browser
 
-from tqperf.report.render import figures, html, markdown, terminal
+from tqperf.report.render import html, markdown, terminal
 from tqperf.report.render.blocks import Bullets, Chart, Code, Document, Drawing, Phrase, Section, Table, Tree
 from tqperf.report.render.escape import one_line
 
@@ -115,21 +114,17 @@ def test_markdown_too_long_for_a_comment_loses_its_folded_sections_and_says_so()
     assert ("kept" in text, "word" in text, "left out" in text) == (True, False, True)
 
 
-@pytest.mark.system
-def test_on_a_phone_charts_and_tables_scroll_and_the_page_does_not(tmp_path):
-    with figures.chart(12, 2) as figure:
-        png = figures.to_png(figure)
-    long = "unbroken" * 30
-    wide = Table("", ["column"] * 12, [["1.00 ms"] * 12])
-    document = Document(long, [long], [Chart("c", "c"), wide, Tree(long)], warnings=[long])
-    (tmp_path / "page.html").write_bytes(html.render(document, {"c.png": png}))
-    scrolling = "[...document.querySelectorAll('.scroll')].map(box => box.scrollWidth > box.clientWidth)"
-    with browser(tmp_path / "chromium") as page:
-        for width, expected in ((390, [True, True, True]), (1280, [False, False, True])):
-            page.open((tmp_path / "page.html").as_uri(), width)
-            assert page.wait_for(f"document.images[0]?.width >= 1080 && innerWidth == {width}")
-            assert page.evaluate(scrolling) == expected
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
+def test_markdown_indents_without_entities_which_prefect_shows_as_text():
+    text = markdown.artifact(Document("t", ["  Culprit", Table("", ["Part"], [["  PUT"]])]), {})
+    assert "&" not in text and "\xa0\xa0Culprit" in text and "| \xa0\xa0PUT |" in text
+
+
+@pytest.mark.parametrize("renderer", ["markdown", "html"])
+def test_a_command_between_backticks_is_code_and_what_it_holds_stays_text(renderer):
+    message = "Run `tqperf accept <b>`."
+    read = READERS[renderer](Document("t", [message], warnings=[message]))
+    names = [name for name, _ in read.elements]
+    assert (names.count("code"), names.count("b"), read.text.count("Runtqperfaccept<b>.")) == (2, 0, 2)
 
 
 def test_only_the_page_stands_between_the_answer_and_the_prompt():

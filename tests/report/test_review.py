@@ -111,3 +111,18 @@ def test_an_answer_that_tells_of_some_changes_names_the_others():
     rows = [row for scale in "st" for row in iterations("a", scale, rounds=4) + iterations("b", scale, 2, rounds=4)]
     text = forms(run_of(rows))["terminal"]
     assert "8 slower" in text and "Also slower: clear at s, clear at t, list at s, list at t." in text
+
+
+def test_a_stage_is_explained_with_its_calls_verdict_and_with_what_it_was_judged_against():
+    noisy = iterations("a", rounds=4, noise=0.01) + iterations("b", stages={"merge": 0.1, "alloc": 1.05}, rounds=4)
+    noisy = [row for row in noisy if row.op == "get"]
+    for row in noisy:
+        row.stages_s["transfer"] *= 1 + (row.round % 2 == (row.variant == "a"))
+    rows = [replace(row, total_s=sum(row.stages_s.values())) for row in noisy]
+    page = forms(run_of(rows))["page"]
+    assert re.search(r"Within GET at small, merge is faster.*? The verdict on the whole call is inconclusive", page)
+    assert "Same within" in page and re.search(r"alloc12.0 ms12.6 ms\+\d+ µssame[^±]*±2.\d\d ms", page)
+
+
+def test_the_ratio_and_its_interval_come_before_the_columns_that_prefect_cuts_off():
+    assert "| Scale | Op | Verdict | Basis | B/A | Interval |" in forms(review(10))["prefect"]

@@ -44,6 +44,16 @@ class Page:
     def wait_for(self, script):
         return wait_for(lambda: self.evaluate(script), script, seconds=60)
 
+    def click(self, selector):
+        """In the middle of an element, as a mouse would."""
+        element = f"document.querySelector({json.dumps(selector)})"
+        self.wait_for(f"Boolean({element})")
+        self.evaluate(f"{element}.scrollIntoView({{block: 'center'}})")
+        box = self.evaluate(f"{element}.getClientRects()[0].toJSON()")
+        middle = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        for kind in ("mousePressed", "mouseReleased"):
+            self.send("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **middle)
+
     def screenshot(self, path):
         path.write_bytes(base64.b64decode(self.send("Page.captureScreenshot")["data"]))
 
@@ -70,13 +80,7 @@ def browser(folder):
 
 
 def follow(page, address, selector):
-    """Open a page, click in the middle of an element as a mouse would, and return the heading of where that leads."""
+    """Open a page, click on an element, and return the heading of where that leads."""
     page.open(address)
-    element = f"document.querySelector({json.dumps(selector)})"
-    page.wait_for(f"Boolean({element})")
-    page.evaluate(f"{element}.scrollIntoView({{block: 'center'}})")
-    box = page.evaluate(f"{element}.getClientRects()[0].toJSON()")
-    middle = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
-    for kind in ("mousePressed", "mouseReleased"):
-        page.send("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **middle)
+    page.click(selector)
     return page.wait_for(f"location.href != {json.dumps(address)} && document.querySelector('h1')?.textContent")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from support.counted import counted_run
 from support.made_runs import iterations
+from tqperf.results.rows import Sample
 from tqperf.results.run import Outcome
 
 COMMITS = {"a": ["1a2b3c4d" * 5, "Release <b>0.1.11</b>"], "b": ["5e6f7a8b" * 5, "Check every key twice"]}
@@ -33,6 +34,19 @@ def review(put=1.0, noise=0.01, outcome=None, scales=("s",)):
     work += [replace(row, scale=scale) for scale in scales for row in run.work if row.op]
     manifest = replace(run.manifest, kind="ab", name="review", environment={"commits": COMMITS})
     return replace(run, manifest=manifest, iterations=rows, work=work, outcome=outcome or Outcome(status="ok"))
+
+
+def sampled(run, helper="Packer.pack"):
+    """With stacks of PUT, in which Ray wraps each method."""
+    wrapper, file = "span_wrapper (ray/util/tracing/tracing_helper.py)", "transfer_queue/__init__.py"
+    samples = []
+    for cell in (cell for cell in run.cells if cell.op == "put"):
+        for stage, name in (("transfer", helper), ("key_gen", "TransferQueueController.check")):
+            stack = [f"Server.serve ({file})", wrapper, f"{name} ({file})"]
+            place = {"function": name.rpartition(".")[2], "file": file, "line": 8, "code": None, "stack": stack}
+            times = {"seconds": cell.stages_s[stage], "count": 100}
+            samples.append(Sample(**cell.cell_names, **place, **times, stage=stage, process="writer"))
+    return replace(run, samples=samples)
 
 
 def swapped(run):

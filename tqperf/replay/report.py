@@ -150,6 +150,8 @@ def _verdict(summary: ReplaySummary) -> list[Block]:
         f"{', '.join(f'{name} {_per_second(rate)}' for name, rate in rates if rate is not None) or 'no rate'}."
     )
     lines: list[Block] = [Phrase(done, "bad" if lost else "strong")]
+    if known := [f"{name} {format_seconds(own)}" for name, own in summary.latency_s.items() if own is not None]:
+        lines.append(f"Latency: {', '.join(known)}.")
     if slowest := summary.slowest:
         (part, stage), seconds = next(iter(slowest.largest_first.items()))
         lines.append(

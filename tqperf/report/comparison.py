@@ -25,6 +25,10 @@ _EXPLAINING_STAGES = 3
 _NAMED_CHANGES = 4
 _WORK_KEYS = ("changed", "lines", "requests", "request_bytes", "doubt")
 _BASES = {TIME: "time", CHANGED_CODE: "changed code", WORK: "work"}
+_STAGE_VERDICTS = (
+    "A stage is judged by what it does to its call. It is the same within the tolerance of its own time plus a fifth "
+    "of the call's, so a small stage can double and be the same."
+)
 _UNCHANGED = "The code under test, its libraries and the settings are the same, so what differs is the host's doing."
 
 
@@ -125,7 +129,8 @@ def comparison_tables(comparisons: Sequence[Comparison]) -> list[Table]:
 def stage_section(comparisons: Sequence[Comparison], shown: Literal["folded", "detail"]) -> Section:
     staged = (found for found in comparisons if found.stage_deltas_s and is_chief(found.op))
     tables = [table for found in staged for table in (_stage_table(found), _part_table(found))]
-    return Section("Every stage on both sides", tables, shown)
+    is_judged = any(found.stage_verdicts for found in comparisons if is_chief(found.op))
+    return Section("Every stage on both sides", [_STAGE_VERDICTS, *tables] if is_judged else tables, shown)
 
 
 def contrast_report(contrast: "Contrast", files: Sequence[str]) -> Document:
@@ -301,6 +306,7 @@ def _stage_table(comparison: Comparison) -> Table:
             "B less A": signed_seconds(delta),
             "Verdict": Phrase(own.verdict, _TONES.get(own.verdict)) if own else None,
             "Interval": " to ".join(map(signed_seconds, own.interval_s)) if own and own.interval_s else None,
+            "Same within": f"±{format_seconds(own.tolerance_s)}" if own else None,
         }
         for stage, delta in comparison.stage_deltas_s.items()
         for own in [comparison.stage_verdicts.get(stage)]

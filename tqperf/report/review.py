@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from tqperf.errors import some_of
 from tqperf.report import words
 from tqperf.report.comparison import (
-    hidden_stages,
     part_clause,
     requests_text,
     signed_seconds,
@@ -14,7 +13,7 @@ from tqperf.report.comparison import (
     verdict_text,
     work_lines,
 )
-from tqperf.report.render.blocks import Block, Bullets, Code, Line, Phrase, Section
+from tqperf.report.render.blocks import Block, Bullets, Code, Line, Phrase
 from tqperf.results.run import Run
 from tqperf.stats.summary import grouped
 from tqperf.units import format_seconds
@@ -72,8 +71,7 @@ def review_answer(run: Run, compared: Sequence[Comparison]) -> list[Block]:
 def further_causes(run: Run, compared: Sequence[Comparison]) -> list[Block]:
     """What the answer has no room for."""
     name = cell_namer(compared)
-    blocks = [block for cells in by_cause(compared)[_OPEN_CAUSES:] for block in _cause(run, cells, name)]
-    return [*blocks, Section("Stages that changed within other calls", hidden_stages(compared))]
+    return [block for cells in by_cause(compared)[_OPEN_CAUSES:] for block in _cause(run, cells, name)]
 
 
 def _cause(run: Run, cells: Sequence[Comparison], name: Namer) -> list[Block]:

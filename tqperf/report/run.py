@@ -9,7 +9,7 @@ from tqperf.probe.stages import in_order, stage
 from tqperf.redaction import redact
 from tqperf.report import words
 from tqperf.report.code import culprit_section, hotspot_section, work_section
-from tqperf.report.comparison import comparison_tables, stage_section, verdict_lines
+from tqperf.report.comparison import comparison_tables, hidden_stages, stage_section, verdict_lines
 from tqperf.report.headline import headline
 from tqperf.report.render.blocks import Block, Bullets, Chart, Code, Document, Phrase, Section, Table, Tree
 from tqperf.report.review import of_versions, review_answer
@@ -54,6 +54,7 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
     touched = [found for found in assessment.comparisons if found.basis != WORK]
     untouched = [found for found in assessment.comparisons if found.basis == WORK]
     comparisons: list[Block] = [
+        *hidden_stages(of_versions(assessment)),
         *comparison_tables(touched),
         Section(words.count(len(untouched), "untouched cell"), comparison_tables(untouched), "folded"),
         Chart("comparison", "The stages of both sides"),

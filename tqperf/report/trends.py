@@ -11,9 +11,12 @@ from tqperf.report import words
 from tqperf.report.render.html import tag
 from tqperf.verdicts.changes import STATES, Change, Trend
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 60, 1110, 26, 156  # the plotting area, in pixels
+# Heights are in pixels. Places across are in percent of the width, so that a phone and paper show the whole.
+_TOP, _BOTTOM, _HEIGHT = 26, 156, 180
+_WIDE = 1100  # pixels, at most
 _ROOM = 1.3  # how far beyond the levels the axis follows outliers
-_LABEL_WIDTH = 125
+_LABEL_WIDTH, _NARROW_LABEL_WIDTH = 14, 42  # percent, on a wide and on a narrow screen
+_LEFT_END = 16  # percent
 _DATES = 6
 _SPARSE = 200  # points, up to which one can aim at a single dot and it gets a hint
 
@@ -26,8 +29,8 @@ def trend_svg(trend: Trend, describe: Callable[[Change], str], link: Link) -> Ma
     points = trend.series.points
     values = np.array([point.reading.value for point in points])
     low, high = _axis(trend, values)
-    pitch = (_RIGHT - _LEFT) / (points[-1].index + 1)
-    xs = [_LEFT + pitch * (point.index + 0.5) for point in points]
+    pitch = 100 / (points[-1].index + 1)
+    xs = [pitch * (point.index + 0.5) for point in points]
 
     def y(value: float) -> float:
         return round(_BOTTOM - (_BOTTOM - _TOP) * (min(max(value, low), high) - low) / (high - low), 1)
@@ -39,9 +42,9 @@ def trend_svg(trend: Trend, describe: Callable[[Change], str], link: Link) -> Ma
     for point, x, height in zip(points, xs, heights.tolist(), strict=True):
         # Written out, since `tag` would take most of the check's time on years of dots. Only numbers go in as they are.
         value = point.reading.value
-        dot = f'<circle cx="{x:.1f}" cy="{height:.1f}" r="{radius}"/>'
+        dot = f'<circle cx="{x:.2f}%" cy="{height:.1f}" r="{radius}"/>'
         if not low <= value <= high:
-            dot = f'<path d="M{x:.1f} {height:.1f}l4 {6 if value > high else -6}h-8z"/>'
+            dot = f'<svg x="{x:.2f}%"><path d="M0 {height:.1f}l4 {6 if value > high else -6}h-8z"/></svg>'
         if point.run and (address := link(point.run.run_id)):
             hint = tag("title", f"{point.run.run_id}: {words.spelled(value, trend.series.unit)}") if sparse else ""
             dot = f"{_link_to(address)}{hint}{dot}</a>"
@@ -50,29 +53,45 @@ def trend_svg(trend: Trend, describe: Callable[[Change], str], link: Link) -> Ma
         part
         for tick in _ticks(low, high)
         for part in (
-            tag("path", class_="grid", d=f"M{_LEFT} {y(tick)}H{_RIGHT}"),
-            # At the newest end, which is all that a phone shows at first.
-            tag("text", words.spelled(tick, trend.series.unit), x=_RIGHT + 8, y=y(tick) + 4),
+            _across(0, 100, y(tick), "grid"),
+            tag("text", words.spelled(tick, trend.series.unit), x="100%", dx=8, y=y(tick) + 4),
         )
     ]
+    dated = {round(part * (len(points) - 1) / _DATES): part for part in (1, 2, 4, 5, 3, 0, _DATES)}
     axis += [
-        tag("text", points[at].day or str(points[at].index), x=round(xs[at], 1), y=_BOTTOM + 18, text_anchor="middle")
-        for at in sorted({round(part * (len(points) - 1) / _DATES) for part in range(_DATES + 1)})
+        _label(points[at].day or str(points[at].index), xs[at], _BOTTOM + 18, part % 3 > 0)
+        for at, part in dated.items()
     ]
     levels = (
-        f"M{xs[start] - pitch / 2:.1f} {y(level)}H{xs[end - 1] + pitch / 2:.1f}"
+        _across(xs[start] - pitch / 2, xs[end - 1] + pitch / 2, y(level), "level")
         for start, end, level in trend.shape.levels
     )
     return tag(
         "svg",
         tag("g", *axis, class_="axis"),
-        tag("g", Markup("".join(dots)), class_="dots", stroke_width=f"{min(max(pitch - 2 * radius, 0), 14):.1f}"),
-        tag("path", class_="level", d="".join(levels)),
+        tag(
+            "g",
+            Markup("".join(dots)),
+            class_="dots",
+            stroke_width=f"{min(max(pitch * _WIDE / 100 - 2 * radius, 0), 14):.1f}",
+        ),
+        *levels,
         *_marks(trend, pitch, describe, link),
-        viewBox="0 0 1200 180",
+        class_="trend",
+        height=_HEIGHT,
         role="group",
         aria_label=f"Trend of {trend.series.name}",
     )
+
+
+def _across(left: float, right: float, y: float, kind: str) -> Markup:
+    return tag("line", class_=kind, x1=f"{left:.2f}%", x2=f"{right:.2f}%", y1=y, y2=y)
+
+
+def _label(text: str, x: float, y: float, is_minor: bool) -> Markup:
+    """At the left end it starts at its place, to stay on the page. A narrow screen leaves out the minor ones."""
+    anchor = "start" if x < _LEFT_END else "middle"
+    return tag("text", text, x=f"{x:.2f}%", y=y, text_anchor=anchor, class_="minor" if is_minor else None)
 
 
 def _axis(trend: Trend, values: "np.ndarray") -> tuple[float, float]:
@@ -94,11 +113,12 @@ def _marks(trend: Trend, pitch: float, describe: Callable[[Change], str], link: 
     """A change has no label where that would collide with a more pressing one's."""
     labelled: list[float] = []
     for change in sorted(trend.changes, key=lambda change: (STATES.index(change.state), -abs(math.log(change.ratio)))):
-        x = round(_LEFT + pitch * change.first.index, 1)
-        parts = [tag("title", describe(change)), tag("line", x1=x, x2=x, y1=_TOP - 6, y2=_BOTTOM)]
-        if all(abs(other - x) >= _LABEL_WIDTH for other in labelled):
+        x = pitch * change.first.index
+        parts = [tag("title", describe(change)), tag("line", x1=f"{x:.2f}%", x2=f"{x:.2f}%", y1=_TOP - 6, y2=_BOTTOM)]
+        room = min((abs(other - x) for other in labelled), default=100)
+        if room >= _LABEL_WIDTH:
             label = f"{change.ratio - 1:+.0%} {change.state}".replace("-", "−")
-            parts.append(tag("text", label, x=x, y=_TOP - 11, text_anchor="middle"))
+            parts.append(_label(label, x, _TOP - 11, room < _NARROW_LABEL_WIDTH))
             labelled.append(x)
         address = change.first.run and link(change.first.run.run_id)
         yield tag("a" if address else "g", *parts, class_=f"change {change.state}", href=address)

@@ -142,6 +142,24 @@ class Drawing:
 
 
 @dataclass(frozen=True)
+class Frame:
+    name: str
+    value: float  # with its children's
+    hint: str
+    colour: str
+    is_culprit: bool = False
+    children: Sequence["Frame"] = ()
+
+
+@dataclass(frozen=True)
+class Flame:
+    """A flame graph, which only a page shows."""
+
+    root: Frame
+    caption: str = ""
+
+
+@dataclass(frozen=True)
 class Section:
     """A section in which a renderer has nothing to show is left out, with its title."""
 
@@ -152,7 +170,7 @@ class Section:
     anchor: str | None = None
 
 
-Block = Line | Bullets | Table | Tree | Code | Chart | Drawing | Section
+Block = Line | Bullets | Table | Tree | Code | Chart | Drawing | Flame | Section
 
 
 @dataclass(frozen=True)
@@ -185,7 +203,7 @@ class Document:
     files: Sequence[str] = ()
     run: "Run | None" = None  # whose id, start and status are shown
     headline: Headline | None = None
-    brief: bool = False  # Markdown collapses all the evidence, and the terminal leaves it to --verbose
+    brief: bool = False  # the evidence is collapsed, but for a page's first section; the terminal needs --verbose
 
     @property
     def mishap(self) -> str | None:

@@ -92,7 +92,7 @@ def _block(block: Block, level: int, images: Mapping[str, bytes]) -> str:
         case doc.Chart():
             shown = [f"![{markdown_text(block.description)}]({data_uri(images[name])})" for name in block.among(images)]
             return "\n\n".join(shown)
-        case doc.Table() | doc.Drawing():
+        case doc.Table() | doc.Drawing() | doc.Flame():
             return ""
         case _:
             return _line(block)

@@ -69,7 +69,7 @@ def _block(block: Block, width: int) -> list[Part]:
             return [Text("\n").join(map(_text, block.lines())), _GAP]
         case doc.Code():
             return [Text(printable(block.text))]
-        case doc.Chart() | doc.Drawing():
+        case doc.Chart() | doc.Drawing() | doc.Flame():
             return []
         case _:
             return [_text(block)]
