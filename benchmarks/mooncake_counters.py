@@ -7,14 +7,13 @@ many seconds. Full garbage collections are off on both sides, as in probe_cost.p
 """
 
 import gc
-import math
-import random
-import statistics
+import itertools
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
-from scipy import stats
+from on_off import ON, compare
 
 from tqperf.bench import preflight
 from tqperf.bench.iteration import LiveIteration
@@ -44,7 +43,8 @@ def switchable_client(setup):
     return Switchable(setup)
 
 
-def totals(session, work, index, on):
+def totals(session, work, indexes, side):
+    on, index = side == ON, next(indexes)
     session.call("Switching", session.clients, "switch", on)
     session._splits_transfer = on
     began = time.perf_counter()
@@ -58,21 +58,11 @@ def totals(session, work, index, on):
 def main(durations_s):
     settings = [f"variants.mooncake.env.PYTHONPATH={Path(__file__).parent.resolve()}", "variants.simple=null"]
     plan = preflight.check(load_suite("nightly", [*settings, "scenario=cycle", "reference=null"]), None)
-    toss, group = random.Random(0).sample, plan.groups[0]
+    indexes, group = itertools.count(), plan.groups[0]
     with connected(), Session(plan, plan.variants[0], group, "mooncake_counters:switchable_client") as session:
         for work, seconds in zip(group.workloads, durations_s, strict=True):
-            pairs, end = [], time.monotonic() + seconds
-            while time.monotonic() < end:
-                pairs.append({on: totals(session, work, 2 * len(pairs) + on, on) for on in toss([True, False], 2)})
-            for name in pairs.pop(0)[True] if pairs else ():
-                logs = [math.log(pair[True][name] / pair[False][name]) for pair in pairs]
-                low, high = map(math.expm1, stats.mstats.trimmed_mean_ci(logs))
-                off_ms = statistics.median(pair[False][name] for pair in pairs) * 1e3
-                print(
-                    f"{work.scale:6}{name:10}{off_ms:7.1f} ms, {len(pairs)} pairs: "
-                    f"{math.expm1(stats.trim_mean(logs, 0.2)):+.1%} (95%: {low:+.1%} to {high:+.1%})",
-                    flush=True,
-                )
+            if seconds:
+                compare(work.scale, partial(totals, session, work, indexes), seconds)
 
 
 if __name__ == "__main__":

@@ -1,94 +1,100 @@
-"""What all probes together cost an operation, in the clients and the servers. Targets: 1% at `small`, 3% at `tiny`.
+"""What all probes together cost an operation, in the client and the servers. Targets: 3% at `tiny`, 1% at `small`.
 
-    python benchmarks/probe_cost.py [TINY_PAIRS SMALL_PAIRS [VARIANT…]]
+    python benchmarks/probe_cost.py [--scale tiny] [--variant simple] [--seconds 100] [--before CHECKOUT]
 
-Pairs of iterations with the probes on and off are taken in turns in the same processes. The order within a pair is
-random. Full garbage collections are off on both sides: they add half to some GETs, and would drown the rest.
+Turns with the probes on and off are taken in the same processes, in a random order. With `--before`, the probes of
+another checkout take turns too. One client makes the cycle's calls with nothing between them, so that nearly all of the
+time buys certainty. Full garbage collections are off on all sides, since they add half to some GETs.
 """
 
+import argparse
 import gc
-import math
-import random
 import statistics
-import sys
+from functools import partial
 from pathlib import Path
 
-from scipy import stats
+from on_off import BEFORE, OFF, ON, compare, instruments
 
 from tqperf.bench import preflight
-from tqperf.bench.iteration import LiveIteration
-from tqperf.bench.scenarios import cycle
 from tqperf.bench.session import Session
 from tqperf.cluster.connection import connected
-from tqperf.probe import server_log
-from tqperf.probe.stages import OPERATIONS
 from tqperf.suites.load import load_suite
 
 NO_FULL_COLLECTIONS = (*gc.get_threshold()[:2], 2**30)
+CYCLES_AT_TINY = 4  # in a turn
 
 
 def switchable_client(setup):
-    from tqperf.bench.scenarios.cycle_client import CycleClient
-    from tqperf.probe.install import Probes
+    from tqperf.bench.client import Client
+    from tqperf.bench.payloads.batch import Batch
+    from tqperf.bench.payloads.layout import layout
 
-    class Switchable(CycleClient):
-        is_on = True
+    class Switchable(Client):
+        def prepare(self, works):
+            batches = [Batch(layout(work, 0), "probe_cost", "") for work in works]
+            self.batches = [(batch, batch.build()) for batch in batches]
 
-        def switch(self, on):
-            if on == self.is_on:
-                return
-            self.is_on = on
-            if on:
-                self._probes = Probes(self.recorder, setup.backend)
-                self.instruments.append(server_log.Collections(self._name))
-            else:
-                self._probes.remove()
-                self.instruments.pop().remove()
+        def turn(self, on, checkout, cycles):
+            modules = instruments(checkout)
+            recorder = modules.recorder.Recorder()
+            placed = [modules.install.Probes(recorder, setup.backend), modules.server_log.Collections()] if on else []
+            # Patching a class empties the interpreter's caches for it, which a real run pays once, in its warm-up.
+            self.cycle(recorder, *self.batches[0], on)
+            found = [self.cycle(recorder, *self.batches[-1], on) for _ in range(cycles)]
+            for each in placed:
+                each.remove()
+            return {kind: statistics.median(each[kind] for each in found) for kind in found[0]}
+
+        def cycle(self, recorder, batch, data, on):
+            place, totals = (batch.keys, batch.partition), {}
+            calls = {
+                "put": partial(self.backend.put, *place, data),
+                "list": partial(self.backend.keys, batch.partition),
+                "get": partial(self.backend.get, *place),
+                "clear": partial(self.backend.clear, *place),
+            }
+            for kind, call in calls.items():
+                recorder.start(kind)
+                result = call()
+                recorder.stop()
+                del result  # only now, since a run does not time its release either
+                fields = recorder.drain()
+                assert bool(fields["messages"]) == on
+                totals[kind] = fields["spans"][0].end_s
+            return totals | {"all calls": sum(totals.values())}
 
     gc.set_threshold(*NO_FULL_COLLECTIONS)
     return Switchable(setup)
 
 
-def totals(session, works, index, on):
-    def switch_server(server):
+def turn(session, before, cycles, side):
+    on, checkout = side != OFF, before if side == BEFORE else None
+
+    def switch(server):
         gc.set_threshold(*NO_FULL_COLLECTIONS)
         if getattr(server, "_tqperf_log", None):
             server._tqperf_log.remove()
-        server._tqperf_log = server_log.ServerLog() if on else None
+        server._tqperf_log = instruments(checkout).server_log.ServerLog() if on else None
 
-    session.call("Switching", session.clients, "switch", on)
-    session.ask(dict.fromkeys(session.servers, switch_server))
-    # Patching a class empties the interpreter's caches for it, which a real run pays once, in its warm-up.
-    for work in works:
-        cycle.play(iteration := LiveIteration(session, work, 0, index, index))
-        found = {each.kind: each for each in iteration.operations}
-    assert bool(found["put"].messages) == on
-    return {kind: each.total_s for kind, each in found.items()}
+    session.ask(dict.fromkeys(session.servers, switch))
+    return session.call("A turn", session.writers, "turn", on, checkout, cycles)[0]
 
 
-def main(counts, names):
-    env = [f"variants.{name}.env.PYTHONPATH={Path(__file__).parent.resolve()}" for name in ("simple", "mooncake")]
-    plan = preflight.check(load_suite("nightly", [*env, "scenario=cycle"]), None)
-    toss = random.Random(0).sample
-    with connected():
-        for variant in (variant for variant in plan.variants if not names or variant.name in names):
-            with Session(plan, variant, plan.groups[0], client_class="probe_cost:switchable_client") as session:
-                for work, count in zip(plan.groups[0].workloads, counts, strict=True):
-                    works = [work] * (2 if work.scale == "tiny" else 1)
-                    pairs = [
-                        {on: totals(session, works, 2 * pair + on, on) for on in toss([True, False], 2)}
-                        for pair in range(count + 1)
-                    ][1:]
-                    for op in OPERATIONS if pairs else ():
-                        logs = [math.log(pair[True][op] / pair[False][op]) for pair in pairs]
-                        low, high = map(math.expm1, stats.mstats.trimmed_mean_ci(logs))
-                        off_ms = statistics.median(pair[False][op] for pair in pairs) * 1e3
-                        print(
-                            f"{variant.name:9}{work.scale:6}{op:6}{off_ms:7.1f} ms, {count} pairs: "
-                            f"{math.expm1(stats.trim_mean(logs, 0.2)):+.1%} (95%: {low:+.1%} to {high:+.1%})",
-                            flush=True,
-                        )
+def main(scale, variant, seconds, before):
+    path = f"variants.{variant}.env.PYTHONPATH={Path(__file__).parent.resolve()}"
+    plan = preflight.check(load_suite("nightly", [path, "scenario=cycle", "probes=false"]), None)
+    (chosen,), group = [each for each in plan.variants if each.name == variant], plan.groups[0]
+    with connected(), Session(plan, chosen, group, "probe_cost:switchable_client") as session:
+        works = [work for work in group.workloads if work.scale in ("tiny", scale)]
+        session.call("Preparing the data", session.writers, "prepare", works)
+        measure = partial(turn, session, before and str(before.resolve()), CYCLES_AT_TINY if scale == "tiny" else 1)
+        compare(f"{variant} {scale}", measure, seconds, (OFF, ON, BEFORE) if before else (OFF, ON))
 
 
 if __name__ == "__main__":
-    main([int(word) for word in sys.argv[1:3]] or [500, 60], sys.argv[3:])
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--scale", choices=("tiny", "small"), default="tiny")
+    parser.add_argument("--variant", choices=("simple", "mooncake"), default="simple")
+    parser.add_argument("--seconds", type=float, default=100)
+    parser.add_argument("--before", type=Path)
+    main(**vars(parser.parse_args()))

@@ -1,82 +1,82 @@
-"""What recording adds to a job's time in TransferQueue: python benchmarks/profile_cost.py [PAIRS [PROMPTS]].
+"""What recording adds to a job's time in TransferQueue, in its clients and the servers. The target is under 5%.
 
-The target is under 5%. The job is the tests' training step, on an embedded Ray. Steps with and without recording are
-taken in turns in the same processes, and timed by the job's own log, so that all of the recorder's work lies inside the
-times. The change is the mean of the middle half of the pairs, since one pause of the host can double a step.
+    python benchmarks/profile_cost.py [--seconds 100] [--prompts 32] [--before CHECKOUT]
+
+The job is the tests' training step, on an embedded Ray. Steps with and without recording are taken in the same
+processes, in a random order, and timed by the job's own log, so that all of the recorder's work lies inside the times.
+With `--before`, the recorder of another checkout takes turns too. Full garbage collections are off on all sides.
 """
 
-import math
+import argparse
+import gc
 import os
-import statistics
 import sys
 import tempfile
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
+HERE = Path(__file__).parent.resolve()
 # On few cores, TransferQueue would otherwise log a warning in each PUT and GET.
 os.environ["TQ_LOGGING_LEVEL"] = "ERROR"
+os.environ["PYTHONPATH"] = f"{HERE}:{HERE.parent / 'tests' / 'support'}"
+sys.path.insert(0, str(HERE.parent / "tests" / "support"))
 
-import ray
-import transfer_queue as tq
-from scipy.stats import mstats
+import ray  # noqa: E402
+import training_job  # noqa: E402
+import transfer_queue as tq  # noqa: E402
+from on_off import BEFORE, OFF, ON, compare, instruments  # noqa: E402
 
-from tqperf.cluster.connection import connected
-from tqperf.profiling.recording import Recording
-from tqperf.profiling.summary import in_flight
-from tqperf.stats.summary import middle_mean
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
-import training_job
-
-ray.cloudpickle.register_pickle_by_value(training_job)
+from tqperf.cluster.connection import connected  # noqa: E402
+from tqperf.probe.usage import cpu_times, risen  # noqa: E402
+from tqperf.profiling.summary import in_flight  # noqa: E402
 
 
-class Switch:
-    recording = None
-
-    def switch(self, folder, job):
-        if self.recording:
-            self.recording.remove()
-        self.recording = folder and Recording(Path(folder), print)
-        # The job imported these by name, perhaps before the probes came.
-        job.update(async_kv_put=tq.async_kv_put, kv_clear=tq.kv_clear)
-
-
-class SwitchableRollout(training_job.Rollout, Switch):
-    def record(self, folder):
-        self.switch(folder, training_job.Rollout.answer.__globals__)
+def switch(owner, folder, checkout):
+    """Run in each process. It gives that process's id."""
+    gc.set_threshold(*gc.get_threshold()[:2], 2**30)
+    if getattr(owner, "recording", None):
+        owner.recording.remove()
+    owner.recording = folder and instruments(checkout).recording.Recording(Path(folder), print)
+    # The job imported these by name, perhaps before the probes came.
+    vars(training_job).update(async_kv_put=tq.async_kv_put, kv_clear=tq.kv_clear)
+    return os.getpid()
 
 
-def timed_step(driver, workers, folder, prompts):
-    driver.switch(folder, vars(training_job))
-    ray.get([worker.record.remote(folder) for worker in workers])
-    # Patching a class empties the interpreter's caches for it, and a first call opens the file. A job pays that once.
-    warm_up = training_job.step(workers, prompts=len(workers))
-    calls = training_job.step(workers, prompts)
-    if folder:
-        lines = sum(file.read_text().count('"failed":false') for file in Path(folder).iterdir())
-        assert lines == len(warm_up) + len(calls), (lines, len(warm_up) + len(calls))
+def timed_step(workers, servers, prompts, before, side):
+    with tempfile.TemporaryDirectory() as made:
+        wanted = None if side == OFF else made, before if side == BEFORE else None
+        pids = ray.get([actor.__ray_call__.remote(switch, *wanted) for actor in workers + servers])
+        pids = dict(enumerate([*pids, switch(training_job, *wanted)]))
+        # Patching a class empties the interpreter's caches for it, and a first call opens the file. A job pays once.
+        warm_up = training_job.step(workers, prompts=len(workers))
+        cpu = cpu_times(pids)
+        calls = training_job.step(workers, prompts)
+        cpu = risen(cpu, cpu_times(pids))
+        text = "".join(file.read_text() for file in Path(made).iterdir())
+    if side != OFF:
+        assert text.count('"failed":false') == len(warm_up) + len(calls) < text.count('"served"')
     edges = [round(call[edge] * 1e9) for call in calls for edge in ("start", "end")]
-    times = {"any call in flight": in_flight([edges]).busy_s}
-    return times | {"sum over the calls": sum(call["end"] - call["start"] for call in calls)}
+    return {
+        "any call in flight": in_flight([edges]).busy_s,
+        "sum over the calls": sum(call["end"] - call["start"] for call in calls),
+        "CPU time": sum(cpu.values()),
+    }
 
 
-def main(pairs=50, prompts=32):
+def main(seconds, prompts, before):
     with connected(), ExitStack() as stack:
         stack.callback(tq.close)
-        driver, workers = Switch(), training_job.start(worker_class=SwitchableRollout)
-        timed_step(driver, workers, None, prompts)
-        found = []
-        for pair in range(pairs):
-            with tempfile.TemporaryDirectory() as folder:
-                order = (pair % 2 == 0, pair % 2 == 1)
-                found.append({on: timed_step(driver, workers, folder if on else None, prompts) for on in order})
-    for name in found[0][True]:
-        logs = [math.log(pair[True][name] / pair[False][name]) for pair in found]
-        low, high = map(math.expm1, mstats.trimmed_mean_ci(logs, limits=(0.25, 0.25)))
-        plain, change = statistics.median(pair[False][name] for pair in found), math.expm1(middle_mean(logs))
-        print(f"{name}: {plain:.3f} s a step, {change:+.1%} (95%: {low:+.1%} to {high:+.1%}) in {pairs} pairs")
+        workers = training_job.start()
+        named = ray.util.list_named_actors(all_namespaces=True)
+        servers = [ray.get_actor(**each) for each in named if "rollout" not in each["name"]]
+        measure = partial(timed_step, workers, servers, prompts, before and str(before.resolve()))
+        compare(f"{prompts} prompts", measure, seconds, (OFF, ON, BEFORE) if before else (OFF, ON))
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seconds", type=float, default=100)
+    parser.add_argument("--prompts", type=int, default=32)
+    parser.add_argument("--before", type=Path)
+    main(**vars(parser.parse_args()))

@@ -17,6 +17,7 @@ from tqperf.probe.points import Probe
 from tqperf.probe.stages import EVENT_LOOP, UNATTRIBUTED, in_order
 
 Row = tuple[int | None, str, str, int, float, float]  # a `Span` without its id
+MessageRow = tuple[str, int, float, float]  # a `Message`
 
 
 class _Thread(local):
@@ -31,7 +32,10 @@ os.register_at_fork(after_in_child=lambda: setattr(this_thread, "id", get_native
 
 
 class OpenSpan:
-    """A probed call. From its creation until `close`, it is the `current` one."""
+    """A probed call. From its creation until `close`, it is the `current` one.
+
+    A wrapper does the work of both methods itself, since each call in Python is a large part of what a span costs.
+    """
 
     __slots__ = (
         "end",
@@ -65,14 +69,19 @@ class OpenSpan:
         self.end = perf_counter()
         if self.parent is None:
             self.operation.ended = True
-        try:  # noqa: SIM105 (`suppress` would cost more than the rest of this method)
-            current.reset(self.token)
-        except ValueError:  # the garbage collector closes an abandoned coroutine outside its task
-            pass
+        _leave(self.token)
 
 
 # The innermost probed call of this thread or asyncio task.
 current: ContextVar[OpenSpan | None] = ContextVar("tqperf_call", default=None)
+_current, _make_current, _restore_current, _blank = current.get, current.set, current.reset, object.__new__
+
+
+def _leave(token: Token[OpenSpan | None]) -> None:
+    try:  # noqa: SIM105 (`suppress` would cost more than all the rest of a span)
+        _restore_current(token)
+    except ValueError:  # the garbage collector closes an abandoned coroutine outside its task
+        pass
 
 
 class OpenOperation:
@@ -92,8 +101,8 @@ class OpenOperation:
         parents = {call.parent for call in waiting}
         return sorted({f"{call.stage} ({call.point.name})" for call in waiting if call not in parents})
 
-    def rows(self) -> list[Row]:
-        """Its spans. Those that have not ended do so with the first, or else now."""
+    def rows(self) -> tuple[list[Row], list[MessageRow]]:
+        """Its spans and its messages. Spans that have not ended do so with the first, or else now."""
         calls = list(self.calls)
         origin, last = calls[0].start, calls[0].end or perf_counter()
         ids: dict[OpenSpan | None, int] = {call: index for index, call in enumerate(calls)}
@@ -107,18 +116,17 @@ class OpenOperation:
                 # Where no probe saw the work that was handed over, it cannot be told from the wait.
                 if stage == EVENT_LOOP and call.end and not below:
                     stage = UNATTRIBUTED
-                for start, end, seen in _idle(call, below, last):
+                for start, end, seen in _idle(call, below, last) if call.pauses else ():
                     waited = EVENT_LOOP if seen and call.stage not in lost else UNATTRIBUTED
                     waits.append((index, name, waited, call.thread, start - origin, end - origin))
             end = call.end or last
             rows.append((ids.get(call.parent), name, stage, call.thread, call.start - origin, end - origin))
-        return rows + waits
-
-    def message_rows(self) -> list[tuple[str, int, float, float]]:
-        calls = list(self.calls)
-        ids, origin = {call: index for index, call in enumerate(calls)}, calls[0].start
-        messages = (each for each in list(self.messages) if each[1] in ids)
-        return [(name, ids[span], start - origin, end - origin) for name, span, start, end in messages]
+        messages = [
+            (name, ids[span], start - origin, end - origin)
+            for name, span, start, end in list(self.messages)
+            if span in ids
+        ]
+        return rows + waits, messages
 
     def fields(self) -> dict[str, Any]:
         batches = [call for call in list(self.calls) if call.point.batch]
@@ -128,13 +136,18 @@ class OpenOperation:
             for call in batches
         )
         counts = {"batches": len(batches) - retries, "retries": retries, "failed": self.calls[0].raised}
-        spans = [Span(index, *row) for index, row in enumerate(self.rows())]
-        joinable = {"clock_s": self.calls[0].start, "messages": [Message(*row) for row in self.message_rows()]}
+        rows, messages = self.rows()
+        spans = [Span(index, *row) for index, row in enumerate(rows)]
+        joinable = {"clock_s": self.calls[0].start, "messages": [Message(*row) for row in messages]}
         # A probe without known callers takes no other stage with it, and nothing shows whether it was called.
         unseen = {point.stage for point in self._missing if not point.under} - {span.stage for span in spans}
         missing = in_order((self._lost_stages(list(self.calls)) | unseen) - {UNATTRIBUTED})
         seen = {"kind": self.kind, "started_at": self.started_at, "spans": spans, "missing_stages": missing}
         return seen | counts | joinable
+
+    def forget(self) -> None:
+        """An operation and its spans refer to each other, and collecting them would fall into a later call."""
+        self.calls, self.messages = [], []
 
     def _lost_stages(self, calls: Sequence[OpenSpan]) -> set[str]:
         """A stage is whole or absent. A missing probe would leave its own too small and its caller's too large."""
@@ -177,7 +190,9 @@ class Recorder:
 
     def drain(self) -> dict[str, Any]:
         self.open = None
-        return self._root.operation.fields()
+        fields = self._root.operation.fields()
+        self._root.operation.forget()
+        return fields
 
     def wrap(self, function: Callable[..., Any], point: Probe) -> Callable[..., Any]:
         keep_result = point.failed is not None
@@ -187,6 +202,7 @@ class Recorder:
             call = _enter(point, args)
             if call is None:
                 return function(*args, **kwargs)
+            token = _make_current(call)
             try:
                 result = function(*args, **kwargs)
                 if keep_result:
@@ -196,13 +212,15 @@ class Recorder:
                 call.raised = True
                 raise
             finally:
-                call.close()
+                call.end = perf_counter()
+                _restore_current(token)
 
         @functools.wraps(function)
         async def probed_coroutine(*args: Any, **kwargs: Any) -> Any:
             call = _enter(point, args)
             if call is None:
                 return await function(*args, **kwargs)
+            token = _make_current(call)
             try:
                 if point.hands_over:
                     return await _noting_pauses(function(*args, **kwargs), call)
@@ -211,16 +229,31 @@ class Recorder:
                 call.raised = True
                 raise
             finally:
-                call.close()
+                call.end = perf_counter()
+                _leave(token)
 
         return probed_coroutine if inspect.iscoroutinefunction(function) else probed
 
 
 def _enter(point: Probe, arguments: tuple[Any, ...]) -> OpenSpan | None:
-    parent = current.get()
-    if parent is None or parent.operation.ended or (point.only_under and parent.point.name not in point.under):
+    parent = _current()
+    if parent is None or (point.only_under and parent.point.name not in point.under):
         return None
-    return OpenSpan(point, _stage(point, arguments), parent, parent.operation)
+    operation = parent.operation
+    if operation.ended:
+        return None
+    call = _blank(OpenSpan)
+    call.point = point
+    call.stage = point.stage if point.stage_for is None else _stage(point.stage_for, arguments)
+    call.parent = parent
+    call.operation = operation
+    call.thread = this_thread.id
+    call.end = call.result = None
+    call.raised = False
+    call.pauses = ()
+    call.start = perf_counter()
+    operation.calls.append(call)
+    return call
 
 
 @types.coroutine
@@ -233,7 +266,7 @@ def _noting_pauses(coroutine: Coroutine[Any, Any, Any], call: OpenSpan) -> Gener
             request = resume(answer)
         except StopIteration as done:
             return done.value
-        if paused := current.get() is call:
+        if paused := _current() is call:
             call.pauses += (perf_counter(),)
         try:
             resume, answer = coroutine.send, (yield request)
@@ -243,11 +276,9 @@ def _noting_pauses(coroutine: Coroutine[Any, Any, Any], call: OpenSpan) -> Gener
             call.pauses += (perf_counter(),)
 
 
-def _stage(point: Probe, arguments: tuple[Any, ...]) -> str:
-    if point.stage_for is None:
-        return point.stage
+def _stage(stage_for: Callable[[tuple[Any, ...]], str], arguments: tuple[Any, ...]) -> str:
     try:
-        return point.stage_for(arguments)
+        return stage_for(arguments)
     except (AttributeError, LookupError, RuntimeError, TypeError):  # another release may pass other arguments
         return UNATTRIBUTED
 

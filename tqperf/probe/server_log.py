@@ -86,7 +86,8 @@ def note_requests(patches: Patches, record: Callable[[tuple[Any, ...]], None]) -
     def decoding(cls: Any, *args: Any, **kwargs: Any) -> Any:
         arrived = perf_counter()
         message = decode(cls, *args, **kwargs)
-        if current.get() is None and not (kind := message.request_type.name).endswith(_NOT_CALLS):
+        # An enum's `name` is a property in Python, and costs as much as the rest of this function.
+        if current.get() is None and not (kind := message.request_type._name_).endswith(_NOT_CALLS):
             in_hand.request = message.request_id, kind, arrived, perf_counter()
         return message
 

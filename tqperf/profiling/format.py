@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from tqperf.errors import InputError
 from tqperf.probe import stages
 from tqperf.probe.operation import Message, Operation, Span, attribute
@@ -19,7 +21,7 @@ FORMAT_VERSION = 2
 NOT_WHOLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 _NS = 1e9
 _LARGEST = 4 * 10**18  # the sum of two still fits 64 bits
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_encode = msgspec.json.Encoder().encode  # a tenth of the time of `json`
 
 
 def header_line(transferqueue: str, warnings: Sequence[str], actor: str | None = None) -> bytes:
@@ -28,18 +30,21 @@ def header_line(transferqueue: str, warnings: Sequence[str], actor: str | None =
 
 def call_line(operation: OpenOperation, details: dict[str, Any]) -> bytes:
     """Stages are left for the reader to work out, which the program should not wait for."""
+    rows, noted = operation.rows()
     spans = [
         (parent, name, stage, thread, int(start * _NS), int(end * _NS))
-        for parent, name, stage, thread, start, end in operation.rows()
+        for parent, name, stage, thread, start, end in rows
     ]
     times = {"tid": spans[0][3], "start_ns": int(operation.started_at * 1e6) * 1000, "total_ns": spans[0][5]}
-    messages = [(name, span, int(start * _NS), int(end * _NS)) for name, span, start, end in operation.message_rows()]
+    messages = [(name, span, int(start * _NS), int(end * _NS)) for name, span, start, end in noted]
     joinable = {"clock_ns": int(operation.calls[0].start * _NS), "messages": messages}
     return _line({"op": operation.kind, **details, **times, "spans": spans, **joinable})
 
 
 def served_line(served: Sequence[Any]) -> bytes:
-    return _line({"served": [*served[:4], *(int(moment * _NS) for moment in served[4:])]})
+    request, reply, kind, thread, arrived, decoded, worked, encoded, sent = served
+    moments = int(arrived * _NS), int(decoded * _NS), int(worked * _NS), int(encoded * _NS), int(sent * _NS)
+    return _line({"served": (request, reply, kind, thread, *moments)})
 
 
 def alive_line() -> bytes:
@@ -47,7 +52,10 @@ def alive_line() -> bytes:
 
 
 def _line(record: dict[str, Any]) -> bytes:
-    return f"{_encode(record)}\n".encode()
+    try:
+        return _encode(record) + b"\n"
+    except (TypeError, UnicodeEncodeError):  # a path that is not UTF-8, or a name of a subclass of `str`
+        return f"{json.dumps(record)}\n".encode()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """What a call moved, as numbers, names and shapes. No key and no value is kept."""
 
+import functools
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +12,8 @@ from torch.nested._internal.nested_tensor import NestedTensor
 
 _FIXED_BYTES = {int: 8, float: 8, bool: 1, type(None): 0}
 _COLLECTIONS, _BUFFERS = (list, tuple, set, frozenset), (bytes, bytearray, memoryview)
+_ARRAYS, _WRAPPED = (np.ndarray, np.generic), (NonTensorStack, NonTensorData)
+_dtype_name = functools.cache(str)
 
 
 class _Sum:
@@ -42,9 +45,9 @@ class _Sum:
             self.tensors += 1
         elif isinstance(value, _BUFFERS):
             self.bytes += memoryview(value).nbytes
-        elif isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+        elif isinstance(value, _ARRAYS) and not value.dtype.hasobject:
             self.bytes += value.nbytes
-        elif isinstance(value, NonTensorData | NonTensorStack | np.ndarray):
+        elif isinstance(value, (*_WRAPPED, np.ndarray)):
             self._add(value.tolist())
         elif isinstance(value, Mapping | TensorDictBase):
             self._add(list(value.values()))
@@ -72,8 +75,8 @@ def _field(value: Any, single: bool) -> dict[str, Any]:
             dtype, shape = value.dtype, [value.size(0), *[None] * (value.dim() - 1)]
         else:
             dtype, shape = value.dtype, [1, *value.shape] if single else [*value.shape]
-        return {"type": str(dtype), "shape": shape, "bytes": _tensor_bytes(value)}
-    stacked = isinstance(value, NonTensorData | NonTensorStack) and not single
+        return {"type": _dtype_name(dtype), "shape": shape, "bytes": _tensor_bytes(value)}
+    stacked = isinstance(value, _WRAPPED) and not single
     samples = value.tolist() if stacked and value.batch_size else [value]
     total = _Sum(samples)
     described = {

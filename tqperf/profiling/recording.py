@@ -207,8 +207,7 @@ class Recording(Recorder):
                 journal.end(operation, details | {"failed": failed})
         except Exception as error:
             self._stop(error)
-        # An operation and its spans refer to each other, which would make the program collect garbage more often.
-        operation.calls, operation.messages = [], []
+        operation.forget()
 
     def _served(self, entry: tuple[Any, ...]) -> None:
         try:
