@@ -103,7 +103,7 @@ def test_a_call_is_open_until_it_ends_and_then_counts_once(tmp_path, failing_cal
     with tqperf.profile(tmp_path):
         thread = threading.Thread(target=failing_call, daemon=True)
         thread.start()
-        wait_for(lambda: any("alive_ns" in file.read_text() for file in tmp_path.iterdir()), "the open call", 30)
+        wait_for(lambda: any('"open"' in file.read_text() for file in tmp_path.iterdir()), "the open call", 30)
         during = analyze(tmp_path)
         release.set()
         thread.join()

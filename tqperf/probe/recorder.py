@@ -194,8 +194,12 @@ class Recorder:
         self._root.operation.forget()
         return fields
 
+    def reads_result(self, point: Probe) -> bool:
+        """Whether a span keeps what its function returned."""
+        return point.failed is not None
+
     def wrap(self, function: Callable[..., Any], point: Probe) -> Callable[..., Any]:
-        keep_result = point.failed is not None
+        keep_result = self.reads_result(point)
 
         @functools.wraps(function)
         def probed(*args: Any, **kwargs: Any) -> Any:
@@ -222,9 +226,11 @@ class Recorder:
                 return await function(*args, **kwargs)
             token = _make_current(call)
             try:
-                if point.hands_over:
-                    return await _noting_pauses(function(*args, **kwargs), call)
-                return await function(*args, **kwargs)
+                coroutine = function(*args, **kwargs)
+                result = await (_noting_pauses(coroutine, call) if point.hands_over else coroutine)
+                if keep_result:
+                    call.result = result
+                return result
             except BaseException:
                 call.raised = True
                 raise

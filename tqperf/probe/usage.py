@@ -13,6 +13,7 @@ import psutil
 
 from tqperf.probe.operation import Usage
 
+SIZES = ("memory_bytes", "descriptors", "threads")
 SYSFS = Path("/sys/class")
 _DATA_COUNTERS = ("port_xmit_data", "port_rcv_data")  # in words of four bytes
 
@@ -105,6 +106,16 @@ def memory(pids: Mapping[str, int]) -> dict[str, int]:
         with contextlib.suppress(OSError):
             sizes[name] = int(Path(f"/proc/{pid}/statm").read_bytes().split()[1]) * resource.getpagesize()
     return sizes
+
+
+def own_size() -> dict[str, int]:
+    """What a leak would grow in this process. Nothing, if it has run out of descriptors."""
+    try:
+        process = psutil.Process()
+        sizes = process.memory_info().rss, process.num_fds(), process.num_threads()
+    except (OSError, psutil.Error):
+        return {}
+    return dict(zip(SIZES, sizes, strict=True))
 
 
 def costs(pids: Mapping[str, int], _: object) -> tuple[dict[str, float], dict[str, int]]:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -47,8 +47,8 @@ def served_line(served: Sequence[Any]) -> bytes:
     return _line({"served": (request, reply, kind, thread, *moments)})
 
 
-def alive_line() -> bytes:
-    return _line({"alive_ns": time.time_ns()})
+def alive_line(size: Mapping[str, int]) -> bytes:
+    return _line({"alive_ns": time.time_ns(), **size})
 
 
 def _line(record: dict[str, Any]) -> bytes:

@@ -2,7 +2,7 @@
 
 import functools
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -105,7 +105,26 @@ def describe(op: str, arguments: Mapping[str, Any], result: Any) -> dict[str, An
         found["tag_bytes"] = _Sum(tags).bytes
     if isinstance(partition := arguments.get("partition_id"), str) and arguments.get("metadata") is None:
         found["partition"] = zlib.crc32(partition.encode(errors="replace"))
+    if op == "status" and "data_fields" in arguments and isinstance(result, bool):
+        found["ready"] = result
     return found
+
+
+def changed_samples(op: str, arguments: Mapping[str, Any], result: Any, looked_up: Sequence[Any]) -> list[int] | None:
+    """The controller's indexes of the samples that a call created, wrote or cleared. They say nothing of the keys.
+
+    `looked_up` holds the metadata that the call got for its keys.
+    """
+    if op in ("put", "tag", "clear") and looked_up:
+        metadata = looked_up[0]
+    elif op == "put" or arguments.get("create") is True:
+        metadata = result
+    elif op == "clear":
+        metadata = arguments.get("metadata")
+    else:
+        return None
+    indexes = getattr(metadata, "global_indexes", None)
+    return None if indexes is None else list(map(int, indexes))
 
 
 def _count_keys(op: str, arguments: Mapping[str, Any], payload: Any, result: Any) -> int | None:

@@ -21,16 +21,19 @@ from tqperf.probe.patches import message_class
 from tqperf.probe.points import Probe
 from tqperf.probe.recorder import OpenOperation, OpenSpan, Recorder, current
 from tqperf.probe.server_log import note_requests
+from tqperf.probe.usage import own_size
 from tqperf.profiling.format import SUFFIX, alive_line, call_line, header_line, served_line
-from tqperf.profiling.payload import describe
+from tqperf.profiling.payload import changed_samples, describe
 
 WATCH_S = 0.5  # how often open calls are looked at, and the age from which they are noted
+_READINGS_AN_AGE = 500  # a process is read less often as it ages, so that days of idling add little to its file
+_LOOKUP = "AsyncTransferQueueClient.async_kv_retrieve_meta"  # turns keys into the controller's indexes
 _LOWEST_DESCRIPTOR = 512
 _Begun = tuple["Journal", OpenSpan, dict[str, Any]]  # with the call's arguments by name
 
 
 class Journal:
-    """One process's file of a profile, and the thread that notes the calls which do not return.
+    """One process's file of a profile, and the thread that notes its size and the calls which do not return.
 
     A call is appended as soon as it has ended, so memory is bounded and a worker that Ray kills loses no finished one.
     """
@@ -77,14 +80,19 @@ class Journal:
         return bool(self._process["pid"] != os.getpid())
 
     def _watch(self) -> None:
+        began = due = perf_counter()
         while not self._closed.wait(WATCH_S):
-            self._note_open_calls(WATCH_S)
+            now = perf_counter()
+            if with_size := now >= due:
+                due = now + (now - began) / _READINGS_AN_AGE
+            self._note_open_calls(WATCH_S, with_size)
 
-    def _note_open_calls(self, least_age_s: float = 0) -> None:
+    def _note_open_calls(self, least_age_s: float = 0, with_size: bool = False) -> None:
         """A call is written again only when it has moved on. Otherwise one short line says that it is still open."""
         if self._inherited():
             return
         try:
+            size = own_size() if with_size else {}
             with self._lock:
                 lines = []
                 for operation, identity in self._open.copy().items():
@@ -94,8 +102,8 @@ class Journal:
                     if due and self._noted.get(operation) != state:
                         self._noted[operation] = state
                         lines.append(call_line(operation, identity | {"open": True}))
-                if self._noted:
-                    self._write(b"".join([*lines, alive_line()]))
+                if self._noted or size:
+                    self._write(b"".join([*lines, alive_line(size)]))
         except Exception as error:
             self._closed.set()
             self._on_error(error)
@@ -144,6 +152,9 @@ class Recording(Recorder):
         _rebind_client()
         while self._journals:
             self._journals.popitem()[1].close()
+
+    def reads_result(self, point: Probe) -> bool:
+        return point.name == _LOOKUP
 
     def wrap(self, function: Callable[..., Any], point: Probe) -> Callable[..., Any]:
         probed = super().wrap(function, point)
@@ -199,7 +210,10 @@ class Recording(Recorder):
         root.close()
         operation = root.operation
         try:
+            looked_up = [span.result for span in operation.calls if span.result is not None]
             details = describe(operation.kind, arguments, result)
+            if not failed and (indexes := changed_samples(operation.kind, arguments, result, looked_up)) is not None:
+                details["indexes"] = indexes
         except Exception:  # the program may pass anything, and a call without its size is still a call
             details = {}
         try:
