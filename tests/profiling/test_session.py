@@ -141,7 +141,7 @@ def test_a_file_that_cannot_be_written_does_not_reach_the_job(tmp_path, failing_
 
 
 def test_probes_that_cannot_be_placed_do_not_reach_the_job(tmp_path, failing_call, monkeypatch, capsys):
-    monkeypatch.setattr("tqperf.profiling.recording.Probes", lambda recorder: 1 / 0)
+    monkeypatch.setattr("tqperf.profiling.recording.Probes", lambda recorder, served: 1 / 0)
     with tqperf.profile(tmp_path):
         failing_call()
     assert "cannot be probed" in capsys.readouterr().err

@@ -7,7 +7,7 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from tqperf.probe.patches import Patches, note_messages, note_socket_waits
+from tqperf.probe.patches import OnServed, Patches, note_messages, note_socket_waits
 from tqperf.probe.points import POINTS, Probe
 from tqperf.probe.recorder import Recorder, carrying_submit
 from tqperf.probe.stages import UNATTRIBUTED
@@ -16,10 +16,10 @@ from tqperf.probe.stages import UNATTRIBUTED
 class Probes(Patches):
     """Patches TransferQueue until `remove`. Do this before `tq.init`, since the client keeps bound methods.
 
-    With a `backend`, only its points are patched and expected.
+    With a `backend`, only its points are patched and expected. `served` is for a process that may be a server.
     """
 
-    def __init__(self, recorder: Recorder, backend: str | None = None) -> None:
+    def __init__(self, recorder: Recorder, backend: str | None = None, served: OnServed | None = None) -> None:
         super().__init__()
         self._recorder = recorder
         self._wrappers: dict[tuple[int, str], Any] = {}
@@ -29,7 +29,7 @@ class Probes(Patches):
             wanted = backend is None or not point.backends or backend in point.backends
             if wanted and not self._patch(point) and self._expected(point):
                 recorder.missing.append(point)
-        note_messages(self)
+        note_messages(self, served)
         note_socket_waits(self)
 
     @property

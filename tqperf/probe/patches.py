@@ -1,6 +1,6 @@
 """Patches that can be taken back, and those that look into TransferQueue's use of ZeroMQ.
 
-They note each message that an operation sends or gets, so that client and server can be joined, and each wait for
+They note each message that an operation or a server sends or gets, so that the two can be joined, and each wait for
 one of the client's pooled sockets, which TransferQueue has had since 0.1.11.
 """
 
@@ -10,13 +10,16 @@ import importlib
 import inspect
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from threading import local
 from time import perf_counter
 from typing import Any
 
-from tqperf.probe.recorder import current, span
+from tqperf.probe.recorder import current, span, this_thread
 from tqperf.probe.stages import SOCKET_WAIT
 
 _FIELDS = {"request_id", "request_type"}
+_NOT_CALLS = ("HANDSHAKE", "ACK", "RESPONSE", "ERROR")
+OnServed = Callable[[tuple[Any, ...]], None]  # takes the fields of a `Served`
 
 
 class Patches:
@@ -42,24 +45,59 @@ def message_class() -> Any:
     return found if is_alike and inspect.signature(found).parameters.keys() >= _FIELDS else None
 
 
-def note_messages(patches: Patches) -> None:
-    """After the other probes, so that a message belongs to the span that waits and not to the one that encodes."""
+class _InHand(local):
+    request: tuple[str, str, float, float] | None = None
+    answered: tuple[Any, ...] | None = None
+
+
+def note_messages(patches: Patches, served: OnServed | None = None) -> None:
+    """Place this after the other probes, so that a message belongs to the span that waits, not to one that encodes.
+
+    A server's thread decodes a request, encodes the reply and sends it, so no handler needs a probe. Each such request
+    is passed to `served`.
+    """
+    import zmq
+
     if not (messages := message_class()):
         return
-    patches.replace(messages, "serialize", _noted(messages.serialize, decodes=False))
-    patches.replace(messages, "deserialize", classmethod(_noted(messages.deserialize.__func__, decodes=True)))
+    decode, encode, send = messages.deserialize.__func__, messages.serialize, zmq.Socket.send_multipart
+    in_hand, current_call = _InHand(), current.get
 
-
-def _noted(convert: Callable[..., Any], decodes: bool) -> Callable[..., Any]:
-    @functools.wraps(convert)
-    def noting(owner: Any, *args: Any, **kwargs: Any) -> Any:
+    @functools.wraps(decode)
+    def decoding(*args: Any, **kwargs: Any) -> Any:
         start = perf_counter()
-        result = convert(owner, *args, **kwargs)
-        if call := current.get():
-            call.operation.messages.append(((result if decodes else owner).request_id, call, start, perf_counter()))
+        message = decode(*args, **kwargs)
+        if call := current_call():
+            call.operation.messages.append((message.request_id, call, start, perf_counter()))
+        # An enum's `name` is a property in Python, and costs as much as the rest of this function.
+        elif served and not (kind := message.request_type._name_).endswith(_NOT_CALLS):
+            in_hand.request = message.request_id, kind, start, perf_counter()
+        return message
+
+    @functools.wraps(encode)
+    def encoding(*args: Any, **kwargs: Any) -> Any:
+        start = perf_counter()
+        frames = encode(*args, **kwargs)
+        if call := current_call():
+            call.operation.messages.append((args[0].request_id, call, start, perf_counter()))
+        elif in_hand.request:
+            (request, kind, arrived, decoded), in_hand.request = in_hand.request, None
+            reply = args[0].request_id
+            in_hand.answered = request, reply, kind, this_thread.id, arrived, decoded, start, perf_counter()
+        return frames
+
+    @functools.wraps(send)
+    def sending(*args: Any, **kwargs: Any) -> Any:
+        result = send(*args, **kwargs)
+        if (answered := in_hand.answered) and served:
+            in_hand.answered = None
+            served((*answered, perf_counter()))
         return result
 
-    return noting
+    patches.replace(messages, "deserialize", classmethod(decoding))
+    patches.replace(messages, "serialize", encoding)
+    if served:
+        patches.replace(zmq.Socket, "send_multipart", sending)
 
 
 def note_socket_waits(patches: Patches) -> None:

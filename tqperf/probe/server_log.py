@@ -3,20 +3,15 @@
 Times are `perf_counter`'s. Entries are plain tuples, which the garbage collector soon leaves alone.
 """
 
-import functools
 import gc
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from threading import local
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from tqperf.probe.patches import Patches, message_class
-from tqperf.probe.recorder import current, this_thread
+from tqperf.probe.patches import Patches, message_class, note_messages
 
 MOST_ENTRIES = 300_000
-_NOT_CALLS = ("HANDSHAKE", "ACK", "RESPONSE", "ERROR")
 
 
 class Served(NamedTuple):
@@ -69,66 +64,13 @@ class Collections:
         return {"gc_by_process_s": {self._process: seconds}}
 
 
-class _InHand(local):
-    request: tuple[str, str, float, float] | None = None
-    answered: tuple[Any, ...] | None = None
-
-
-def note_requests(patches: Patches, record: Callable[[tuple[Any, ...]], None]) -> None:
-    """A server's thread decodes a request, encodes the reply and sends it, so no handler needs a probe."""
-    import zmq
-
-    messages = message_class()
-    decode, encode, send = messages.deserialize.__func__, messages.serialize, zmq.Socket.send_multipart
-    in_hand = _InHand()
-
-    @functools.wraps(decode)
-    def decoding(cls: Any, *args: Any, **kwargs: Any) -> Any:
-        arrived = perf_counter()
-        message = decode(cls, *args, **kwargs)
-        # An enum's `name` is a property in Python, and costs as much as the rest of this function.
-        if current.get() is None and not (kind := message.request_type._name_).endswith(_NOT_CALLS):
-            in_hand.request = message.request_id, kind, arrived, perf_counter()
-        return message
-
-    @functools.wraps(encode)
-    def encoding(message: Any, *args: Any, **kwargs: Any) -> Any:
-        worked = perf_counter()
-        frames = encode(message, *args, **kwargs)
-        if in_hand.request and current.get() is None:
-            (request, kind, arrived, decoded), in_hand.request = in_hand.request, None
-            in_hand.answered = (
-                request,
-                message.request_id,
-                kind,
-                this_thread.id,
-                arrived,
-                decoded,
-                worked,
-                perf_counter(),
-            )
-        return frames
-
-    @functools.wraps(send)
-    def sending(*args: Any, **kwargs: Any) -> Any:
-        result = send(*args, **kwargs)
-        if answered := in_hand.answered:
-            in_hand.answered = None
-            record((*answered, perf_counter()))
-        return result
-
-    patches.replace(messages, "deserialize", classmethod(decoding))
-    patches.replace(messages, "serialize", encoding)
-    patches.replace(zmq.Socket, "send_multipart", sending)
-
-
 class ServerLog:
     """Of the controller or a storage unit, from its creation until `remove`. It keeps the latest entries."""
 
     def __init__(self) -> None:
         self._served: deque[tuple[Any, ...]] = deque(maxlen=MOST_ENTRIES)
         self._patches = Patches()
-        note_requests(self._patches, self._served.append)
+        note_messages(self._patches, self._served.append)
         self._collections = Collections()
 
     def taken(self) -> Log:

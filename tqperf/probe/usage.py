@@ -109,13 +109,16 @@ def memory(pids: Mapping[str, int]) -> dict[str, int]:
 
 
 def own_size() -> dict[str, int]:
-    """What a leak would grow in this process. Nothing, if it has run out of descriptors."""
+    """What a leak would grow in this process. Nothing, if it has run out of descriptors.
+
+    Memory leaves out files and shared segments, whose pages come and go.
+    """
     try:
-        process = psutil.Process()
-        sizes = process.memory_info().rss, process.num_fds(), process.num_threads()
-    except (OSError, psutil.Error):
+        _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_bytes().split())
+        descriptors, threads = (len(os.listdir(f"/proc/self/{name}")) for name in ("fd", "task"))
+    except OSError:
         return {}
-    return dict(zip(SIZES, sizes, strict=True))
+    return dict(zip(SIZES, ((resident - shared) * resource.getpagesize(), descriptors - 1, threads), strict=True))
 
 
 def costs(pids: Mapping[str, int], _: object) -> tuple[dict[str, float], dict[str, int]]:

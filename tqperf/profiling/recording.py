@@ -17,10 +17,8 @@ from types import FrameType, MethodType
 from typing import Any
 
 from tqperf.probe.install import Probes
-from tqperf.probe.patches import message_class
 from tqperf.probe.points import Probe
 from tqperf.probe.recorder import OpenOperation, OpenSpan, Recorder, current
-from tqperf.probe.server_log import note_requests
 from tqperf.probe.usage import own_size
 from tqperf.profiling.format import SUFFIX, alive_line, call_line, header_line, served_line
 from tqperf.profiling.payload import changed_samples, describe
@@ -63,8 +61,9 @@ class Journal:
             self._write(call_line(operation, self._open.pop(operation) | dict(details)))
 
     def served(self, entry: Sequence[Any]) -> None:
+        """No program runs in a server that could have taken the descriptor, so it is spared that check."""
         with self._lock:
-            self._write(served_line(entry))
+            self._append(served_line(entry))
 
     def close(self) -> None:
         atexit.unregister(self._note_open_calls)
@@ -124,11 +123,12 @@ class Journal:
             return False
 
     def _write(self, lines: bytes) -> None:
-        if self._closed.is_set():
-            return
-        if not self._holds_file():
+        if not self._closed.is_set() and not self._holds_file():
             self._open_file()
-        while lines:
+        self._append(lines)
+
+    def _append(self, lines: bytes) -> None:
+        while lines and not self._closed.is_set():
             lines = lines[os.write(self._descriptor, lines) :]
 
 
@@ -141,9 +141,7 @@ class Recording(Recorder):
         self._ids = itertools.count()
         self._pid = os.getpid()
         self._stopped = False
-        self._probes = Probes(self)
-        if message_class():
-            note_requests(self._probes, self._served)
+        self._probes = Probes(self, served=self._served)
         _rebind_client()
 
     def remove(self) -> None:
