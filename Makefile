@@ -36,7 +36,7 @@ lint: setup-dev
 
 setup: .venv/.base
 setup-dev: .venv/.dev
-setup-system: .venv/.dev .tools/releases/.done .tools/seaweedfs/bin/weed
+setup-system: .venv/.dev .tools/releases/.done .tools/seaweedfs/bin/weed .tools/prometheus/usr/bin/promtool .tools/speedscope/.done
 
 setup-cuda12 setup-cuda13: setup-%: setup
 	$(BIN)/pip uninstall --quiet --yes $(addprefix mooncake-transfer-engine,-non-cuda -cuda13) mooncake-transfer-engine
@@ -59,3 +59,14 @@ setup-cuda12 setup-cuda13: setup-%: setup
 
 .tools/seaweedfs/bin/weed:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/seaweedfs" --channel conda-forge seaweedfs=4.18
+
+# Only unpacked, since installing it would start a server. Newer distributions have promtool as a package of its own.
+.tools/prometheus/usr/bin/promtool:
+	mkdir -p .tools/prometheus
+	cd .tools/prometheus && apt-get download -qq '?name(^prometheus$$) | ?name(^promtool$$)'
+	cd .tools/prometheus && for package in *.deb; do dpkg --extract $$package . || exit; done
+
+.tools/speedscope/.done:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --channel conda-forge nodejs=22
+	PATH="$(CURDIR)/$(@D)/bin:$$PATH" npm install --silent --prefix $(@D) speedscope@1.25.0
+	touch $@

@@ -54,6 +54,12 @@ class Page:
         for kind in ("mousePressed", "mouseReleased"):
             self.send("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **middle)
 
+    def choose_file(self, selector, path):
+        element = f"document.querySelector({json.dumps(selector)})"
+        self.wait_for(f"Boolean({element})")
+        handle = self.send("Runtime.evaluate", expression=element)["result"]["objectId"]
+        self.send("DOM.setFileInputFiles", files=[str(path)], objectId=handle)
+
     def screenshot(self, path):
         path.write_bytes(base64.b64decode(self.send("Page.captureScreenshot")["data"]))
 

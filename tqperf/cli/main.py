@@ -36,7 +36,7 @@ COMMANDS = {
     "import": ("stored:import_", "Bring old CSV files and logs into the store."),
     "replay": ("replay:command", "Drive TransferQueue with a load trace."),
     "profile": ("profile:command", "Record the TransferQueue calls of any program."),
-    "export": ("stored:export", "Write a profile or a run's spans as Chrome trace JSON."),
+    "export": ("export:command", "Write a run, a profile or the history for another tool."),
     "analyze": ("analyze:command", "Analyse I/O traces layer by layer."),
     "serving": ("serving:command", "Read LLM serving sweeps."),
 }

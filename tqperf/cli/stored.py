@@ -1,4 +1,4 @@
-"""The commands that read runs from the store and bring them in: `report`, `runs`, `export` and `import`."""
+"""The commands that read runs from the store and bring them in: `report`, `runs` and `import`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from tqperf.cli.common import Format, OutputPath, ReportFormat, Results, Switch, print_json, show, show_run, warn
+from tqperf.cli.common import Format, ReportFormat, Results, Switch, print_json, show, show_run, warn
 from tqperf.errors import InputError
 from tqperf.report.render.escape import one_line
 
@@ -46,7 +46,7 @@ def report(
     from tqperf.results.store import Store
     from tqperf.verdicts.assessment import assess
 
-    folder = output and _outside_stores(output.expanduser().absolute())
+    folder = output and outside_stores(output.expanduser().absolute())
     store = Store(results)
     stored = store.load(run)
 
@@ -106,50 +106,6 @@ def runs(
     return 0
 
 
-def export(
-    source: str = "latest",
-    /,
-    *,
-    output: OutputPath = None,
-    results: Results = None,
-    format: Format = "text",
-) -> int:
-    """Write a profile, or the spans of a stored run, as Chrome trace JSON for Perfetto.
-
-    Parameters
-    ----------
-    source
-        A profile's folder or one of its files; or a run's id, a unique part of it, `latest` or `latest~N`.
-    output
-        The file to write. Default: the source's name with `.chrome.json`, in the current folder.
-    """
-    from tqperf.profiling.export import export_profile, export_run
-    from tqperf.results.kinds import WITH_SPANS
-    from tqperf.results.store import Store
-
-    def target(name: str) -> Path:
-        return (output or Path(f"{name}.chrome.json")).expanduser().absolute()
-
-    path = Path(source).expanduser()
-    if path.exists():
-        file = target(path.resolve().name)
-        operations, warnings = export_profile(path, file)
-    elif "/" in source:
-        raise InputError(f"{source} does not exist.")
-    else:
-        store = Store(results)
-        run_id = store.resolve(source, kinds=WITH_SPANS if source.startswith("latest") else None)
-        file = target(run_id)
-        operations, warnings = export_run(store, run_id, file), []
-    for warning in warnings:
-        warn(warning)
-    if format == "json":
-        print_json({"status": "ok", "operations": operations, "files": [str(file)], "warnings": warnings})
-    else:
-        print(f"Wrote {operations:,} operations to {file}. Open it at https://ui.perfetto.dev.")
-    return 0
-
-
 def import_(
     *files: Path,
     variant: str | None = None,
@@ -203,9 +159,9 @@ def import_(
     return InputError.exit_status if errors else 0
 
 
-def _outside_stores(output: Path) -> Path:
+def outside_stores(output: Path) -> Path:
     real = output.resolve()
     for folder in (real, *real.parents):
         if folder.name == "runs" and any(folder.glob("*/manifest.json")):
-            raise InputError(f"{output} is among stored runs, which never change. Give --output another folder.")
+            raise InputError(f"{output} is among stored runs, which never change. Give --output another place.")
     return output

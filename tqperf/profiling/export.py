@@ -31,9 +31,8 @@ _SERVER_TRACK = 99_999
 
 def export_profile(path: Path, output: Path) -> tuple[int, list[str]]:
     """Write the profile in a folder, or one of its files. Returns the number of operations, and warnings."""
+    refuse_overwriting(path, output)
     files = profile_files(path)
-    if output.resolve() in [file.resolve() for file in files]:
-        raise InputError(f"{output} is the profile itself. Name another --output.")
     warnings: list[str] = []
     decoders = [Decoder(file) for file in files]
     origin = min((each.started_at for each, _ in _profiled(decoders, warnings)), default=None)
@@ -43,6 +42,11 @@ def export_profile(path: Path, output: Path) -> tuple[int, list[str]]:
     again = _profiled(map(Decoder, files), [])
     joined = ((servers.joined([operation])[0], details) for operation, details in again)
     return _write(joined, origin, output), warnings
+
+
+def refuse_overwriting(profile: Path, output: Path) -> None:
+    if output.resolve() in [file.resolve() for file in profile_files(profile)]:
+        raise InputError(f"{output} is the profile itself. Name another --output.")
 
 
 def export_run(store: Store, run_id: str, output: Path) -> int:

@@ -47,11 +47,14 @@ def frames(
     return frame(title, root, None)
 
 
+def frame_names(sample: Sample) -> tuple[str, ...]:
+    return sample.stage, sample.process, *(name for name in sample.stack if not name.endswith(_RAY_WRAPPER))
+
+
 def _path(root: _Box, sample: Sample) -> list[_Box]:
     path = [root]
-    for name in (sample.stage, sample.process, *sample.stack):
-        if not name.endswith(_RAY_WRAPPER):
-            path.append(path[-1].below[name])
+    for name in frame_names(sample):
+        path.append(path[-1].below[name])
     return path
 
 

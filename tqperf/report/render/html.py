@@ -72,7 +72,8 @@ def _asset(name: str) -> str:
 
 def _evidence(document: Document, files: Mapping[str, bytes]) -> list[Markup]:
     """Led by its contents, if it has many sections."""
-    parts, links = [], []
+    parts: list[Markup] = []
+    links: list[Markup] = []
     for number, block in enumerate(document.evidence, 1):
         if isinstance(block, doc.Table) and block.title:
             block = doc.Section(block.title, [replace(block, title="")])

@@ -1,0 +1,1 @@
+"""Runs, profiles and the history in the formats of other tools."""
