@@ -25,6 +25,7 @@ GPU = {"backend": "MooncakeStore", "device": "gpu", "config": {"metadata_server"
 GDR = GPU | {"config": GPU["config"] | {"protocol": "rdma", "use_gdr": True, "gdr_staging_buffer_mb": 1}}
 # 9,216 values make one batch, 12 MiB fill the staging buffer three times, and a value of 6 MiB is sent in two pieces.
 MANY, LARGE, OVERSIZED = "1024x9x64", "48x1x65536", "2x1x1572864"
+SHORT = ["rounds=1", "warmup=0", "iterations=2", "variants.gdr.config.gdr_staging_buffer_mb=4"]
 
 
 def gdr_on_fake_cuda(folder, ray_address, *overrides):
@@ -39,34 +40,51 @@ def gdr_on_fake_cuda(folder, ray_address, *overrides):
         return dataclasses.replace(site, nodes=[dataclasses.replace(n, facts=n.facts | told) for n in site.nodes])
 
     settings = [f"variants.{name}.env.PYTHONPATH={fake_cuda.python_path(folder)}" for name in ("baseline", "gdr")]
-    settings += ["rounds=1", "warmup=0", "iterations=2", "variants.gdr.config.gdr_staging_buffer_mb=4"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(preflight, "survey_cluster", survey)
-        return measure(load_suite("gdr", [*settings, *overrides]), str(folder / "results"), ray_address)
+        return measure(load_suite("gdr", [*SHORT, *settings, *overrides]), str(folder / "results"), ray_address)
+
+
+def gdr_on_a_gpu(folder, *overrides):
+    """The shipped suite, over TCP where there is no adapter."""
+    if not facts.gather({})["gpus"]:
+        pytest.skip("needs a GPU")
+    return measure(load_suite("gdr", [*SHORT, *overrides]), str(folder / "results"))
+
+
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param("stand-in", marks=pytest.mark.system), pytest.param("gpu", marks=pytest.mark.hardware)],
+)
+def measure_gdr(request):
+    if request.param == "gpu":
+        return gdr_on_a_gpu
+    ray_address = request.getfixturevalue("ray_address")
+    return lambda folder, *overrides: gdr_on_fake_cuda(folder, ray_address, *overrides)
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def folder(tmp_path_factory, measure_gdr):
+    """One for each kind of CUDA."""
     return tmp_path_factory.mktemp("gdr")
 
 
 @pytest.fixture(scope="module")
-def assessment(folder, ray_address):
-    return gdr_on_fake_cuda(folder, ray_address, f"scales=[{MANY},{LARGE},{OVERSIZED}]", "allow_fallback=true")
+def assessment(folder, measure_gdr):
+    return measure_gdr(folder, f"scales=[{MANY},{LARGE},{OVERSIZED}]", "allow_fallback=true")
 
 
-@pytest.mark.system
 def test_the_gdr_suite_compares_both_paths_and_says_what_they_really_had(assessment):
     run = assessment.run
     assert run.outcome.errors == []
+    fallback = None if facts.gather({})["adapters"] else "tcp instead of rdma"
     assert {(item.variant, item.gdr, item.device, item.metadata, item.fallback) for item in run.cells} == {
-        ("baseline", False, "gpu", "p2p", "tcp instead of rdma"),
-        ("gdr", True, "gpu", "p2p", "tcp instead of rdma"),
+        ("baseline", False, "gpu", "p2p", fallback),
+        ("gdr", True, "gpu", "p2p", fallback),
     }
     assert assessment.comparisons and any(name.endswith("/comparison.png") for name in run.files)
 
 
-@pytest.mark.system
 def test_the_host_path_is_charged_both_copies(assessment):
     put, get = (cell(assessment.run, "baseline", op, MANY) for op in ("put", "get"))
     assert "d2h" in put.stages_s and "h2d" in get.stages_s
@@ -74,7 +92,6 @@ def test_the_host_path_is_charged_both_copies(assessment):
     assert {ceiling.kind for ceiling in assessment.run.ceilings} == {"memcpy", "tcp", "d2h", "h2d"}
 
 
-@pytest.mark.system
 @pytest.mark.parametrize("op", ["put", "get"])
 @pytest.mark.parametrize(("scale", "batches"), [(MANY, 1), (LARGE, 3), (OVERSIZED, 4)])
 def test_gdr_stages_through_its_buffer(assessment, scale, batches, op):
@@ -83,11 +100,20 @@ def test_gdr_stages_through_its_buffer(assessment, scale, batches, op):
     assert "d2d" in found.stages_s and not {"d2h", "h2d"} & set(found.stages_s)
 
 
-@pytest.mark.system
 def test_gdr_has_no_more_spans_than_the_host_path(assessment, folder):
     spans = Store(str(folder / "results")).rows(assessment.run.run_id, SPANS)
     counts = Counter((span.variant, span.op) for span in spans if span.scale == MANY)
     assert all(0 < counts["gdr", op] <= counts["baseline", op] for op in ("put", "get"))
+
+
+def test_a_wrong_bit_is_found_on_both_paths(tmp_path, measure_gdr):
+    copy = Scratch(tmp_path / "copy").replace(MOONCAKE, "t = t.cpu()", "t = t.cpu(); t.view(torch.uint8)[78] ^= 1")
+    copy.replace("utils/mooncake_utils.py", "return out\n", "out[-1].view(torch.uint8)[77] ^= 1; return out\n")
+    sources = [f"variants.{name}.transferqueue={copy.folder}" for name in ("baseline", "gdr")]
+    run = measure_gdr(tmp_path, "scales=[tiny]", "allow_fallback=true", "reference=null", *sources).run
+    baseline, gdr = sorted(run.outcome.errors)
+    assert "'sample_0'" in baseline and "byte 78 differs" in baseline
+    assert "'sample_63'" in gdr and "byte 77 differs" in gdr
 
 
 def test_no_probe_is_entered_for_each_value_that_gdr_stages(monkeypatch):
@@ -142,13 +168,16 @@ def test_a_gdr_that_takes_the_host_path_fails_even_beside_a_warning(tmp_path, ra
 
 
 @pytest.mark.hardware
-@pytest.mark.parametrize(("variant", "needs", "stage"), [(GPU, ["gpus"], "h2d"), (GDR, ["gpus", "adapters"], "d2d")])
-def test_on_a_real_gpu(tmp_path, variant, needs, stage):
-    if not all(facts.gather({})[need] for need in needs):
-        pytest.skip("needs a GPU" + " and an RDMA adapter" * (len(needs) > 1))
-    run = measured(tmp_path, None, {"v": variant}, scales=["tiny"]).run
+def test_every_payload_with_tensors_returns_to_a_real_gpu(tmp_path):
+    if not facts.gather({})["gpus"]:
+        pytest.skip("needs a GPU")
+    variants = {"simple": {"backend": "SimpleStorage", "device": "gpu"}, "host": GPU, "gdr": GDR}
+    payloads = ["dense", "dense-bfloat16", "jagged", "mixed", "rollout"]
+    run = measured(tmp_path, None, variants, scales=["tiny"], payloads=payloads, allow_fallback=True).run
     assert run.outcome.errors == []
-    assert cell(run, "v", "get").device == "gpu" and stage in cell(run, "v", "get").stages_s
+    for name, stage in {"simple": "h2d", "host": "h2d", "gdr": "d2d"}.items():
+        gets = [cell(run, name, "get", payload=payload) for payload in payloads]
+        assert all(get.device == "gpu" and stage in get.stages_s for get in gets)
 
 
 @pytest.mark.hardware
