@@ -62,6 +62,12 @@ deployments:
     parameters: {suite: review, base: installed}
     work_pool: *pool
 
+  - name: soak
+    entrypoint: tqperf.flows.breakdown:breakdown
+    description: What grows over a long job? Memory, descriptors, threads and each call's time.
+    parameters: {suite: soak}
+    work_pool: *pool
+
   - name: replay
     entrypoint: tqperf.flows.replay:replay
     description: Drive TransferQueue with a load trace.

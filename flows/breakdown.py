@@ -23,19 +23,24 @@ def breakdown(
     base: str | None = None,
     new: str | None = None,
     repo: str | None = None,
+    base_libraries: list[str] | None = None,
+    new_libraries: list[str] | None = None,
 ) -> dict[str, Any]:
     """Measure TransferQueue's PUT, list, GET and clear, stage by stage.
 
     Args:
-        suite: A shipped suite (quick, nightly, review, rl-step, baseline, gdr, payloads) or the path of a YAML file.
+        suite: A shipped suite (quick, nightly, review, rl-step, soak, baseline, gdr, payloads) or a YAML file.
         overrides: Changes to the suite, each as key=value, such as iterations=10.
         results: The store: a folder, s3://… or gs://…. Default: TQPERF_RESULTS.
         ray_address: The Ray cluster to measure on. Default: RAY_ADDRESS, else an embedded Ray.
         base: With `new`, compare two versions: a release, a folder or git+URL@REF. Default: the installed one.
         new: The version under review.
         repo: A git repository. `base` and `new` may then be its branches, tags or commits.
+        base_libraries: The base's own versions of libraries, each as NAME==VERSION or the path of a wheel.
+        new_libraries: The same for the version under review.
     """
-    job = prepared_job() or _job(load_suite(suite, overrides or []), results, ray_address, base, new, repo)
+    libraries = base_libraries or [], new_libraries or []
+    job = prepared_job() or _job(load_suite(suite, overrides or []), results, ray_address, base, new, repo, libraries)
     with unattended(job, tasks.show_run):
         tasks.set_up_cluster(job)
         for round in job.rounds_to_count():
@@ -43,6 +48,10 @@ def breakdown(
             for variant in round.alive:
                 with round.guarding(variant):
                     tasks.count_work(round, variant)
+        for round in job.rounds_to_soak():
+            tasks.start_variants(round)
+            for workload in round.workloads():
+                tasks.soak(round, workload)
         for round in job.rounds():
             tasks.start_variants(round)
             for workload in round.workloads():
@@ -73,10 +82,17 @@ def breakdown(
 
 
 def _job(
-    suite: Suite, results: str | None, ray_address: str | None, base: str | None, new: str | None, repo: str | None
+    suite: Suite,
+    results: str | None,
+    ray_address: str | None,
+    base: str | None,
+    new: str | None,
+    repo: str | None,
+    libraries: tuple[list[str], list[str]],
 ) -> Job:
-    if new:
-        return ab_job(base or INSTALLED, new, suite, repo, results, ray_address)
+    if new or any(libraries):
+        base = base or INSTALLED
+        return ab_job(base, new or base, suite, repo, results, ray_address, *libraries)
     if base or repo:
         raise InputError("Give `new`, the version of TransferQueue to compare with the base.")
     return Job(following(suite), results, ray_address)

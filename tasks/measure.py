@@ -20,7 +20,7 @@ def set_up_cluster(job: Job) -> None:
 
 @named_task("start variant", "start {variant}, {round.label}")
 def start_variant(round: Round, variant: str) -> Session:
-    """Start a private TransferQueue, with fresh writers and readers."""
+    """Start a private TransferQueue, with fresh writers and readers. A round's variants start together."""
     return round.start(variant)
 
 
@@ -34,6 +34,12 @@ def start_variants(round: Round) -> None:
 def count_work(round: Round, variant: str) -> None:
     """Count the lines and requests of each call, in iterations that are not timed."""
     round.count_work(variant)
+
+
+@named_task("soak", "soak at {work.scale} {work.payload}")
+def soak(round: Round, work: Workload) -> None:
+    """Many iterations in one session, to see what grows: memory, descriptors, threads or a call's time."""
+    round.soak_at(work)
 
 
 @named_task("data prep", "prepare {iteration.label}")

@@ -141,6 +141,7 @@ def test_rdma_traffic_is_that_of_the_open_ports_or_unknown(tmp_path, monkeypatch
     meter.start("put")
     assert link_bytes() is not None and usage.ports_gbit_per_s() is None
     with open(tmp_path / "dev/infiniband/uverbs0"):
+        meter = usage.Meter("10.0.0.1")
         meter.start("put")
         write(tmp_path, dict.fromkeys(counters, after))
         assert (link_bytes(), usage.ports_gbit_per_s()) == (moved, 200)

@@ -29,7 +29,7 @@ def test_two_variants_hold_the_same_keys_at_once_and_the_others_data_would_not_p
         for iteration, actions in ((a, writing), (b, writing), (a, reading), (b, reading), (a, writing)):
             for action in actions:
                 action(iteration)
-        a.session.call("Expecting", a.session.readers, "expect", work, 0, 0, f"b/{work.scale}/0")
+        a.session.call("Expecting", a.session.readers, "expect", work, 0, 0, f"b/{work.scale}/0", a.stamp)
         with pytest.raises(MeasurementError, match="Wrong data in key"):
             cycle.get(a)
 
@@ -38,7 +38,7 @@ def test_two_variants_hold_the_same_keys_at_once_and_the_others_data_would_not_p
 def test_a_followed_folder_gets_a_reference_and_the_history_their_ratio(tqperf, tmp_path, ray_address):
     scratch = Scratch(tmp_path / "copy").plant(UNITS, "_group_by_hash", "import time; time.sleep(0.1)")
     variants = {"simple": {"backend": "SimpleStorage", "transferqueue": str(scratch.folder)}}
-    run = measured(tmp_path, ray_address, variants, reference="auto", iterations=4, budget_s=1).run
+    run = measured(tmp_path, ray_address, variants, reference="auto", iterations=4).run
     assert {(each.variant, each.n) for each in run.cells} == {("simple", 4), ("simple@reference", 4)}
     levels = {each["series"]: each["level"] for each in tqperf("check", "--format", "json").json["series"]}
     own, reference = (cell(run, name, "put") for name in ("simple", "simple@reference"))

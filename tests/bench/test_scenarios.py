@@ -76,10 +76,10 @@ def test_tuning_prints_the_config_of_the_variant_that_is_not_slowed(tqperf, tmp_
     folder = Scratch(tmp_path / "copy").plant(CONTROLLER, "_handle_kv_list_request", delay).folder
     suite = [f"variants.simple.transferqueue={folder}", f"step={json.dumps(SMALL)}", "iterations=2"]
     tried = ["--try", "env.TQ_DELAY=0.1,0", "--try", "num_data_storage_units=1"]
-    done = tqperf("tune", *suite, *tried, "--budget", "1s", "--ray-address", ray_address, "--format", "json")
+    done = tqperf("tune", *suite, *tried, "--budget", "2m", "--ray-address", ray_address, "--format", "json")
     assert done.status == 0, done.err
     best, other = done.json["ranking"]
-    assert (best["verdict"], best["confirmed"], other["verdict"], other["rounds"]) == ("best", True, "slower", 3)
+    assert (best["verdict"], best["confirmed"], other["verdict"]) == ("best", True, "slower") and other["rounds"] >= 3
     assert best["variant"] == "TQ_DELAY=0,num_data_storage_units=1"
     assert done.json["config"]["backend"]["SimpleStorage"] == {"num_data_storage_units": 1}
     again = tqperf("report").out

@@ -15,6 +15,9 @@ from tqperf.results.store import Store
         (["main", "0.1.11"], "name its repository with --repo"),
         (["installed", "", "--repo", "."], "is not a release"),
         (["installed", "installed", "--budget", "soon"], "--budget needs a length of time"),
+        (["installed", "installed", "--budget", "20s"], "Give budget_s="),
+        (["installed", "installed", "--new-library", "pyzmq>=26"], "neither NAME==VERSION nor an existing wheel"),
+        (["installed", "installed", "--base-library", "Ray==2.50.0"], "Ray must be the cluster's own"),
         (["installed", "installed", "--budget", "2d"], "must be from 0 to 43,200"),
         (["installed", "installed", "--tolerance", "5"], "such as 0.05 for 5%"),
         (["installed", "installed", "variants.simple.backend=Ray"], "No variant of the suite 'review' uses"),
@@ -34,7 +37,7 @@ def test_a_slower_branch_is_found_with_its_stage_in_turns_and_stays_out_of_the_h
     scratch = Scratch(tmp_path / "repo")
     base = scratch.commit("Start")
     new = scratch.plant(UNITS, "_group_by_hash", "import time; time.sleep(0.03)").commit("Route more carefully")
-    where = ["--repo", scratch.folder, "--ray-address", ray_address, "--budget", "70s", "--tolerance", "0.3"]
+    where = ["--repo", scratch.folder, "--ray-address", ray_address, "--budget", "2m", "--tolerance", "0.3"]
     done = tqperf("ab", base, "main", "scales=[tiny]", *where, "--fail-on-regression", "--format", "markdown")
     assert done.status == 1, done.err
     assert done.out.startswith(f"# Slower: {new[:8]} “Route more carefully” against {base[:8]} “Start”")
@@ -55,6 +58,6 @@ def test_a_slower_branch_is_found_with_its_stage_in_turns_and_stays_out_of_the_h
     turns = list(zip(puts[::2], puts[1::2], strict=True))
     assert all(a.turn == b.turn for a, b in turns) and {a.variant for a, _ in turns} == {"base", "new"}
     starts = json.loads((tmp_path / "results" / "runs" / run.run_id / "starts.json").read_text())["starts"]
-    assert len({start["processes"]["controller"]["pid"] for start in starts}) == len(starts) >= 6
+    assert len({start["processes"]["controller"]["pid"] for start in starts}) == len(starts) >= 8
     assert all(start["forked"] for start in starts)
     assert tqperf("check", "--format", "json").json["series"] == []

@@ -1,10 +1,16 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.scratch import CONTROLLER, UNITS, Scratch
 from support.simulation import Host
 
+from tqperf.cluster.git import Repository
 from tqperf.errors import MeasurementError
 from tqperf.experiments.search import Search
+from tqperf.experiments.suspects import Suspects, find_suspects
+from tqperf.verdicts.comparing.work import Edit, Work
 
 
 def bench(extra_s, broken=(), **noise):
@@ -89,3 +95,57 @@ def test_no_commit_is_named_that_is_not_slower_than_the_one_before():
     found = search(bench(lambda number: 0.02 * number, starts=0.002))
     assert (found.outcome, found.candidates, found.change, found.certain) == ("inconclusive", [], None, False)
     assert found.tried
+
+
+def with_suspects(host, touching, working=(), count=40):
+    suspects = Suspects(frozenset(map(str, touching)), frozenset(map(str, working)))
+    commits = [str(number) for number in range(1, count + 1)]
+    return host.follow(Search("0", commits, ["v"], 8, suspects=lambda change: suspects)).bisection
+
+
+def test_commits_that_do_not_touch_the_cell_are_never_tried():
+    found = with_suspects(bench(lambda number: 0.5 * (number >= 17)), [17])
+    assert (found.candidates, found.last_good, found.tried, len(found.untouched)) == (["17"], "16", [], 39)
+
+
+def test_the_commit_that_changes_the_work_is_tried_first():
+    found = with_suspects(bench(lambda number: 0.5 * (number >= 3)), [3, 9, 14, 20, 26, 31, 38], working=[3])
+    assert (found.candidates, [each.commit for each in found.tried]) == (["3"], ["3"])
+
+
+@settings(max_examples=25)
+@given(st.integers(1, 40), st.sets(st.integers(1, 40), max_size=6), st.integers(0, 1000))
+def test_wrong_suspects_cost_time_and_never_the_answer(slow, touching, seed):
+    found = with_suspects(bench(lambda number: 0.5 * (number >= slow), seed=seed), touching, sorted(touching)[:1])
+    assert (found.candidates, found.last_good) == ([str(slow)], str(slow - 1))
+
+
+def test_a_suspect_that_does_not_run_leaves_the_search_to_go_on():
+    assert with_suspects(bench(lambda number: 0.5 * (number >= 30), broken={"9"}), [9, 30]).candidates == ["30"]
+
+
+def test_the_suspects_are_the_commits_that_change_an_edited_function(tmp_path):
+    scratch = Scratch(tmp_path / "repo")
+    line = [
+        scratch.commit("Start"),
+        scratch.append(UNITS, "# a comment").commit("Comment"),
+        scratch.plant(UNITS, "_group_by_hash", "more = 1").commit("Route"),
+        scratch.plant(CONTROLLER, "reset_consumption", "never = 1").commit("Elsewhere"),
+        scratch.plant(UNITS, "_pack_field_values", "other = 1").commit("Pack"),
+    ]
+    place = {
+        "stage": "",
+        "process": "",
+        "file": f"transfer_queue/{UNITS}",
+        "line": 0,
+        "code": "",
+        "callers": frozenset(),
+    }
+    edits = [Edit(**place, function="_group_by_hash", lines=1), Edit(**place, function="_pack_field_values", lines=0)]
+    work, repository = (
+        Work(lines=(1, 2), requests=(1, 1), request_bytes=(1, 1), edits=edits),
+        Repository(str(scratch.folder)),
+    )
+    repository.resolve("main")
+    assert find_suspects(repository, line, work) == Suspects({line[2], line[4]}, {line[2]})
+    assert find_suspects(repository, line, replace(work, doubt="config.yaml")).touching == set(line[1:])

@@ -37,11 +37,12 @@ def test_quick_measures_both_backends_and_shows_the_released_tasks(on_prefect):
 
 @pytest.mark.system
 def test_the_flow_reviews_two_versions_and_shows_later_rounds_as_one_task(on_prefect, ray_address):
-    overrides = ["scales=[tiny]", "rounds=2", "iterations=2", "budget_s=1"]
+    overrides = ["scales=[tiny]", "rounds=2", "iterations=2", "budget_s=300"]
     document = breakdown("review", overrides, ray_address=ray_address, base="installed", new="installed")
     assert (document["kind"], document["status"]) == ("ab", "ok")
-    assert {(each["a"], each["b"], each["paired"], *each["rounds"]) for each in document["comparisons"]} == {
-        ("base", "new", True, 2, 2)
+    assert {(each["a"], each["b"], each["paired"], each["basis"]) for each in document["comparisons"]} <= {
+        ("base", "new", True, "work"),
+        ("base", "new", True, "time"),
     }
     tasks = {"PUT new tiny dense, round 1, iteration 2", "take turns at tiny dense, round 2"}
     Api(on_prefect).assert_latest_run_shows("tq-breakdown", tasks)

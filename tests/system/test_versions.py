@@ -62,8 +62,10 @@ def test_bisect_names_the_slow_commit_and_its_stage_past_one_that_does_not_run(t
     good = scratch.commit("Start")
     scratch.append(MANAGER, "# harmless").commit("Add a comment")
     slow = scratch.plant(MANAGER, "_generate_values", "import time; time.sleep(0.7)").commit("Tidy the values")
+    scratch.plant(MANAGER, "_generate_values", "for _ in range(2): pass")
     broken = scratch.append("__init__.py", "import not_written_yet").commit("Start a feature")
-    scratch.replace("__init__.py", "import not_written_yet", "").commit("Drop the feature")
+    scratch.replace("__init__.py", "import not_written_yet", "").replace(MANAGER, "range(2): pass", "range(1): pass")
+    scratch.commit("Drop the feature")
     scratch.append(MANAGER, "# harmless too").commit("Add another comment")
     suite = write_suite(tmp_path, {"tcp": {"backend": "MooncakeStore"}}, iterations=4)
     where = ["--repo", scratch.folder, "--good", good, "--bad", "main", "--ray-address", ray_address]

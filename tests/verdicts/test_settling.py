@@ -1,14 +1,17 @@
 """The stopping rule and the verdicts of runs whose variants took turns, on made-up timings."""
 
+from dataclasses import replace
 from functools import partial
 
+import pytest
 from support.made_runs import run_of, stored
 from support.simulation import Host
 
 from tqperf.bench.strategy import SuiteRounds
 from tqperf.report.comparison import comparison_json, verdict_lines
 from tqperf.verdicts.assessment import assess
-from tqperf.verdicts.comparing.settling import compared_pairs, unsettled
+from tqperf.verdicts.compare import compare_matches
+from tqperf.verdicts.comparing.settling import compared_pairs, rows_of, unsettled
 
 
 def settle(host, budget_s=300, variants=None, rounds=3):
@@ -98,3 +101,34 @@ def test_each_variant_is_compared_with_its_reference_and_only_a_suite_compares_a
     suite = {"variants": {"x": {}, "y": {}, "x@r": {"reference_of": "x"}, "y@r": {"reference_of": "y"}}}
     assert compared_pairs(suite, "ab", list(suite["variants"])) == [("x@r", "x"), ("y@r", "y")]
     assert compared_pairs(suite, "breakdown", ["x", "y", "y@r"]) == [("y@r", "y"), ("x", "y")]
+
+
+def test_the_suites_rounds_end_with_the_budget_but_the_fewest_are_always_measured():
+    for budget_s, rounds in ((45, 4), (5, 2)):
+        host = Host(slowed(1))
+        settle(host, budget_s, rounds=30)
+        assert len(host.trials) == rounds
+
+
+def test_what_is_kept_back_for_sampling_is_not_spent_on_rounds():
+    host = Host(slowed(1))
+    everything = {(name, "s", "dense") for name in "ab"}
+    host.follow(SuiteRounds(["a", "b"], 2, 100, lambda *_: everything, host.clock, kept_back_s=lambda rows: 30))
+    assert host.now == 70
+
+
+@pytest.mark.parametrize(
+    ("backend", "tolerance", "expected"),
+    [
+        ("MooncakeStore", 0.05, ("same", 0.15)),
+        ("SimpleStorage", 0.05, ("inconclusive", 0.05)),
+        ("MooncakeStore", 0.02, ("inconclusive", 0.02)),
+    ],
+)
+def test_two_backends_that_are_surely_close_are_within_15_percent(backend, tolerance, expected):
+    host = Host(lambda name, scale, op: {"transfer": 1}, starts=0.05, seed=3)
+    host.follow(SuiteRounds(["a", "b"], 6))
+    rows = [replace(row, backend=backend if row.variant == "b" else "SimpleStorage") for row in host.rows]
+    found = compare_matches(rows_of([("a", "b")], rows), tolerance)
+    assert {(each.verdict, each.tolerance) for each in found} == {expected}
+    assert ("Within 15% of each other: PUT at s, GET at s." in verdict_lines(found)) == (expected[0] == "same")

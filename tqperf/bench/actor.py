@@ -8,7 +8,8 @@ import pkgutil
 import sys
 import time
 import traceback
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
@@ -47,6 +48,7 @@ class Reply:
     error: str | None = None
     refused: bool = False  # the error is a reason not to start, rather than a failed measurement
     output: str = ""  # what the process printed since its last reply
+    later: Sequence["Reply"] = ()  # to the further methods of the same call
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,11 @@ class _ClientHost:
     def call(self, method: str, *arguments: Any) -> Reply:
         return self._reply(lambda: getattr(self._client, method)(*arguments))
 
+    def call_then(self, method: str, start_at: float | None, further: Sequence[str]) -> Reply:
+        """A timed method, and if it succeeds the further ones, in one round trip."""
+        reply = self.call(method, start_at)
+        return reply if reply.error else replace(reply, later=[self.call(each) for each in further])
+
     @ray.method(concurrency_group="watch")
     def liveness(self) -> Liveness:
         """Answers while a call is blocked."""
@@ -98,4 +105,5 @@ class _ClientHost:
 
 
 _remote: Any = ray.remote
-ClientActor = _remote(num_cpus=0, concurrency_groups={"watch": 1})(_ClientHost)
+# Ray would keep a record of every call, which costs time and would pass for a leak.
+ClientActor = _remote(num_cpus=0, enable_task_events=False, concurrency_groups={"watch": 1})(_ClientHost)

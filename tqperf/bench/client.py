@@ -32,7 +32,7 @@ class Client:
         self.backend = BY_NAME[setup.backend](self.address, setup.startup_deadline_s)
         self.recorder = Recorder()
         self._probes = Probes(self.recorder, setup.backend) if setup.probes and self.backend.tq else None
-        self.instruments: list[Instrument] = [Meter(self.address)]  # around the recorder, which holds the timer
+        self.instruments: list[Instrument] = []  # around the recorder, which holds the timer
         self._counters = self.backend.client_counters() if setup.probes else None
         self.splits_each_call = True  # or all calls between two readings as one group
 
@@ -56,7 +56,7 @@ class Client:
     def watch(self, name: str, pids: Mapping[str, int]) -> None:
         """`name` is this client's, and `pids` are the session's processes on its node."""
         self._name = name
-        self.instruments += [Neighbours(pids), *([Collections(name)] if self.setup.probes else [])]
+        self.instruments += [Meter(self.address), Neighbours(pids), *([Collections(name)] if self.setup.probes else [])]
 
     def count_at_master(self, wanted: bool) -> None:
         """Asking the master would disturb a timed call."""

@@ -16,8 +16,8 @@ from tqperf.probe import counter
 from tqperf.probe.code import CONFIG, SourceCode
 from tqperf.probe.counter import Counts, Line, Tally
 from tqperf.probe.operation import Operation
-from tqperf.probe.stages import STEP, role_of
-from tqperf.probe.statements import AT_IMPORT, Statement, digest_of
+from tqperf.probe.stages import OPERATIONS, STEP, role_of
+from tqperf.probe.statements import AT_IMPORT, Statement, digest_of, label_of
 from tqperf.results.rows import FUNCTIONS, REQUEST_COUNTS, WORK, FunctionRow, RequestCount, WorkRow
 from tqperf.stats.summary import grouped
 from tqperf.suites.workload import Workload
@@ -36,14 +36,24 @@ class _Seen:
     callers: set[Line] = field(default_factory=set)
 
 
-def count_work(session: Session, works: Sequence[Workload], live: LiveRun) -> None:
-    """`session` must be a `counted` one."""
-    name = session.variant.name
+@dataclass(frozen=True)
+class Count:
+    work: list[WorkRow]
+    requests: list[RequestCount]
+    code: SourceCode
+
+    def store(self, variant: str, live: LiveRun) -> None:
+        _keep_functions(variant, self.code, live)
+        live.keep(WORK, self.work)
+        live.keep(REQUEST_COUNTS, self.requests)
+
+
+def count_work(session: Session, works: Sequence[Workload]) -> Count:
+    """`session` must be a `counted` one. Counts do not depend on load, so several sessions can count at once."""
     played: dict[tuple[str, str], list[list[Operation]]] = defaultdict(list)
     if not all(session.ask(dict.fromkeys(session.servers, counter.count_requests)).values()):
         raise MeasurementError("The lines of its servers cannot be traced.")
     for work in works:
-        live.doing(f"counting the work of {name} at {work.scale}")
         for index in range(1 + _ITERATIONS):
             play(iteration := LiveIteration(session, work, 0, index, -1 - index))
             if index:
@@ -51,9 +61,8 @@ def count_work(session: Session, works: Sequence[Workload], live: LiveRun) -> No
     counts: dict[str, Counts] = session.ask_all(counter.take_counts)
     if not all(each and all(one.lines for one in (each.outside, *each.requests.values())) for each in counts.values()):
         raise MeasurementError("The lines of its processes cannot be traced.")
-    rows, requests = counted_rows(name, session.variant.requested.backend, played, counts, source_code(session, live))
-    live.keep(WORK, rows)
-    live.keep(REQUEST_COUNTS, requests)
+    code = _loaded(session)
+    return Count(*counted_rows(session.variant.name, session.variant.requested.backend, played, counts, code), code)
 
 
 def counted_rows(
@@ -76,11 +85,19 @@ def counted_rows(
 
 def source_code(session: Session, live: LiveRun) -> SourceCode:
     """As the session has loaded it. The run keeps each variant's functions once."""
-    name, writer = session.variant.name, session.writers[0].name
-    code: SourceCode = session.ask({writer: SourceCode.loaded})[writer]
-    if not any(row.variant == name for row in live.kept[FUNCTIONS.name]):
-        live.keep(FUNCTIONS, [FunctionRow(**vars(each), variant=name) for each in code.functions])
+    _keep_functions(session.variant.name, code := _loaded(session), live)
     return code
+
+
+def _loaded(session: Session) -> SourceCode:
+    writer = session.writers[0].name
+    code: SourceCode = session.ask({writer: SourceCode.loaded})[writer]
+    return code
+
+
+def _keep_functions(variant: str, code: SourceCode, live: LiveRun) -> None:
+    if not any(row.variant == variant for row in live.kept[FUNCTIONS.name]):
+        live.keep(FUNCTIONS, [FunctionRow(**vars(each), variant=variant) for each in code.functions])
 
 
 def _tallies(operations: Sequence[Operation], counts: Mapping[str, Counts]) -> Iterator[tuple[Where, Tally, float]]:
@@ -125,8 +142,12 @@ def _work_rows(
             own.statements |= {statement, *(each for each in statement.implies if each.function == statement.function)}
             own.callers |= callers
     for ((op, stage, process), file, function), own in seen.items():
-        labels = {_label(each) for line in own.callers for each in code.statements.at(*line)} - {f"{function} ({file})"}
+        labels = {_label(each) for line in own.callers for each in code.statements.at(*line)} - {
+            label_of(function, file)
+        }
         counts: dict[str, Any] = {"lines": min(own.lines), "most_lines": max(own.lines), "callers": sorted(labels)}
+        if op in OPERATIONS:  # the counts of calls that overlap also vary by timing
+            counts["added_lines"] = own.lines[-1] - own.lines[0]
         yield WorkRow(**place, op=op, stage=stage, process=process, **counts, **_ran(own.statements, code))
 
 
@@ -184,4 +205,4 @@ def _defaults_in_use(config: str, backend: str) -> str:
 
 
 def _label(statement: Statement) -> str:
-    return f"{statement.function} ({statement.file})"
+    return label_of(statement.function, statement.file)

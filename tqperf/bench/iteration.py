@@ -27,6 +27,8 @@ class LiveIteration:
         self.variant = session.variant.name
         self.number = index - session.plan.suite.warmup + 1  # from 1, after the warm-up
         self.warmup = self.number < 1
+        session.iterations += 1
+        self.stamp = f"-{session.iterations:07}"  # ends its keys, since a real job never writes a key again
         self.is_scripted = isinstance(work, ScriptedWork)
         self.operations: list[Operation] = []  # a scenario adds those that it timed
         self.rows: list[Iteration] = []
@@ -38,9 +40,9 @@ class LiveIteration:
         subject = f"{self.variant} {self.work.scale} {self.work.payload}, round {self.round + 1}"
         return f"{subject}, warm-up {self.index + 1}" if self.warmup else f"{subject}, iteration {self.number}"
 
-    def parse(self) -> None:
+    def parse(self, with_spans: bool = True) -> None:
         """Join the operations to the servers' logs, and split them into stages."""
-        session, work = self.session, self.work
+        session, work, self._with_spans = self.session, self.work, with_spans
         operations = with_transfers(session.server_logs().joined(self.operations), session.transfer_readings())
         columns = {
             **{name: getattr(work, name) for name in ("samples", "fields", "length", "writers", "readers")},
@@ -103,6 +105,8 @@ class LiveIteration:
             self.rows.append(row)
 
     def _keep_spans(self, operation: Operation, client: int) -> None:
+        if not self._with_spans:
+            return
         key: dict[str, Any] = self._place | {"op": operation.kind, "client": client}
         if self.session.plan.suite.probes:
             self.spans += [SpanRow(*dataclasses.astuple(span), **key) for span in operation.spans]

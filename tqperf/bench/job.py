@@ -3,22 +3,26 @@
 import contextlib
 import dataclasses
 import importlib
+import math
 import signal
 import threading
-from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any, Self
 
-from tqperf.bench import preflight
+from tqperf.bench import preflight, soaking
 from tqperf.bench.backends.base import Demand
+from tqperf.bench.budget import Budget
 from tqperf.bench.follow import FOLLOWS_NOTHING, followed
+from tqperf.bench.launch import Launcher
 from tqperf.bench.live_run import LiveRun
 from tqperf.bench.plan import Group, Plan
 from tqperf.bench.progress import follower
 from tqperf.bench.round import Round
-from tqperf.bench.session import Session, stop_sessions
-from tqperf.bench.strategy import Strategy, SuiteRounds, Trial
+from tqperf.bench.session import Session, stop_sessions, together
+from tqperf.bench.strategy import FEWEST_ROUNDS, Strategy, SuiteRounds, Trial, Work
+from tqperf.bench.untimed import SAMPLING_S
 from tqperf.cluster.connection import connected, resolve_address, starting_ahead
 from tqperf.cluster.forks import fork_servers
 from tqperf.cluster.lock import holding_lock
@@ -26,14 +30,16 @@ from tqperf.errors import MeasurementError, StoreError
 from tqperf.folders import home
 from tqperf.report.render.blocks import Document
 from tqperf.results.kinds import kind_named
+from tqperf.results.rows import Iteration
 from tqperf.results.run import Run
 from tqperf.results.store import Store
 from tqperf.suites.schema import Suite
 from tqperf.verdicts.assessment import Assessment, assess
-from tqperf.verdicts.comparing.evidence import TIME
-from tqperf.verdicts.comparing.settling import compared_pairs, unsettled
+from tqperf.verdicts.comparing.settling import compared_pairs, seeming_slower, unsettled
 from tqperf.verdicts.comparing.turns import references
 from tqperf.verdicts.comparing.work import Counted, compare_work, is_all_untouched
+
+_SOAKING_SHARE, _SAMPLING_SHARE, _OVERRUN = 0.2, 0.2, 0.05  # the most, of a budget
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +60,7 @@ class Job:
 
     client_class = "tqperf.bench.scenarios.cycle_client:SuiteClient"
     live: LiveRun  # the latest run, once the cluster is set up
+    budget: Budget  # once the host is locked
 
     def __init__(
         self, suite: Suite, results: str | None = None, ray_address: str | None = None, kind: str = "breakdown"
@@ -68,7 +75,8 @@ class Job:
         self._held = contextlib.ExitStack()  # the lock, then Ray
         self._has_lock = self._is_connected = False
         self._sessions: dict[str, Session] = {}  # by variant
-        self._launcher: str | None = None
+        self._launcher = Launcher()
+        self._drawn: Assessment | None = None
 
     def __enter__(self) -> Self:
         self.lock_host()
@@ -96,6 +104,8 @@ class Job:
         self.set_up()
         for round in self.rounds_to_count():
             round.count()
+        for round in self.rounds_to_soak():
+            round.soak()
         for round in self.rounds():
             round.measure()
         for round in self.rounds_to_sample():
@@ -115,14 +125,17 @@ class Job:
     @cached_property
     def assessment(self) -> Assessment:
         assert self.result is not None, "the run is not reported yet"
-        return assess(self.result)
+        if self._drawn is None:
+            return assess(self.result)
+        warnings = list(dict.fromkeys([*self.result.outcome.warnings, *self._drawn.warnings]))
+        return dataclasses.replace(self._drawn, run=self.result, warnings=warnings)
 
     def lock_host(self) -> None:
         if not self._has_lock:
             self.store.check_writable()
             holder = "another measuring run on this host"
             self._held.enter_context(holding_lock(home("measuring.lock"), holder, follower().say))
-            self._has_lock = True
+            self._has_lock, self.budget = True, Budget(self.suite.budget_s)
 
     def prepare(self) -> Plan:
         return self.plan
@@ -136,6 +149,8 @@ class Job:
             self._connect(self.ray_address)
         site = preflight.survey([self.suite], joined=bool(self.ray_address))
         plan = preflight.plan(self.suite, site, self.demand())
+        if self._has_budget(plan):
+            self._check_budget(plan)
         if not self.ray_address:
             self._held.enter_context(starting_ahead(plan.ray_cpus, self.suite.startup_deadline_s))
         return plan
@@ -156,59 +171,71 @@ class Job:
     def strategy(self) -> Strategy:
         plan = self.live.plan
         names, suite = [variant.name for variant in plan.variants], dataclasses.asdict(plan.suite)
-        if not plan.suite.budget_s or not compared_pairs(suite, self.kind, names):
+        if not self._has_budget(plan):
             return SuiteRounds(names, plan.suite.rounds)
-        return SuiteRounds(
-            names, plan.suite.rounds, plan.suite.budget_s, partial(unsettled, suite, self.kind, counted=self.counted)
-        )
+        still_open = partial(unsettled, suite, self.kind, counted=self.counted)
+        left_s = max(self.budget.left_s, 1e-9)  # none at all would mean that there is no budget
+        return SuiteRounds(names, plan.suite.rounds, left_s, still_open, kept_back_s=self._sampling_s)
 
-    def rounds_to_count(self) -> Iterator[Round]:
-        """Of everything if the suite asks for hotspots, and otherwise of references and their variants."""
-        plan, twins = self.live.plan, references(self.live.writer.manifest.suite)
-        able = [each.name for each in plan.variants if each.backend.uses_transferqueue and plan.suite.probes]
-        names = [name for name in able if plan.suite.hotspots or name in (*twins, *twins.values())]
-        yield from self.rounds_of(Trial(names, purpose="counting"))
+    def rounds_to_count(self, only: Collection[Work] | None = None) -> Iterator[Round]:
+        plan = self.live.plan
+        works = [work for group in plan.groups for work in group.workloads]
+        if plan.suite.soak_s and not self._is_review:
+            works += [work for work in soaking.long_job(plan) if work not in works]
+        yield from self.rounds_of(Trial(self._to_count(plan), only, purpose="counting", workloads=works))
         self.counted = compare_work(self.live.run())
+
+    def rounds_to_soak(self) -> Iterator[Round]:
+        """A review soaks only where changed code runs."""
+        plan, names = self.live.plan, [variant.name for variant in self.live.plan.variants]
+        if not plan.suite.soak_s:
+            return
+        works = soaking.changed_job(plan, self.counted) if self._is_review else soaking.long_job(plan)
+        spare_s = plan.suite.soak_s
+        if self._has_budget(plan) and "soak_s" not in {key[0] for key in plan.suite.given.overridden}:
+            spare_s = min(spare_s, _SOAKING_SHARE * self.budget.seconds)
+        adds_lines = any(work.added_lines[1] > max(work.added_lines[0], 0) for work in self.counted.values())
+        ends_early = self._is_review and not adds_lines
+        yield from self.rounds_of(
+            Trial(names, None, spare_s, purpose="soaking", workloads=works, ends_early=ends_early)
+        )
 
     def rounds(self) -> Iterator[Round]:
         """Each must be measured before the next is asked for, since the strategy goes by their results."""
         for trial in self.strategy().trials():
             # Later iterations can be faster than the first, so a time that the history follows gets no further turns.
-            if not kind_named(self.kind).of_versions or is_all_untouched(self.counted):
+            if not self._is_review or is_all_untouched(self.counted):
                 trial.spare_s = 0
             yield from self.rounds_of(trial)
 
     def rounds_to_sample(self) -> Iterator[Round]:
-        """Of everything if the suite says so, and otherwise of what is slower than its reference."""
-        run, plan = self.live.run(), self.live.plan
-        twins = references(run.manifest.suite)
-        compared = assess(run).comparisons if twins else []
-        slower = [
-            found for found in compared if (found.verdict, found.basis) == ("slower", TIME) and found.a.variant in twins
-        ]
-        cells = run.cells if plan.suite.hotspots else [cell for found in slower for cell in (found.a, found.b)]
-        able = {each.name for each in plan.variants if each.backend.uses_transferqueue} - self.live.failed
-        if only := {cell.key[:3] for cell in cells if cell.variant in able and plan.suite.probes}:
-            names, slow = sorted({work[0] for work in only}), {found.a.key[1:] for found in slower}
-            number = 1 + max(row.round for row in run.iterations)
-            yield from self.rounds_of(Trial(names, only, purpose="sampling", slower=slow, round=number))
+        only, slower = self._to_sample(self.live.iterations)
+        if only:
+            number = 1 + max(row.round for row in self.live.iterations)
+            # A slowdown that showed only in the last round finds nothing kept back for it.
+            spare_s = (
+                max(self.budget.left_s, _OVERRUN * self.budget.seconds)
+                if self._has_budget(self.live.plan)
+                else math.inf
+            )
+            names = sorted({work[0] for work in only})
+            yield from self.rounds_of(Trial(names, only, spare_s, purpose="sampling", slower=slower, round=number))
 
     def rounds_of(self, trial: Trial) -> Iterator[Round]:
         """One for each team of variants that fit together, and each number of clients. The trial gets the results."""
         live, before = self.live, len(self.live.iterations)
         if not trial.reuse:
             stop_sessions(self._sessions, self._sessions)
-        teams = [[name for name in trial.variants if name in team] for team in live.plan.teams]
-        for team in sorted(filter(None, teams), key=lambda team: trial.variants.index(team[0])):
-            for group in live.plan.groups:
-                names = [name for name in team if any(trial.wants(name, w.scale, w.payload) for w in group.workloads)]
-                if names := [name for name in names if name not in trial.errors]:
-                    self._keep_only(names, group)
-                    for session in self._sessions.values():
-                        live.add_start(session)
-                    yield Round(live, trial, names, group.workloads, self._sessions, partial(self._open, group))
-                    self._keep_only(trial.keep, group)
-            live.store_spans()
+        parts = list(trial.divided(live.plan))
+        trial.parts = len(parts)
+        for team, group, works in parts:
+            if names := [name for name in team if name not in trial.errors]:
+                self._keep_only(names, group)
+                for session in self._sessions.values():
+                    live.add_start(session)
+                yield Round(live, trial, names, works, self._sessions, partial(self._open, group))
+                self._keep_only(trial.keep, group)
+                live.store_spans()
         trial.rows = live.iterations[before:]
 
     def report(self) -> Run:
@@ -237,7 +264,8 @@ class Job:
         from tqperf.report.publish import render_files
 
         self.live.store_cells()
-        return render_files(assess(self.live.run()))
+        self._drawn = assess(self.live.run())
+        return render_files(self._drawn)
 
     def _connect(self, address: str | None, cpus: int = 0) -> None:
         self._held.enter_context(connected(address, cpus, self.suite.startup_deadline_s))
@@ -247,24 +275,61 @@ class Job:
         others = [name for name, session in self._sessions.items() if name not in names or session.group != group]
         stop_sessions(self._sessions, others)
 
-    def _open(self, group: Group, name: str, round: Round) -> Session:
-        plan = self.live.plan
-        variant = next(variant for variant in plan.variants if variant.name == name)
+    @property
+    def _is_review(self) -> bool:
+        return kind_named(self.kind).of_versions
 
-        def log(process: str, text: str) -> None:
-            self.live.log(f"{name}, {round.label}, {process}", text)
+    def _has_budget(self, plan: Plan) -> bool:
+        """Without a comparison there is nothing to spend it on."""
+        names = [variant.name for variant in plan.variants]
+        return bool(plan.suite.budget_s and compared_pairs(dataclasses.asdict(plan.suite), self.kind, names))
+
+    def _check_budget(self, plan: Plan) -> None:
+        self.budget.check(plan, len(self._to_count(plan)), min(FEWEST_ROUNDS, plan.suite.rounds))
+
+    def _to_count(self, plan: Plan) -> list[str]:
+        """References and their variants, and the others too where hotspots, a soak or the history will use it."""
+        suite, twins = plan.suite, references(dataclasses.asdict(plan.suite))
+        able = [each.name for each in plan.variants if each.backend.uses_transferqueue and suite.probes]
+        is_for_all = suite.hotspots or suite.soak_s or self.is_checked
+        return [name for name in able if is_for_all or name in (*twins, *twins.values())]
+
+    def _to_sample(self, rows: Sequence[Iteration]) -> tuple[set[Work], set[tuple[str, str, str]]]:
+        """Everything if the suite says so, and otherwise what is slower than its reference; and those slower calls."""
+        plan = self.live.plan
+        slower = seeming_slower(self.live.writer.manifest.suite, rows)
+        wanted = rows if plan.suite.hotspots else [side[0] for match in slower for side in (match.a, match.b)]
+        able = {each.name for each in plan.variants if each.backend.uses_transferqueue} - self.live.failed
+        only = {row.key[:3] for row in wanted if row.variant in able and plan.suite.probes}
+        return only, {match.a[0].key[1:] for match in slower}
+
+    def _sampling_s(self, rows: Sequence[Iteration]) -> float:
+        return min(SAMPLING_S * len(self._to_sample(rows)[0]), _SAMPLING_SHARE * self.budget.seconds)
+
+    def _open(self, group: Group, round: Round) -> dict[str, "Future[Session]"]:
+        plan = self.live.plan
+
+        def session(name: str) -> Session:
+            variant = next(variant for variant in plan.variants if variant.name == name)
+
+            def log(process: str, text: str) -> None:
+                self.live.log(f"{name}, {round.label}, {process}", text)
+
+            return Session(plan, variant, group, self.client_class, round.number, log, self._launcher, round.is_counted)
 
         # The driver is idle while the actors start, so it loads matplotlib then, and never during a measurement.
         with ThreadPoolExecutor() as meanwhile:
             meanwhile.submit(importlib.import_module, "tqperf.report.publish")
-            if plan.forks and not self._launcher:
-                self._launcher = self._held.enter_context(fork_servers(plan.nodes, plan.suite.startup_deadline_s))
-            session = Session(
-                plan, variant, group, self.client_class, round.number, log, self._launcher, round.is_counted
-            )
-            self._sessions[name] = session.__enter__()
-        self.live.add_start(session)
-        return session
+            if plan.forks and not self._launcher.executable:
+                forking = fork_servers(plan.nodes, plan.suite.startup_deadline_s)
+                self._launcher.executable = self._held.enter_context(forking)
+            sessions = [session(name) for name in round.to_start]
+            starts = together(sessions, Session.__enter__)
+            for each in sessions:
+                if not starts[each.variant.name].exception():
+                    self._sessions[each.variant.name] = each
+                    self.live.add_start(each)
+        return starts
 
 
 @contextlib.contextmanager

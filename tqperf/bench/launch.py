@@ -1,4 +1,4 @@
-"""Creates the Ray actors of a variant's clients, with its version of TransferQueue and its share of the devices."""
+"""Creates the Ray actors of a variant's clients, with its TransferQueue, its libraries and its share of devices."""
 
 import math
 import os
@@ -12,6 +12,7 @@ from tqperf.bench.actor import ClientActor
 from tqperf.bench.plan import Placement, Plan, VariantPlan
 from tqperf.cluster import sources
 from tqperf.cluster.forks import pinned
+from tqperf.cluster.sources import Source
 from tqperf.cluster.survey import Node
 from tqperf.errors import MeasurementError
 from tqperf.folders import home
@@ -23,37 +24,53 @@ class RemoteClient:
     actor: Any
 
 
-def install_version(plan: Plan, variant: VariantPlan, variables: dict[str, str]) -> tuple[dict[str, str], list[str]]:
-    """Unpack the version under test on every node. Returns the variables that load it, and its folders."""
-    if variant.source.archive is None:
-        return variables, []
-    unpack = ray.remote(num_cpus=0)(_unpack)
-    asked = [unpack.options(**pinned(node)).remote(variant.source.archive) for node in plan.site.nodes]
-    try:
-        folders, inherited = zip(*ray.get(asked, timeout=plan.suite.startup_deadline_s), strict=True)
-    except ray.exceptions.RayError as error:
-        raise MeasurementError(f"Cannot put the TransferQueue under test on every node: {error}") from error
-    # Ray would fill in ${PYTHONPATH} itself, but an unset one as an empty entry, which is the working folder.
-    rest = variables.get("PYTHONPATH", "${PYTHONPATH}").replace("${PYTHONPATH}", ":".join(inherited))
-    entries = dict.fromkeys(filter(None, [*folders, *rest.split(":")]))
-    return variables | {"PYTHONPATH": ":".join(entries)}, list(folders)
+class Launcher:
+    """What a job's starts share. `executable` is what Ray runs in place of Python, if anything."""
 
+    def __init__(self) -> None:
+        self.executable: str | None = None
+        self._unpacked: dict[str, list[tuple[str, str]]] = {}  # what `_unpack` gave on each node, by digest
 
-def spawn_clients(
-    plan: Plan, variant: VariantPlan, placement: Placement, variables: dict[str, str], launcher: str | None
-) -> tuple[list[RemoteClient], list[RemoteClient]]:
-    """The writers and the readers. Ray hands their variables on to the controller and the units that they create."""
-    runtime = {"env_vars": variables} | ({"py_executable": launcher} if launcher else {})
+    def folders(self, plan: Plan, source: Source) -> list[str]:
+        """Where it lies on the nodes. The installed TransferQueue has none."""
+        if source.archive is None:
+            return []
+        if source.digest not in self._unpacked:
+            unpack = ray.remote(num_cpus=0)(_unpack)
+            asked = [unpack.options(**pinned(node)).remote(source.archive) for node in plan.site.nodes]
+            try:
+                self._unpacked[source.digest] = ray.get(asked, timeout=plan.suite.startup_deadline_s)
+            except ray.exceptions.RayError as error:
+                raise MeasurementError(f"Cannot put what is under test on every node: {error}") from error
+        return [folder for folder, _ in self._unpacked[source.digest]]
 
-    def spawn(role: str, nodes: Sequence[Node]) -> list[RemoteClient]:
-        clients = []
-        for index, node in enumerate(nodes):
-            share = _device_share(variant.device, node, placement.count_on(node) * plan.sharing_device(variant))
-            actor = ClientActor.options(runtime_env=runtime, **pinned(node), **share).remote()
-            clients.append(RemoteClient(role if len(nodes) == 1 else f"{role} {index}", actor))
-        return clients
+    def spawn_clients(
+        self, plan: Plan, variant: VariantPlan, placement: Placement, variables: dict[str, str]
+    ) -> tuple[list[RemoteClient], list[RemoteClient]]:
+        """The writers and the readers. Ray hands their variables on to the controller and the units they create."""
+        runtime: dict[str, Any] = {"env_vars": variables | self._path(plan, variant, variables)}
+        if self.executable:
+            runtime["py_executable"] = self.executable
 
-    return spawn("writer", placement.writers), spawn("reader", placement.readers)
+        def spawn(role: str, nodes: Sequence[Node]) -> list[RemoteClient]:
+            clients = []
+            for index, node in enumerate(nodes):
+                share = _device_share(variant.device, node, placement.count_on(node) * plan.sharing_device(variant))
+                actor = ClientActor.options(runtime_env=runtime, **pinned(node), **share).remote()
+                clients.append(RemoteClient(role if len(nodes) == 1 else f"{role} {index}", actor))
+            return clients
+
+        return spawn("writer", placement.writers), spawn("reader", placement.readers)
+
+    def _path(self, plan: Plan, variant: VariantPlan, variables: dict[str, str]) -> dict[str, str]:
+        """The variable that loads the variant's TransferQueue and libraries, if it has any of its own."""
+        own = [source for source in (variant.source, *variant.libraries.values()) if source.archive]
+        if not (folders := [folder for source in own for folder in self.folders(plan, source)]):
+            return {}
+        # Ray would fill in ${PYTHONPATH} itself, but an unset one as an empty entry, which is the working folder.
+        inherited = ":".join(path for _, path in self._unpacked[own[0].digest])
+        rest = variables.get("PYTHONPATH", "${PYTHONPATH}").replace("${PYTHONPATH}", inherited)
+        return {"PYTHONPATH": ":".join(dict.fromkeys(filter(None, [*folders, *rest.split(":")])))}
 
 
 def _device_share(device: str, node: Node, clients: int) -> dict[str, Any]:

@@ -58,6 +58,10 @@ class LiveRun:
         environment["under_test"] = {each.name: each.source.content or installed for each in self.plan.variants}
         if known := [each for each in self.plan.variants if each.source.commit]:
             environment["commits"] = {each.name: [each.source.commit, each.source.subject] for each in known}
+        if having := [each for each in self.plan.variants if each.libraries]:
+            environment["libraries"] = {
+                each.name: {name: source.digest for name, source in each.libraries.items()} for each in having
+            }
         if twins := {each.name: each.source.digest for each in self.plan.variants if each.requested.reference_of}:
             environment["references"] = twins
         self.writer = self._store.begin(Manifest.new(kind, name, redact(settings), redact(environment)))

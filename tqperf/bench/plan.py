@@ -1,7 +1,7 @@
 """A suite made ready for one site: what runs, where, and with which settings."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import cycle, islice
 
 from tqperf.bench.backends import BY_NAME
@@ -48,6 +48,7 @@ class VariantPlan:
     device: str  # the requested one, unless allow_fallback put the host in its place
     source: Source
     chosen: Config  # the requested config, and the version's own defaults for what tqperf plans by
+    libraries: Mapping[str, Source] = field(default_factory=dict)  # by their names in the suite
 
     @property
     def backend(self) -> type[Backend]:
@@ -79,10 +80,15 @@ class Plan:
 
     @property
     def forks(self) -> bool:
-        """All variants or none, so that the way of starting favours none. An accelerator does not survive a fork."""
+        """All variants or none, so that the way of starting favours none.
+
+        An accelerator does not survive a fork, and the fork server has loaded the installed libraries.
+        """
         installations = {node.facts.get("installation") for node in self.site.nodes}
         plain = all(
-            variant.device == "cpu" and all(name.startswith(READ_LATE) for name in variant.requested.env)
+            variant.device == "cpu"
+            and not variant.libraries
+            and all(name.startswith(READ_LATE) for name in variant.requested.env)
             for variant in self.variants
         )
         return self.suite.fork and plain and len(installations) == 1 and None not in installations

@@ -16,6 +16,7 @@ from tqperf.bench.scenarios.script import ScriptedWork
 from tqperf.bench.settings import chosen_config
 from tqperf.cluster.connection import connected
 from tqperf.cluster.git import Repository
+from tqperf.cluster.libraries import fetch_library
 from tqperf.cluster.sources import fetch
 from tqperf.cluster.survey import FOREIGN_CONTROLLER, Node, Site, survey_cluster, survey_host
 from tqperf.durations import STARTUP_DEADLINE_S
@@ -135,7 +136,8 @@ def _prepare(name: str, variant: Variant, suite: Suite, groups: Sequence[Group])
     chosen = chosen_config(name, variant, source) if BY_NAME[variant.backend].uses_transferqueue else variant.config
     nodes = [node for group in groups for node in group.placement.nodes]
     lacking = variant.device != "cpu" and not all(node.free.get(variant.device.upper()) for node in nodes)
-    return VariantPlan(name, variant, "cpu" if lacking and suite.allow_fallback else variant.device, source, chosen)
+    device = "cpu" if lacking and suite.allow_fallback else variant.device
+    return VariantPlan(name, variant, device, source, chosen, {each: fetch_library(each) for each in variant.libraries})
 
 
 def _site_problems(suite: Suite, site: Site) -> Iterator[Obstacle]:

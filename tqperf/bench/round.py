@@ -5,21 +5,29 @@ import math
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from functools import cached_property, partial
 
-from tqperf.bench import counting, untimed
+from tqperf.bench import counting, soaking, untimed
 from tqperf.bench.iteration import LiveIteration
 from tqperf.bench.live_run import LiveRun
 from tqperf.bench.scenarios.choose import play
-from tqperf.bench.session import Session, stop_sessions
+from tqperf.bench.session import Session, stop_sessions, together
 from tqperf.bench.strategy import Trial
 from tqperf.errors import MeasurementError, PreflightError
+from tqperf.stats.summary import grouped
 from tqperf.suites.workload import Workload
+from tqperf.verdicts.comparing.turns import references
+from tqperf.verdicts.drifts import MEMORY
+from tqperf.verdicts.explaining.leaks import may_have_new_growth, soak_drifts
 
-_SHORTEST_FILL_S = 2.0
+_SHORTEST_START_S = 2.0
+_TURNS_TO_A_START = 2  # in time; starts and turns both narrow an interval, and this comes near the best split
+_LOOK_EVERY = 24  # iterations of a review's soak
 
 
 class Round:
-    """`sessions` is the job's own mapping of those that are alive, to which `open_session` adds one."""
+    """`sessions` is the job's own mapping of those that are alive, to which `open_sessions` adds."""
 
     def __init__(
         self,
@@ -28,17 +36,19 @@ class Round:
         variants: Sequence[str],
         workloads: Sequence[Workload],
         sessions: dict[str, Session],
-        open_session: Callable[[str, "Round"], Session],
+        open_sessions: Callable[["Round"], dict[str, "Future[Session]"]],
     ) -> None:
         self.live, self.number = live, trial.round
         self.label = f"round {trial.round + 1}" if trial.purpose == "timing" else f"for {trial.purpose}"
         self.is_counted = trial.purpose == "counting"
         self.to_start = [name for name in variants if name not in sessions]
-        self._trial, self._workloads, self._sessions, self._open = trial, workloads, sessions, open_session
+        self._trial, self._workloads, self._sessions, self._open = trial, workloads, sessions, open_sessions
         self._suite = suite = live.plan.suite
         self._due = suite.warmup + suite.iterations
         self._one_by_one = 0 if suite.budget_s and trial.round else self._due
-        self._until = 0.0
+        self._until, self._end = 0.0, time.monotonic() + trial.most_s
+        self._starts: dict[str, Future[Session]] = {}
+        self._counts: dict[str, Future[counting.Count]] = {}
 
     def measure(self) -> None:
         """The whole round, for a caller without Prefect. The flow `tq-breakdown` does the same in tasks."""
@@ -59,6 +69,12 @@ class Round:
         for variant in self.alive:
             with self.guarding(variant):
                 self.count_work(variant)
+
+    def soak(self) -> None:
+        """As `measure`, for a round that soaks."""
+        self._start_all()
+        for workload in self.workloads():
+            self.soak_at(workload)
 
     def sample(self) -> None:
         """As `measure`, for a round that samples."""
@@ -83,8 +99,10 @@ class Round:
             stop_sessions(self._sessions, [variant], politely=False)
 
     def start(self, variant: str) -> Session:
+        """All of `to_start` start together, at the first call."""
         self.live.doing(f"starting {variant}, {self.label}")
-        return self._open(variant, self)
+        self._starts = self._starts or self._open(self)
+        return self._starts[variant].result()
 
     @property
     def alive(self) -> list[str]:
@@ -92,12 +110,11 @@ class Round:
 
     def workloads(self) -> Iterator[Workload]:
         """Each gets its share of the time for further turns as it comes up."""
-        wanted, plan = list(filter(self._variants_at, self._workloads)), self.live.plan
-        # Starts and turns both narrow an interval, and about as much time for each comes near the best split.
-        starts_s = max(sum(session.start_s for session in self._sessions.values()), _SHORTEST_FILL_S)
+        wanted = list(filter(self._variants_at, self._workloads))
+        start_s = max([_SHORTEST_START_S, *(session.start_s for session in self._sessions.values())])
         for work in wanted:
-            spare_s = self._trial.spare_s / (len(wanted) * len(plan.groups) * len(plan.teams))
-            self._until = time.monotonic() + min(starts_s / math.sqrt(len(wanted)), spare_s)
+            spare_s = self._share_s(len(wanted))
+            self._until = time.monotonic() + min(_TURNS_TO_A_START * start_s / math.sqrt(len(wanted)), spare_s)
             yield work
 
     def iterations(self, work: Workload) -> Iterator[LiveIteration]:
@@ -115,8 +132,7 @@ class Round:
             for iteration in self._turns(work, self._one_by_one, self._due, self._until):
                 with self.guarding(iteration.variant):
                     play(iteration)
-                    iteration.parse()
-                    iteration.spans, iteration.waits = [], []
+                    iteration.parse(with_spans=False)
                     done.append(iteration)
         finally:
             self.live.add(*done)
@@ -132,14 +148,48 @@ class Round:
                         untimed.measure_shapes(session, list(filter(self._variants_at, self._workloads)), self.live)
 
     def count_work(self, variant: str) -> None:
-        counting.count_work(self._sessions[variant], self._workloads, self.live)
+        """All that are alive count together, at the first call."""
+        self.live.doing(f"counting the work of {variant}")
+        count = partial(counting.count_work, works=self._workloads)
+        self._counts = self._counts or together(list(self._sessions.values()), count)
+        self._counts[variant].result().store(variant, self.live)
+
+    def soak_at(self, work: Workload) -> None:
+        """A review soaks on only while the new side seems to grow faster than the base."""
+        soak, twins = soaking.Soak(self.live), references(self.live.writer.manifest.suite)
+        until = time.monotonic() + self._share_s(len(self._workloads))
+        try:
+            for iteration in self._turns(work, 0, soaking.FEWEST_ITERATIONS, until):
+                is_look = self._trial.ends_early and iteration.index >= soaking.FEWEST_ITERATIONS
+                is_look &= not iteration.index % _LOOK_EVERY
+                if soak.is_out_of_room or (is_look and not may_have_new_growth(soak.readings, twins)):
+                    break
+                with self.guarding(iteration.variant):
+                    soak.play(iteration)
+        finally:
+            soak.store()
+        for (variant, *_), readings in grouped(soak.readings, lambda reading: reading.key).items():
+            leaking = [str(each.process) for each in soak_drifts(readings) if each.metric == MEMORY and each.is_growing]
+            if variant in self._sessions and variant not in twins and not soak.is_out_of_room:
+                with self.guarding(variant):
+                    soaking.trace_kept_memory(self._sessions[variant], work, leaking, self.live)
 
     def to_sample(self) -> Iterator[tuple[str, Workload]]:
         return ((variant, work) for work in self._workloads for variant in self._variants_at(work))
 
     def sample_stacks(self, variant: str, work: Workload) -> None:
         slower = [op for *place, op in self._trial.slower if place == [work.scale, work.payload]]
-        untimed.sample_stacks(self._sessions[variant], work, self.live, slower)
+        untimed.sample_stacks(self._sessions[variant], work, self.live, slower, self._sampling_s)
+
+    @cached_property
+    def _sampling_s(self) -> float:
+        """For each variant and workload."""
+        start_s = max(session.start_s for session in self._sessions.values())
+        return (self._share_s(1) - start_s) / len(list(self.to_sample()))
+
+    def _share_s(self, workloads: int) -> float:
+        """One workload's share of the trial's spare time, which has several such rounds if its variants do not meet."""
+        return self._trial.spare_s / (workloads * self._trial.parts)
 
     def _start_all(self) -> None:
         for variant in self.to_start:
@@ -153,7 +203,9 @@ class Round:
     def _turns(self, work: Workload, first: int, stop: int, until: float) -> Iterator[LiveIteration]:
         """In a turn every variant has one iteration, in a new order. Turns go on beyond `stop` while there is time."""
         index = first
-        while (index < stop or time.monotonic() < until) and (names := sorted(self._variants_at(work))):
+        while (index < stop or time.monotonic() < until) and time.monotonic() < self._end:
+            if not (names := sorted(self._variants_at(work))):
+                return
             turn, self.live.turns = self.live.turns, self.live.turns + 1
             random.Random(f"{self._suite.seed}/{turn}").shuffle(names)
             for name in names:

@@ -7,23 +7,24 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent import futures
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import ray
 
 from tqperf.bench.actor import ClientSetup, Liveness, Opened, Reply
 from tqperf.bench.backends.base import Process
-from tqperf.bench.launch import RemoteClient, install_version, spawn_clients
+from tqperf.bench.launch import Launcher, RemoteClient
 from tqperf.bench.observed import Observed, observe
 from tqperf.bench.plan import Group, Plan, VariantPlan
+from tqperf.cluster.libraries import unused_libraries
 from tqperf.errors import MeasurementError, PreflightError, TqperfError
 from tqperf.probe import counter, server_log, usage
 from tqperf.probe.inside import Servers
 from tqperf.probe.operation import Operation
-from tqperf.probe.stages import STEP
 from tqperf.probe.transfers import Readings
 
 Question = Callable[[Any], Any]  # runs in another process, and is given its client or its server
+Result = TypeVar("Result")
 
 NO_MESSAGES = (
     "This TransferQueue does not pass its messages as releases 0.1.8 to 0.1.11 do, so the stages that wait for a "
@@ -31,6 +32,7 @@ NO_MESSAGES = (
 )
 _CLOSE_DEADLINE_S = 10
 _LAST_WORDS_S = 20
+_MOST_AT_ONCE = 4
 # A call that has taken this long is checked for dead processes, which would make it wait for good.
 _PATROL_S = 3.0
 _LIVENESS_DEADLINE_S = 2.0
@@ -43,8 +45,7 @@ class Session:
     """Every wait has a deadline and names its cause.
 
     `client_class` names the class that each actor runs, as module:name, since the driver must not import torch. `log`
-    gets a process's name and its output. `launcher` is what Ray runs in place of Python, if anything. In a `counted`
-    session every line is traced, so none of its times is true.
+    gets a process's name and its output. In a `counted` session every line is traced, so none of its times is true.
     """
 
     observed: Observed
@@ -58,7 +59,7 @@ class Session:
         client_class: str,
         round_number: int = 0,
         log: Callable[[str, str], None] = lambda name, text: None,
-        launcher: str | None = None,
+        launcher: Launcher | None = None,
         counted: bool = False,
     ) -> None:
         self.plan, self.variant, self.group, self.round = plan, variant, group, round_number
@@ -70,10 +71,12 @@ class Session:
         self.warnings: list[str] = []
         self.storage_is_visible: bool | None = None  # whether the check after clear can see stored data
         self.forked, self.counted = False, counted
-        self._client_class, self._log, self._launcher = client_class, log, launcher
+        self._client_class, self._log, self._launcher = client_class, log, launcher or Launcher()
         self._clock_offsets: dict[RemoteClient, float] = {}  # each client's clock less the driver's
         self._splits_transfer = plan.suite.probes and variant.backend.splits_transfer
         self._logging: list[str] = []  # the servers that keep a log
+        self._is_killed = False
+        self.iterations = 0  # so far, of any kind
 
     def __enter__(self) -> Self:
         began = time.monotonic()
@@ -93,24 +96,36 @@ class Session:
     def clients(self) -> list[RemoteClient]:
         return [*self.writers, *self.readers]
 
-    def time(self, what: str, clients: Sequence[RemoteClient], method: str) -> list[Operation]:
+    def time(
+        self, what: str, clients: Sequence[RemoteClient], method: str, then: Mapping[str, str] | None = None
+    ) -> list[Operation]:
         """Have the clients start a timed method together. The operations come back on the driver's clock.
 
-        A client reads the costs of the processes on its own node. Those on other nodes are read from here.
+        `then` has further methods, each with what it does, for when all have ended. A client reads the costs of the
+        processes on its own node. Those on other nodes are read from here.
         """
         own, offsets = {self.processes[client.name].address for client in clients}, self._clock_offsets
-        agents = {self.processes[name].address: name for name in [*self.servers, *self._client_names]}
-        distant = {agents[node]: partial(usage.costs, self._pids(node)) for node in agents if own != {node}}
+        distant = {
+            agent: partial(usage.costs, self._pids(node)) for node, agent in self._agents.items() if own != {node}
+        }
+        # A PUT and a clear can wait for `parse`.
+        reads_counters = self._splits_transfer and method in ("get", "perform")
+        further = ({"read_counters": "Reading Mooncake's counters"} if reads_counters else {}) | dict(then or {})
+        at_once = list(further) if len(clients) == 1 and not distant else []  # there is nobody to disturb
         before = self.ask(distant)
         start = time.time() + _START_DELAY_S + _START_DELAY_PER_CLIENT_S * len(clients)
         calls = {
-            client: client.actor.call.remote(method, start + offsets[client] if len(clients) > 1 else None)
+            client: client.actor.call_then.remote(
+                method, start + offsets[client] if len(clients) > 1 else None, at_once
+            )
             for client in clients
         }
         replies, after = self.wait(what, calls), self.ask(distant)
-        # Not by each client as it ends, which would disturb the others. A PUT and a clear can wait for `parse`.
-        if self._splits_transfer and replies[0].value.kind in ("get", STEP):
-            self.call("Reading Mooncake's counters", clients, "read_counters")
+        for number, (name, doing) in enumerate(further.items()):
+            if at_once:
+                self._checked(doing, clients[0], replies[0].later[number])
+            else:
+                self.call(doing, clients, name)
         cpu = {name: rise for at in after for name, rise in usage.risen(before[at][0], after[at][0]).items()}
         memory = {name: size for _, sizes in after.values() for name, size in sizes.items()}
         return [
@@ -137,17 +152,22 @@ class Session:
         calls = {client: client.actor.call.remote(method, *own) for client, own in arguments.items()}
         return [reply.value for reply in self.wait(what, calls, deadline_s)]
 
-    def ask(self, questions: Mapping[str, Question]) -> dict[str, Any]:
+    def ask(self, questions: Mapping[str, Question], what: str = "Looking into the processes") -> dict[str, Any]:
         """The answers of these Python processes, by name. The first writer passes questions on to the servers."""
         named = {client.name: client for client in self.clients}
         asked: dict[RemoteClient, dict[str, Question]] = {}
         for name, question in questions.items():
             asked.setdefault(named.get(name, self.writers[0]), {})[name] = question
-        answers = self.call_each("Looking into the processes", "ask", {each: [own] for each, own in asked.items()})
+        answers = self.call_each(what, "ask", {each: [own] for each, own in asked.items()})
         return {name: answer for own in answers for name, answer in own.items()}
 
     def ask_all(self, question: Question) -> dict[str, Any]:
         return self.ask(dict.fromkeys([*self._client_names, *self.servers], question))
+
+    def ask_nodes(self, question: Callable[[Mapping[str, int], Any], Mapping[str, Any]]) -> dict[str, Any]:
+        """One process of each node answers for all there, whose ids it is given. The answers are by process."""
+        answers = self.ask({agent: partial(question, self._pids(node)) for node, agent in self._agents.items()})
+        return {name: answer for own in answers.values() for name, answer in own.items()}
 
     def server_logs(self) -> Servers:
         """Since this was last called."""
@@ -168,6 +188,8 @@ class Session:
         deadline_s = deadline_s or self.plan.suite.deadline_s
         end = time.monotonic() + deadline_s
         while pending:
+            if self._is_killed:
+                raise MeasurementError(f"{what} was given up.")
             left = end - time.monotonic()
             done = futures.wait(pending, max(0.0, min(_PATROL_S, left)), futures.FIRST_COMPLETED).done
             for future in done:
@@ -196,6 +218,7 @@ class Session:
                     ray.util.remove_placement_group(process.placement_group)
 
     def kill_clients(self) -> None:
+        self._is_killed = True
         for client in self.clients:
             with contextlib.suppress(ray.exceptions.RayError):
                 ray.kill(client.actor)
@@ -206,8 +229,8 @@ class Session:
         variables = variant.backend.environment(self.config, placement.writers[0].address == "127.0.0.1")
         if self.counted:
             variables |= counter.VARIABLES
-        variables, folders = install_version(self.plan, variant, variables | variant.requested.env)
-        self.writers, self.readers = spawn_clients(self.plan, variant, placement, variables, self._launcher)
+        variables |= variant.requested.env
+        self.writers, self.readers = self._launcher.spawn_clients(self.plan, variant, placement, variables)
         clients, call = self.clients, partial(self.call, deadline_s=deadline_s)
         suffix = f"_{token}" if variant.backend.shares_storage(self.config) else ""
         setup = ClientSetup(variant.requested.backend, variant.device, suite.probes, token, suffix, deadline_s)
@@ -226,7 +249,12 @@ class Session:
         self.processes = {name: state.process for name, state in states.items()} | self.processes
         self.warnings += opened[0].warnings
         self.forked = all(state.forked for state in opened)
+        folders = self._launcher.folders(self.plan, variant.source)
         self.observed = observe(variant, placement, states, self.processes, folders, suite.allow_fallback)
+        if variant.libraries:
+            own = {name: self._launcher.folders(self.plan, source) for name, source in variant.libraries.items()}
+            for name in self.ask({clients[0].name: partial(unused_libraries, own)})[clients[0].name]:
+                raise PreflightError(f"The library {name} has no effect: the clients load nothing of it.")
 
     def _start_instruments(self) -> None:
         self._clock_offsets = {client: self._clock_offset(client) for client in self.clients}
@@ -241,6 +269,11 @@ class Session:
     @property
     def _client_names(self) -> list[str]:
         return [client.name for client in self.clients]
+
+    @property
+    def _agents(self) -> dict[str, str]:
+        """A Python process on each node, by the node's address."""
+        return {self.processes[name].address: name for name in [*self.servers, *self._client_names]}
 
     def _pids(self, address: str) -> dict[str, int]:
         return {name: process.pid for name, process in self.processes.items() if process.address == address}
@@ -267,6 +300,9 @@ class Session:
             self._log(client.name, str(error))
             cause = "ran out of memory" if isinstance(error, ray.exceptions.OutOfMemoryError) else "died"
             raise MeasurementError(f"{what} failed: the {client.name} {cause}.") from error
+        return self._checked(what, client, reply)
+
+    def _checked(self, what: str, client: RemoteClient, reply: Reply) -> Reply:
         self._log(client.name, reply.output)
         if reply.refused:
             raise PreflightError(reply.error)
@@ -302,6 +338,20 @@ class Session:
             client: None if future not in done else "dead" if future.exception() else future.result()
             for client, future in asked.items()
         }
+
+
+def together(sessions: Sequence[Session], action: Callable[[Session], Result]) -> dict[str, "futures.Future[Result]"]:
+    """For what is not timed and is mostly waiting. Returns, by variant, once each is done or has failed."""
+    with futures.ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
+        try:
+            begun = {session.variant.name: pool.submit(action, session) for session in sessions}
+            futures.wait(begun.values())
+        except BaseException:  # a thread that outlived the job would start another Ray by its next call
+            pool.shutdown(wait=False, cancel_futures=True)
+            for session in sessions:
+                session.kill_clients()
+            raise
+    return begun
 
 
 def stop_sessions(sessions: dict[str, Session], names: Collection[str], politely: bool = True) -> None:

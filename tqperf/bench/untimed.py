@@ -22,7 +22,7 @@ from tqperf.suites.workload import Workload
 
 _THINNER, _FEWER = 128, 16
 _SHAPE_ITERATIONS = 3
-_SAMPLING_S, _LONGEST_SAMPLING_S = 10, 30
+SAMPLING_S, _LONGEST_SAMPLING_S, _AFTER_SAMPLING_S = 10, 30, 1.5
 _IN_FLIGHT_S = 1.5  # for which a slower operation is sampled, if that is reached in time
 _FEWEST_SAMPLED = 3
 
@@ -64,7 +64,8 @@ def measure_shapes(session: Session, works: Sequence[Workload], live: LiveRun) -
         session.call("Counting", session.clients, "count_at_master", False)
 
 
-def sample_stacks(session: Session, work: Workload, live: LiveRun, slower: Sequence[str] = ()) -> None:
+def sample_stacks(session: Session, work: Workload, live: LiveRun, slower: Sequence[str], most_s: float) -> None:
+    end = time.monotonic() + most_s - _AFTER_SAMPLING_S
     name, operations = session.variant.name, list[Operation]()
     live.doing(f"sampling the stacks of {name} at {work.scale}")
     iterations = (LiveIteration(session, work, session.round, index, -1 - index) for index in count())
@@ -73,8 +74,8 @@ def sample_stacks(session: Session, work: Workload, live: LiveRun, slower: Seque
     began = time.monotonic()
     for done, iteration in enumerate(iterations):
         is_thin = any(sum(each.total_s for each in operations if each.kind == op) < _IN_FLIGHT_S for op in slower)
-        limit_s = _LONGEST_SAMPLING_S if is_thin else _SAMPLING_S
-        if any(failures.values()) or (done >= _FEWEST_SAMPLED and time.monotonic() > began + limit_s):
+        limit_s = _LONGEST_SAMPLING_S if is_thin else SAMPLING_S
+        if any(failures.values()) or (done >= _FEWEST_SAMPLED and time.monotonic() > min(began + limit_s, end)):
             break
         play(iteration)
         operations += iteration.operations

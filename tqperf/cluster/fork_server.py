@@ -24,8 +24,12 @@ FORKED = "TQPERF_FORKED"
 READ_LATE = ("MC_", "MOONCAKE_", "TQ_", "TQPERF_")
 # Ray and the shell set these for each worker.
 _SET_BY_RAY = ("RAY_", "__RAY_", "PYTHONPATH", "OMP_NUM_THREADS", "SPT_NOENV", "SHLVL", "PWD", "OLDPWD", "_")
-# TransferQueue is not among them, since it is what differs between the workers.
-_PRELOADED = ("ray", "torch", "tensordict", "omegaconf", "zmq.asyncio")
+# What every worker would import. TransferQueue is what differs between them, and the backends' native libraries read
+# their variables or start threads as they load.
+_PRELOADED = (
+    *("ray", "ray.dag", "torch", "tensordict", "omegaconf", "msgspec", "zmq.asyncio"),
+    *("tqperf.bench.actor", "tqperf.probe.server_log", "tqperf.probe.usage"),
+)
 _STREAMS = (0, 1, 2)
 
 

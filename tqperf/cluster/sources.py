@@ -9,7 +9,9 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import metadata, util
 from pathlib import Path
 
@@ -26,6 +28,7 @@ from tqperf.suites.schema import INSTALLED
 PACKAGE = "transfer_queue"
 _ORIGIN = "tqperf-origin.json"
 _INSTALL_DEADLINE_S = 600
+_EXECUTABLE = 0o111
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Source:
     commit: str | None = None
     subject: str | None = None  # the commit's
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Tells one content from another. The installed package is told by its version and commit."""
         return hashlib.sha256(self.archive).hexdigest()[:20] if self.archive else INSTALLED
@@ -72,7 +75,7 @@ def fetch(requested: str | None) -> Source:
         head = working_commit(folder, PACKAGE)
         return Source(_with_origin(_zipped(folder), head), head, head and working_subject(folder))
     if release := RELEASE.fullmatch(requested):
-        return Source(_release(release[1]))
+        return Source(installed_archive(f"transferqueue=={release[1]}", _zipped, home("releases", f"{release[1]}.zip")))
     raise InputError(f"transferqueue '{requested}' is not a release (0.1.9), an existing folder or git+URL@REF.")
 
 
@@ -83,7 +86,10 @@ def unpack(archive: bytes, cache: str) -> str:
     with FileLock(f"{folder}.lock", timeout=_INSTALL_DEADLINE_S):
         if not folder.exists():
             with _draft_of(folder) as draft:
-                zipfile.ZipFile(io.BytesIO(archive)).extractall(draft)
+                with zipfile.ZipFile(io.BytesIO(archive)) as opened:
+                    for entry in opened.infolist():
+                        file = Path(opened.extract(entry, draft))
+                        file.chmod(file.stat().st_mode | entry.external_attr >> 16 & _EXECUTABLE)
                 compileall.compile_dir(draft, ddir=folder, quiet=2)
                 Path(draft).rename(folder)
     return str(folder)
@@ -101,15 +107,15 @@ def loaded_commit(package_file: str) -> str | None:
     return working_commit(root, PACKAGE)
 
 
-def _release(version: str) -> bytes:
-    cached = home("releases", f"{version}.zip")
+def installed_archive(requirement: str, pack: Callable[[Path], bytes], cached: Path) -> bytes:
+    """What `pack` makes of a folder into which pip has installed it alone. `cached` keeps that for later runs."""
     cached.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{cached}.lock", timeout=_INSTALL_DEADLINE_S), _draft_of(cached) as target:
         if not cached.exists():
             command = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--target", target]
             try:
                 subprocess.run(
-                    [*command, f"transferqueue=={version}"],
+                    [*command, "--", requirement],
                     check=True,
                     capture_output=True,
                     text=True,
@@ -117,8 +123,8 @@ def _release(version: str) -> bytes:
                 )
             except subprocess.SubprocessError as error:
                 reason = " ".join(str(getattr(error, "stderr", None) or error).strip().splitlines()[-2:])
-                raise PreflightError(f"pip could not install TransferQueue {version}: {reason}") from error
-            write_file(cached, _zipped(Path(target)))
+                raise PreflightError(f"pip could not install {requirement}: {reason}") from error
+            write_file(cached, pack(Path(target)))
         return cached.read_bytes()
 
 

@@ -47,6 +47,7 @@ def bisection_json(result: Bisected) -> dict[str, Any]:
         "comparison": change and comparison_json(change),
         "ends": [comparison_json(end) for end in found.ends],
         "steps": [dataclasses.asdict(each) for each in found.tried],
+        "untouched": found.untouched,
         "run_ids": result.run_ids,
         "errors": [],
         "warnings": result.warnings,
@@ -77,6 +78,8 @@ def bisection_report(result: Bisected) -> Document:
         if change.stage:
             answer += [f"Stage: {change.stage} ({signed_seconds(change.stage_deltas_s[change.stage])})"]
         answer += culprit_lines(change)
+        if found.untouched:
+            answer += [f"Left out, with no change to what this call runs: {count(len(found.untouched), 'commit')}."]
         if not found.certain:
             answer += [Phrase(_UNCERTAIN, "warning")]
     tried = [

@@ -1,21 +1,24 @@
 """Bisects a git repository of TransferQueue by measuring its commits."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tqperf.bench.job import Job
 from tqperf.bench.progress import follower
 from tqperf.bench.scenarios.choose import operations_of
-from tqperf.bench.strategy import Trial
+from tqperf.bench.strategy import FEWEST_ROUNDS, Trial
 from tqperf.cluster.git import Repository
 from tqperf.errors import InputError, suggest
-from tqperf.experiments.search import FEWEST_ROUNDS, Bisection, Search, side
+from tqperf.experiments.search import Bisection, Search, side
+from tqperf.experiments.suspects import Suspects, find_suspects
 from tqperf.results.run import Run
 from tqperf.suites.references import versioned_variants
 from tqperf.suites.schema import Suite
+from tqperf.verdicts.assessment import with_culprits
 from tqperf.verdicts.compare import Comparison
-from tqperf.verdicts.explaining.hotspots import culprits
+from tqperf.verdicts.comparing.work import Work
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,9 @@ def bisect(
             for name in names
             for commit in chosen
         }
-        plain = dataclasses.replace(suite, rounds=1, budget_s=None, reference=None, ceilings=False, check=False)
+        plain = dataclasses.replace(
+            suite, rounds=1, budget_s=None, soak_s=None, reference=None, ceilings=False, check=False
+        )
         return dataclasses.replace(plain, name=f"bisect-{chosen[-1]:.10}", variants=sides)
 
     def measure(trial: Trial) -> None:
@@ -74,6 +79,8 @@ def bisect(
             except InputError as error:  # the ends have passed preflight, so it is this commit
                 trial.errors[side(search.variants[0], commit)] = str(error)
                 return
+            for round in job.rounds_to_count(search.only) if len(search.measuring) == 2 else ():
+                round.count()
         for round in job.rounds_of(trial):
             round.measure()
         if trial.errors:
@@ -83,25 +90,34 @@ def bisect(
         if job.has_begun and not job.result:
             runs.append(job.report())
 
-    def with_culprits(change: Comparison) -> Comparison:
+    def work_of(change: Comparison) -> Work | None:
+        """Of the two commits that were measured last."""
+        return job.counted.get((side(change.a.variant, search.measuring[0]), *change.a.key[1:]))
+
+    def suspects(change: Comparison) -> Suspects | None:
+        work = work_of(change)
+        return find_suspects(repository, [good, *commits], work) if work else None
+
+    def explained(change: Comparison) -> Comparison:
         sides = [side(change.a.variant, commit) for commit in search.measuring]
         only = {(name, change.scale, change.payload) for name in sides}
         for round in job.rounds_of(
-            Trial(sides, only, purpose="sampling", slower=[change.a.key[1:]], round=most_rounds)
+            Trial(sides, only, math.inf, purpose="sampling", slower=[change.a.key[1:]], round=most_rounds)
         ):
             round.sample()
         a, b = (dataclasses.replace(cell, variant=name) for cell, name in zip((change.a, change.b), sides, strict=True))
-        return dataclasses.replace(change, culprits=culprits(job.live.run(), a, b))
+        found = with_culprits(job.live.run(), dataclasses.replace(change, a=a, b=b, work=work_of(change)))
+        return dataclasses.replace(found, a=change.a, b=change.b)
 
     with Job(at([good, bad], list(variants)), results, ray_address, "bisect") as job:
         ready = {variant.name for variant in job.plan.variants}
         names = [name for name in variants if {side(name, good), side(name, bad)} <= ready]
-        search = Search(good, commits, names, most_rounds, op, suite.tolerance)
+        search = Search(good, commits, names, most_rounds, op, suite.tolerance, suspects)
         for trial in search.trials():
             measure(trial)
         found = search.bisection
         if found.change and suite.probes and search.measuring == [found.last_good, found.candidates[-1]]:
-            found = dataclasses.replace(found, change=with_culprits(found.change))
+            found = dataclasses.replace(found, change=explained(found.change))
         store()
     warnings = [*job.plan.warnings, *(warning for run in runs for warning in run.outcome.warnings)]
     named = {good, bad, *found.candidates, *(each.commit for each in found.tried)}

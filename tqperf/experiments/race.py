@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from tqperf.bench.strategy import SoFar, Trial, in_rounds
+from tqperf.bench.strategy import FEWEST_ROUNDS, SoFar, Trial, in_rounds
 from tqperf.probe.stages import STEP
 from tqperf.results.rows import Iteration
 from tqperf.stats.summary import middle_mean
@@ -53,6 +53,8 @@ class Race:
             rows = _of_working(so_far)
             self._alive = [name for name in _ranked(rows) if name in self._alive]
             if len(self._alive) < 2:
+                return None
+            if so_far.rounds >= FEWEST_ROUNDS and self._clock() + so_far.last_s > end and not dropping:
                 return None
             if so_far.rounds >= fewest:
                 found = rows_of([(self._alive[0], name) for name in self._alive[1:]], rows)

@@ -5,15 +5,15 @@ import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 
-from tqperf.bench.strategy import SoFar, Trial, in_rounds
+from tqperf.bench.strategy import SoFar, Trial, Work, in_rounds
 from tqperf.errors import MeasurementError
+from tqperf.experiments.suspects import Suspects
 from tqperf.results.rows import Iteration
 from tqperf.stats.ratio import Estimate, judge, pooled
 from tqperf.verdicts.compare import TOLERANCE, Comparison, compare_matches
 from tqperf.verdicts.comparing.settling import WIDEST, running_verdicts
 from tqperf.verdicts.comparing.turns import Match, matches
 
-FEWEST_ROUNDS = 2  # one round says nothing about the variation between starts
 # A commit is slow once it shows this share of the whole slowdown, so that the first of two equal slowdowns is found.
 _SLOW_SHARE = 1 / 3
 # For each look at a commit in between. A wrong verdict shows at the end, where the answer is measured afresh.
@@ -52,6 +52,9 @@ class Bisection:
     last_good: str | None = None
     change: Comparison | None = None  # the last candidate against the last good commit
     tried: list[CommitVerdict] = dataclasses.field(default_factory=list)
+    untouched: list[str] = dataclasses.field(
+        default_factory=list
+    )  # left out, as they change nothing that the cell runs
 
     @property
     def certain(self) -> bool:
@@ -75,12 +78,20 @@ class Search:
         most_rounds: int,
         op: str | None = None,
         tolerance: float = TOLERANCE,
+        suspects: Callable[[Comparison], Suspects | None] = lambda change: None,
     ) -> None:
+        self._find_suspects = suspects
         self._good, self._bad, self._commits = good, commits[-1], list(commits)
         self.variants, self._most_rounds, self._op, self._tolerance = variants, most_rounds, op, tolerance
         self._target: tuple[str, str, str, str] | None = None
         self._lenders: list[Estimate] = []  # the ends' cells, which tell how starts differ
         self._spare_s = 0.0
+
+    @property
+    def only(self) -> set[Work] | None:
+        """What is left to measure of the commits in `measuring`, once the slowdown's cell is chosen."""
+        names = (side(variant, commit) for variant in self.variants for commit in self.measuring)
+        return self._target and {(name, self._target[1], self._target[2]) for name in names}
 
     def trials(self) -> Iterator[Trial]:
         self.bisection = yield from self._search()
@@ -94,6 +105,10 @@ class Search:
         change = max(slower, key=lambda found: found.interval[0] if found.interval else 0)
         self._target, self.variants = change.a.key, [change.a.variant]
         tried: list[CommitVerdict] = []
+        if (suspects := self._find_suspects(change)) and (found := (yield from self._among(suspects, tried))):
+            commit, last_good, confirmed = found
+            untouched = [each for each in self._commits if each not in suspects.touching]
+            return Bisection("found", ends, [commit], last_good, confirmed or change, tried, untouched)
         doubted: list[CommitVerdict] = []
         for _ in range(_MOST_SEARCHES):
             last_good, window = yield from self._narrow(tried)
@@ -105,6 +120,33 @@ class Search:
             doubted = [each for each in tried if each.commit in (last_good, window[-1])]
             tried = [each for each in tried if each not in doubted]
         return Bisection("inconclusive", ends, tried=tried + [dataclasses.replace(s, certain=False) for s in doubted])
+
+    def _among(
+        self, suspects: Suspects, tried: list[CommitVerdict]
+    ) -> Generator[Trial, None, tuple[str, str, Comparison | None] | None]:
+        """The first slow suspect, the commit before it, and their comparison unless they are the ends.
+
+        None if no suspect is slower than the commit before it. What was tried is still true, and the search goes on.
+        """
+        left = [commit for commit in self._commits if commit in suspects.touching]
+        while len(left) > 1:
+            likeliest = [commit for commit in left if commit in suspects.working] or left
+            # The last is slow if any is, so the one before it tells more.
+            at = min(left.index(likeliest[(len(likeliest) - 1) // 2]), len(left) - 2)
+            tried.append(found := (yield from self._classify(left[at])))
+            if found.verdict == "skipped":
+                return None
+            left = left[: at + 1] if found.verdict == "bad" else left[at + 1 :]
+        if not left:
+            return None
+        commit, before = left[0], [self._good, *self._commits][self._commits.index(left[0])]
+        if (before, commit) == (self._good, self._bad):
+            return commit, before, None
+        try:
+            (change,) = yield from self._compare(before, commit)
+        except DoesNotRunError:
+            return None
+        return (commit, before, change) if change.verdict == "slower" else None
 
     def _narrow(self, tried: list[CommitVerdict]) -> Generator[Trial, None, tuple[str, list[str]]]:
         """Try commits until the last good commit is known. Returns it, and those after it up to the first slow one."""
@@ -162,14 +204,13 @@ class Search:
         self.measuring = commits
         sides = {side(variant, commit): commit for variant in self.variants for commit in commits}
         names, ends = list(sides), [name for name in sides if sides[name] in (self._good, self._bad)]
-        only = self._target and {(name, self._target[1], self._target[2]) for name in names}
 
         def next_trial(so_far: SoFar) -> Trial | None:
             for name, error in so_far.errors.items():
                 raise DoesNotRunError(sides[name], error, so_far.rounds - 1)
             if so_far.rounds and (is_sure(so_far.rows) or so_far.rounds == self._most_rounds):
                 return None
-            return Trial(names, only, self._spare_s, keep=ends, reuse=reuse and not so_far.rounds)
+            return Trial(names, self.only, self._spare_s, keep=ends, reuse=reuse and not so_far.rounds)
 
         return in_rounds(next_trial)
 

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tqperf.bench.job import Job
+from tqperf.bench.plan import Plan
+from tqperf.bench.strategy import FEWEST_ROUNDS
 from tqperf.errors import InputError
 from tqperf.experiments.race import Race
 from tqperf.experiments.tuning_report import RACE, tuning_files
@@ -26,8 +28,13 @@ class TuningJob(Job):
     def strategy(self) -> Race:
         return self.race
 
+    def _check_budget(self, plan: Plan) -> None:
+        """The heats and the final each need their fewest rounds."""
+        self.budget.check(plan, len(self._to_count(plan)), 2 * FEWEST_ROUNDS)
+
     def _begin(self) -> None:
-        self.race = Race([each.name for each in self.plan.variants], self.suite.budget_s or 0, self.suite.tolerance)
+        left_s = self.budget.left_s if self.suite.budget_s else 0
+        self.race = Race([each.name for each in self.plan.variants], left_s, self.suite.tolerance)
         super()._begin()
 
     def _draw(self) -> dict[str, bytes]:
@@ -64,7 +71,7 @@ def tune_job(
         if any(redact_override(change) != change for change in changes) or not label.isprintable():
             label = f"combination {number}"
         variants[label] = load_suite(suite, [*overrides, *changes]).variants[name]
-    plain = with_fixed(base, "tune", reference=None, check=False, ceilings=False)
+    plain = with_fixed(base, "tune", reference=None, check=False, ceilings=False, soak_s=None)
     budget_s = BUDGET_S if base.budget_s is None else base.budget_s
     tuned = dataclasses.replace(plain, name=f"tune-{base.name}", variants=variants, budget_s=budget_s)
     return TuningJob(tuned, results, ray_address, "tune")

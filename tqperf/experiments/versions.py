@@ -1,6 +1,7 @@
 """Compares two versions of TransferQueue."""
 
 import os
+from collections.abc import Sequence
 
 from tqperf.bench.job import Job
 from tqperf.errors import InputError
@@ -16,8 +17,11 @@ def ab_job(
     repo: str | None = None,
     results: str | None = None,
     ray_address: str | None = None,
+    base_libraries: Sequence[str] = (),
+    new_libraries: Sequence[str] = (),
 ) -> Job:
-    return Job(two_versions(suite, _source(base, repo), _source(new, repo)), results, ray_address, "ab")
+    sides = two_versions(suite, _source(base, repo), _source(new, repo), base_libraries, new_libraries)
+    return Job(sides, results, ray_address, "ab")
 
 
 def ab(
@@ -27,9 +31,11 @@ def ab(
     repo: str | None = None,
     results: str | None = None,
     ray_address: str | None = None,
+    base_libraries: Sequence[str] = (),
+    new_libraries: Sequence[str] = (),
 ) -> Assessment:
     """Measure and store a run of kind `ab`, which the history leaves out. A failed side shows in `run.outcome`."""
-    with ab_job(base, new, suite, repo, results, ray_address) as job:
+    with ab_job(base, new, suite, repo, results, ray_address, base_libraries, new_libraries) as job:
         job.run()
     return job.assessment
 

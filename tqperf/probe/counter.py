@@ -93,6 +93,7 @@ def take_counts(_: object) -> Counts | None:
     """All since the process began, or None if something else has taken over the tracing."""
     if not _counts or threading.gettrace() is not _on_call:
         return None
+    sys.settrace(None)  # sending them runs no line of the package, and would take several times as long
 
     def copy(tally: Tally) -> Tally:
         """The other threads go on."""

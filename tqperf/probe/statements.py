@@ -201,6 +201,10 @@ class Statements:
             self._of_function[statement.file, statement.function].append(statement)
 
 
+def label_of(function: str, file: str) -> str:
+    return f"{function} ({file})"
+
+
 def digest_of(*texts: str) -> str:
     return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16]
 

@@ -19,13 +19,12 @@ _DATA_COUNTERS = ("port_xmit_data", "port_rcv_data")  # in words of four bytes
 
 
 class Meter:
-    """An instrument. `address` is the node's, and picks the network interface."""
+    """An instrument. `address` is the node's, and picks the network interface. Make it once the backend is open."""
 
     def __init__(self, address: str) -> None:
-        self._address = address
+        self._interface, self._ports = _interface(address), open_ports()
 
     def start(self, kind: str) -> None:
-        self._interface, self._ports = _interface(self._address), open_ports()
         self._peak_was_reset = False
         with contextlib.suppress(OSError):  # some sandboxes do not allow it
             Path("/proc/self/clear_refs").write_text("5")

@@ -48,6 +48,7 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         "interval": list(comparison.interval) if comparison.interval else None,
         "confidence": comparison.confidence,
         "verdict": comparison.verdict,
+        "tolerance": comparison.tolerance,
         "basis": comparison.basis,
         "work": comparison.work and {key: getattr(comparison.work, key) for key in _WORK_KEYS},
         "changed_code": comparison.changed_code and dataclasses.asdict(comparison.changed_code),
@@ -88,6 +89,9 @@ def verdict_lines(comparisons: Sequence[Comparison], most: int = _NAMED_CHANGES)
         if HOST in verdicts:
             lines.append(_UNCHANGED)
         lines += work_lines(pair)
+        close = [found for found in pair if found.verdict == "same" and found.a.backend != found.b.backend]
+        for tolerance, alike in grouped(close, lambda found: found.tolerance).items():
+            lines.append(f"Within {tolerance:.0%} of each other: {some_of(list(map(subject, alike)), most)}.")
         notable = [comparison for comparison in pair if comparison.verdict not in ("same", HOST)]
         notable.sort(key=lambda found: (_VERDICTS.index(found.verdict), -abs(found.b.total_s - found.a.total_s)))
         lines += [line for found in notable[:most] for line in (_sentence(found), *culprit_lines(found))]

@@ -36,6 +36,7 @@ def run_document(assessment: Assessment) -> dict[str, Any]:
         "cells": [_cell_json(cell) for cells in words.by_scale(assessment) for cell in cells],
         "comparisons": [comparison_json(comparison) for comparison in assessment.comparisons],
         "growth": [dataclasses.asdict(line) for line in assessment.growth],
+        "drifts": [drift.json() for drift in assessment.drifts],
         "ceilings": [dataclasses.asdict(ceiling) for ceiling in run.ceilings],
         "shares": [dataclasses.asdict(share) for share in assessment.shares],
         "findings": [dataclasses.asdict(finding) for finding in assessment.findings],

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tqperf.errors import some_of
 from tqperf.report import words
 from tqperf.report.comparison import remedy, verdict_text
+from tqperf.report.drifts import growth_sentence
 from tqperf.report.render.blocks import Headline, Tone
 from tqperf.report.review import cell_namer, of_versions
 from tqperf.results.run import Run
@@ -18,6 +19,7 @@ _LONGEST_SUBJECT = 72
 _NAMED_CELLS = 3
 _ADVICE: dict[str, tuple[Tone, str]] = {
     "slower": ("bad", "Do not merge as it is."),
+    "leak": ("bad", "Do not merge as it is."),
     "cancelled": ("bad", "Do not merge on this evidence."),
     "failed": ("bad", "Do not merge on this evidence."),
     "faster": ("good", "Safe to merge."),
@@ -45,8 +47,11 @@ def _verdict(assessment: Assessment) -> tuple[str, str]:
     slower, faster, unsettled = (
         [found for found in compared if found.verdict == verdict] for verdict in ("slower", "faster", "inconclusive")
     )
+    leak = next((f"Unlike in the base, {growth_sentence(each)}." for each in assessment.drifts if each.new), "")
     if slower:
-        return "slower", _largest(slower, compared)
+        return "slower", f"{_largest(slower, compared)} {leak}".strip()
+    if leak:
+        return "leak", leak
     if outcome.cancelled:
         return "cancelled", "The review was stopped before its end."
     if outcome.status != "ok" or not compared:

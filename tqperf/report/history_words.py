@@ -29,7 +29,7 @@ from tqperf.verdicts.history.series import SeriesPoint
 _UNCHANGED = " The code under test, its libraries and the settings are the same, so it is the host."
 _ALIKE = " The reference changed alike, so it is not the code under test."
 UNKNOWN_REPOSITORY = "REPOSITORY"
-_SET_BY_BISECT = ("name", "rounds", "ceilings", "check", "variants", "budget_s", "reference")
+_SET_BY_BISECT = ("name", "rounds", "ceilings", "check", "variants", "budget_s", "soak_s", "reference")
 _PLAIN = re.compile(r"[a-z][\w-]*|\d+x\d+x\d+")  # what YAML reads as the same text without quotes
 
 
@@ -184,8 +184,10 @@ def _trend_json(trend: Trend) -> dict[str, Any]:
 def bisect_command(change: Change) -> str | None:
     """For a slowdown between two known commits. It measures that one cell with the settings of the first slow run."""
     good, bad, run = change.last_good.reading, change.first_bad.reading, change.first_bad.run
-    if change.state in ("improved", "host") or not (
-        run and bad.cell and good.commit and bad.commit and good.commit != bad.commit
+    if (
+        change.state in ("improved", "host")
+        or change.series.unit not in ("s", "×")
+        or not (run and bad.cell and good.commit and bad.commit and good.commit != bad.commit)
     ):
         return None
     name, scale, payload, op = bad.cell

@@ -6,6 +6,7 @@ from tqperf.probe.stages import moves_payload
 from tqperf.report import words
 from tqperf.report.breakdown import breakdown_chart, inside_chart
 from tqperf.report.comparison_charts import comparison_charts
+from tqperf.report.drift_chart import drift_chart
 from tqperf.report.load_charts import ceilings_chart, clients_chart, growth_chart
 from tqperf.report.render import html
 from tqperf.report.render.blocks import Document
@@ -20,6 +21,7 @@ from tqperf.verdicts.explaining.causes import CALLS, VALUES
 # More than these, and a chart goes on in a second image.
 _SCALES_A_CHART = 6
 _BARS_A_CHART = 32
+_SOAKS_A_CHART = 4
 
 
 def publish(assessment: Assessment, writer: RunWriter) -> dict[str, bytes]:
@@ -39,11 +41,13 @@ def render_files(assessment: Assessment, report: Document | None = None) -> dict
     split = [rows for rows in pages if any(cell.inside_s for row in rows for cell in row)]
     moving = [cell for cell in run.cells if moves_payload(cell.op)]
     concurrent = moving if any(cell.client_s for cell in moving) else []
+    soaks = list(grouped(sorted(run.soak, key=lambda reading: reading.variant), lambda reading: reading.key).values())
     charts = {
         **numbered("breakdown", (breakdown_chart(rows, name) for rows in pages)),
         **numbered("inside", (inside_chart(rows, name) for rows in split)),
         **comparison_charts(assessment.comparisons),
         **numbered("growth", _growth_charts(assessment)),
+        **numbered("drift", (drift_chart(part, assessment.drifts, name) for part in parts(soaks, _SOAKS_A_CHART))),
         **numbered("clients", (clients_chart(part, name) for part in parts(concurrent, _BARS_A_CHART))),
         **numbered("ceilings", (ceilings_chart(part, name) for part in parts(shares, _BARS_A_CHART))),
     }

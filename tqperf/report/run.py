@@ -10,6 +10,7 @@ from tqperf.redaction import redact
 from tqperf.report import words
 from tqperf.report.code import culprit_section, hotspot_section, work_section
 from tqperf.report.comparison import comparison_tables, hidden_stages, stage_section, verdict_lines
+from tqperf.report.drifts import drift_answer, drift_section
 from tqperf.report.headline import headline
 from tqperf.report.render.blocks import Block, Bullets, Chart, Code, Document, Phrase, Section, Table, Tree
 from tqperf.report.review import of_versions, review_answer
@@ -83,7 +84,7 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
         hotspot_section(assessment),
         work_section(assessment),
     ]
-    changes = [culprit_section(assessment), Section("Comparisons", comparisons)]
+    changes = [culprit_section(assessment), Section("Comparisons", comparisons), drift_section(assessment.drifts)]
     evidence = [
         *([*changes, *times] if is_review else [*times, *changes]),
         Section("Load and limits", limits),
@@ -97,17 +98,20 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
 
 
 def _is_brief(assessment: Assessment) -> bool:
-    """A review or a night is read for its verdict, and has more cells than a screen has lines."""
+    """A review, a night or a soak is read for its verdict, and has more cells than a screen has lines."""
     suite = assessment.run.manifest.suite
-    return bool(references(suite) or suite.get("check"))
+    return bool(references(suite) or suite.get("check") or suite.get("soak_s"))
 
 
 def _answer(assessment: Assessment) -> list[Block]:
     """Two versions would each have the same times and findings, and a reference would repeat its variant's."""
     run, versions = assessment.run, of_versions(assessment)
     answer = review_answer(run, versions)
-    if versions and kind_named(run.manifest.kind).of_versions:
-        return answer
+    is_review = kind_named(run.manifest.kind).of_versions
+    growth = drift_answer(run, assessment.drifts, is_review)
+    if versions and is_review:
+        return [*growth, *answer] if any(each.new for each in assessment.drifts) else [*answer, *growth]
+    answer += growth
     twins = [twin for twin, own in references(run.manifest.suite).items() if own in run.variants]
     variants = [found for found in assessment.comparisons if found.a.variant not in twins]
     answer += verdict_lines(variants, most=1) if _is_brief(assessment) else verdict_lines(variants)

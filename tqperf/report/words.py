@@ -38,6 +38,8 @@ def seconds(value: float | None) -> str | None:
 def spelled(value: float, unit: str) -> str:
     if unit == "s":
         return format_seconds(value)
+    if unit == "bytes":
+        return format_bytes(round(value))
     return f"{value:,.0f} {unit}".strip() if 1e3 <= value < 1e12 else f"{value:.4g} {unit}".strip()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from tqperf.probe.inside import apportioned
 from tqperf.probe.stages import in_order, moves_payload
-from tqperf.results.rows import Cell, Iteration, Subject
+from tqperf.results.rows import Cell, Iteration, RequestCount, Subject, WorkRow
 from tqperf.stats.summary import grouped, mean_parts, middle_half, middle_mean, percentiles, variation
 from tqperf.units import gbit_per_s
 
@@ -15,6 +15,16 @@ def summarise(iterations: Iterable[Iteration]) -> list[Cell]:
     """One cell per variant, scale, payload and operation, in order of first appearance. Warm-up is left out."""
     measured = [row for row in iterations if row.counts]
     return [_cell(rows) for rows in grouped(measured, lambda row: row.key).values()]
+
+
+def with_counts(cells: Iterable[Cell], work: Iterable[WorkRow], requests: Iterable[RequestCount]) -> list[Cell]:
+    ran, asked = grouped(work, lambda row: row.key), grouped(requests, lambda row: row.key)
+
+    def counted(cell: Cell) -> Cell:
+        lines = sum(row.lines for row in ran[cell.key])
+        return dataclasses.replace(cell, lines=lines, requests=sum(row.requests for row in asked.get(cell.key, ())))
+
+    return [counted(cell) if cell.key in ran else cell for cell in cells]
 
 
 def _cell(rows: Sequence[Iteration]) -> Cell:

@@ -134,6 +134,8 @@ class Cell(Subject):
     behind_s: dict[str, float] = field(default_factory=dict)
     latency_s: dict[str, float] = field(default_factory=dict)  # the percentiles of single calls, or of whole steps
     calls_per_s: float | None = None
+    lines: float | None = None  # of TransferQueue that one call runs, if its work was counted
+    requests: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,6 +189,7 @@ class WorkRow(OfCell):
     function: str
     lines: float = 0  # that it ran, in the iteration with the fewest
     most_lines: float = 0
+    added_lines: float = 0  # from one iteration of the cycle to the next
     callers: list[str] = field(default_factory=list)  # each as `function (file)`
     digests: list[str]  # of the statements that ran, in their order in the file
     at: list[int]  # their line numbers
@@ -202,6 +205,44 @@ class RequestCount(OfCell):
     kind: str
     requests: float
     bytes: float  # theirs and their replies'
+
+
+@dataclass(frozen=True, kw_only=True)
+class OfSoak:
+    """Belongs to the soak of one variant at one scale and payload."""
+
+    variant: str
+    scale: str
+    payload: str
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.variant, self.scale, self.payload
+
+
+@dataclass(frozen=True, kw_only=True)
+class SoakReading(OfSoak):
+    """The processes at one moment, and the calls since the reading before."""
+
+    iterations: int  # so far
+    memory_bytes: dict[str, int]  # by process: resident and its own, after a collection and a trim
+    descriptors: dict[str, int]
+    threads: dict[str, int]
+    total_s: dict[str, float]  # by operation
+    stages_s: dict[str, dict[str, float]]
+    yardstick_s: float  # of fixed work in the clients, which follows the host's speed
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeptMemory(OfSoak):
+    """What one line of TransferQueue allocates in an iteration, and nothing frees."""
+
+    process: str
+    file: str
+    function: str
+    line: int
+    code: str | None
+    bytes: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -225,3 +266,5 @@ SAMPLES = StoredTable("samples", Sample)
 FUNCTIONS = StoredTable("functions", FunctionRow)
 WORK = StoredTable("work", WorkRow)
 REQUEST_COUNTS = StoredTable("request_counts", RequestCount)
+SOAK = StoredTable("soak", SoakReading)
+KEPT_MEMORY = StoredTable("kept_memory", KeptMemory)

@@ -8,8 +8,18 @@ from functools import cached_property
 from typing import Any
 
 from tqperf import __version__
-from tqperf.results.cells import summarise
-from tqperf.results.rows import Ceiling, Cell, FunctionRow, Iteration, RequestCount, Sample, WorkRow
+from tqperf.results.cells import summarise, with_counts
+from tqperf.results.rows import (
+    Ceiling,
+    Cell,
+    FunctionRow,
+    Iteration,
+    KeptMemory,
+    RequestCount,
+    Sample,
+    SoakReading,
+    WorkRow,
+)
 from tqperf.stats.summary import grouped
 
 FORMAT_VERSION = 1
@@ -64,6 +74,8 @@ class Run:
     functions: list[FunctionRow] = field(default_factory=list)
     work: list[WorkRow] = field(default_factory=list)
     request_counts: list[RequestCount] = field(default_factory=list)
+    soak: list[SoakReading] = field(default_factory=list)
+    kept_memory: list[KeptMemory] = field(default_factory=list)
 
     @property
     def run_id(self) -> str:
@@ -72,7 +84,7 @@ class Run:
     @cached_property
     def cells(self) -> list[Cell]:
         """Variant by variant in the suite's order, whichever had the first turn."""
-        cells = summarise(self.iterations)
+        cells = with_counts(summarise(self.iterations), self.work, self.request_counts)
         names = list(dict.fromkeys([*(self.manifest.suite.get("variants") or {}), *(cell.variant for cell in cells)]))
         return sorted(cells, key=lambda cell: names.index(cell.variant))
 

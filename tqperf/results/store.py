@@ -15,7 +15,17 @@ from typing import Any, TypeVar
 from tqperf.errors import DamagedRunError, InputError, NewerFormatError, StoreError, suggest
 from tqperf.results.kinds import KINDS
 from tqperf.results.location import Location
-from tqperf.results.rows import CEILINGS, FUNCTIONS, ITERATIONS, REQUEST_COUNTS, SAMPLES, SHAPES, WORK
+from tqperf.results.rows import (
+    CEILINGS,
+    FUNCTIONS,
+    ITERATIONS,
+    KEPT_MEMORY,
+    REQUEST_COUNTS,
+    SAMPLES,
+    SHAPES,
+    SOAK,
+    WORK,
+)
 from tqperf.results.run import FORMAT_VERSION, UNFINISHED, Manifest, Outcome, Run
 from tqperf.results.schema import Row, StoredTable, read_parquet
 from tqperf.results.writer import RunWriter, Spool
@@ -144,6 +154,8 @@ class Store:
             functions=self.rows(run_id, FUNCTIONS),
             work=self.rows(run_id, WORK),
             request_counts=self.rows(run_id, REQUEST_COUNTS),
+            soak=self.rows(run_id, SOAK),
+            kept_memory=self.rows(run_id, KEPT_MEMORY),
         )
 
     def _document(self, run_id: str, name: str, model: type[Model]) -> Model | None:

@@ -43,7 +43,7 @@ def refuse_versions(suite: Suite, command: str) -> None:
 def check_replay(suite: Suite, variant: str, clients: int) -> None:
     """`suite` is as it was loaded."""
     unused = ("name", "scenario", "step", "iterations", "rounds", "budget_s", "tolerance", "reference", "paired")
-    unused_switches = [key for key in ("ceilings", "check", "hotspots", "trim_heap") if getattr(suite, key)]
+    unused_switches = [key for key in ("soak_s", "ceilings", "check", "hotspots", "trim_heap") if getattr(suite, key)]
     refuse_overrides(suite, [*OF_THE_CYCLE, *unused, *unused_switches], "a replay plays its trace once, as it is")
     others = [f"variants.{name}" for name in suite.variants if name != variant]
     refuse_overrides(suite, others, f"the replay drives '{variant}'. --variant chooses another")

@@ -4,6 +4,7 @@ scales: [tiny, small]
 iterations: 10
 rounds: 5
 budget_s: 1800
+soak_s: 180
 reference: auto
 check: true
 variants:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 
 from tqperf.errors import InputError
 from tqperf.suites.effects import refuse_overrides, refuse_versions, with_fixed
@@ -42,14 +43,16 @@ def versioned_variants(suite: Suite) -> dict[str, Variant]:
     return found
 
 
-def two_versions(suite: Suite, base: str, new: str) -> Suite:
-    """Each variant at `new`, with `base` as its reference."""
+def two_versions(
+    suite: Suite, base: str, new: str, base_libraries: Sequence[str] = (), new_libraries: Sequence[str] = ()
+) -> Suite:
+    """Each variant at `new`, with `base` as its reference. A side's libraries go before the variant's own."""
     variants, sides = versioned_variants(suite), {}
     refuse_versions(suite, "ab")
     for name, variant in variants.items():
         prefix = f"{name}@" if len(variants) > 1 else ""
-        sides[f"{prefix}base"] = twin(variant, f"{prefix}new", base)
-        sides[f"{prefix}new"] = dataclasses.replace(variant, transferqueue=new)
+        sides[f"{prefix}base"] = twin(_with_libraries(variant, base_libraries), f"{prefix}new", base)
+        sides[f"{prefix}new"] = dataclasses.replace(_with_libraries(variant, new_libraries), transferqueue=new)
     return with_enough_rounds(dataclasses.replace(with_fixed(suite, "ab", reference=None, check=False), variants=sides))
 
 
@@ -64,6 +67,10 @@ def split_git_source(requested: str) -> tuple[str, str]:
 def is_pinned(git_source: str) -> bool:
     """Whether it names a commit by its id."""
     return bool(re.fullmatch(r"[0-9a-f]{7,40}", split_git_source(git_source)[1]))
+
+
+def _with_libraries(variant: Variant, libraries: Sequence[str]) -> Variant:
+    return dataclasses.replace(variant, libraries=[*libraries, *variant.libraries])
 
 
 def _compares(suite: Suite) -> bool:

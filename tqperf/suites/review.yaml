@@ -5,6 +5,7 @@ scales: [tiny, 256x4x4096]
 iterations: 4
 rounds: 2
 budget_s: 300
+soak_s: 60
 ceilings: false
 trim_heap: true
 variants:

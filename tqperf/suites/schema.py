@@ -26,6 +26,7 @@ ITEM_BYTES = {
     "bool": 1,
 }
 INSTALLED = "installed"  # as a source of TransferQueue
+VARIANT_SETTINGS = ("backend", "device", "config", "settings", "env", "libraries")  # all but the code under test
 SWEEP_AXES = ("samples", "fields", "length", "clients")
 COMPARING_ROUNDS = 3  # by default; an interval from one round leaves out the spread between starts
 MOST_CLIENTS = 256
@@ -77,6 +78,7 @@ class Variant:
     optional: bool = False  # left out with a warning, where its backend cannot load
     settings: Annotated[dict[str, Any], _OR_EMPTY] = field(default_factory=dict)  # the config outside `backend`
     reference_of: Text | None = None  # the variant for which this one is the yardstick
+    libraries: Names = field(default_factory=list)  # its own versions, each as NAME==VERSION or the path of a wheel
 
 
 @_closed
@@ -133,7 +135,7 @@ class Suite:
     allow_fallback: bool = False
     check: bool = False  # end with a check of the history
     variants: dict[str, Variant] = field(default_factory=dict)
-    # Go on measuring for up to this long, until every comparison is settled.
+    # The most that the run takes. It goes on measuring until every comparison is settled.
     budget_s: Annotated[float, _within(0, _LONGEST_BUDGET_S)] | None = None
     # The change that does not matter.
     tolerance: Annotated[float, _within(0, 0.999, "It is a share from 0 to below 1, such as 0.05 for 5%.")] = 0.05
@@ -142,6 +144,8 @@ class Suite:
     fork: bool = True  # processes are forked from one that has imported torch
     trim_heap: bool = False  # every process gives back its free memory before each iteration
     hotspots: bool = False  # end with iterations that are not timed, in which every process's stacks are sampled
+    # How long to look for leaks and drift, in one further start of each variant.
+    soak_s: Annotated[float, _within(0, _LONGEST_BUDGET_S)] | None = None
     scenario: Names = field(default_factory=lambda: [CYCLE])  # shipped ones, and folders of profiles
     step: TrainingStep = field(default_factory=TrainingStep)
     if TYPE_CHECKING:

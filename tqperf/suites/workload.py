@@ -28,6 +28,7 @@ class Workload:
     payload: str = "dense"  # a kind, or KIND-DTYPE
     writers: int = 1
     readers: int = 1
+    fresh_partitions: bool = False  # each iteration has its own, and the list asks for all, as verl's trainer does
 
     @property
     def kind(self) -> str:
@@ -52,6 +53,10 @@ def workloads(suite: Suite) -> list[Workload]:
             points = [_swept(base, suite.sweep.over, value) for value in suite.sweep.values] if suite.sweep else [base]
             found += [_labelled(_checked(point)) for point in points]
     return list(dict.fromkeys(found))
+
+
+def with_fresh_partitions(work: Workload) -> Workload:
+    return replace(work, scale=f"{work.scale}/fresh partitions", fresh_partitions=True)
 
 
 def _scale(text: str) -> tuple[str, int, int, int]:

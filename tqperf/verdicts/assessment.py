@@ -12,11 +12,13 @@ from tqperf.verdicts.comparing.evidence import TIME, WORK
 from tqperf.verdicts.comparing.settling import compared_pairs, rows_of
 from tqperf.verdicts.comparing.turns import is_one_path
 from tqperf.verdicts.comparing.work import compare_work
+from tqperf.verdicts.drifts import Drift
 from tqperf.verdicts.explaining.causes import causes
 from tqperf.verdicts.explaining.edits import edited_culprits
 from tqperf.verdicts.explaining.findings import Finding, Spikes, find_spikes, findings
 from tqperf.verdicts.explaining.growth import TOTAL, Growth, sweep_growth
 from tqperf.verdicts.explaining.hotspots import Hotspot, culprits, hotspots
+from tqperf.verdicts.explaining.leaks import run_drifts
 from tqperf.verdicts.explaining.shares import Share, ceiling_shares
 
 UNSTABLE = 0.25  # deviation of a cell's totals over their mean
@@ -32,6 +34,12 @@ class Assessment:
     warnings: list[str]  # the run's own, then those that follow from its numbers
     findings: list[Finding] = field(default_factory=list)
     hotspots: list[Hotspot] = field(default_factory=list)
+    drifts: list[Drift] = field(default_factory=list)
+
+    @property
+    def has_regression(self) -> bool:
+        """Whether anything is slower, or grows where its reference does not."""
+        return any(found.verdict == "slower" for found in self.comparisons) or any(each.new for each in self.drifts)
 
 
 def assess(run: Run) -> Assessment:
@@ -39,9 +47,8 @@ def assess(run: Run) -> Assessment:
     suite = run.manifest.suite
     pairs = compared_pairs(suite, run.manifest.kind, list(sides))
     found = rows_of(pairs, run.iterations)
-    compared = compare_matches(
-        found, suite.get("tolerance", TOLERANCE), suite.get("budget_s"), counted=compare_work(run)
-    )
+    counted = compare_work(run)
+    compared = compare_matches(found, suite.get("tolerance", TOLERANCE), suite.get("budget_s"), counted=counted)
     comparisons = [_explained(run, each) for each in compared]
     growth, known = sweep_growth(run), causes(run)
     shares = ceiling_shares(run, known)
@@ -63,6 +70,7 @@ def assess(run: Run) -> Assessment:
         warnings=list(dict.fromkeys(warnings)),
         findings=findings(run, known, shares, spikes),
         hotspots=hotspots(run),
+        drifts=run_drifts(run, counted),
     )
 
 
@@ -71,6 +79,10 @@ def _explained(run: Run, found: Comparison) -> Comparison:
     is_cleared = found.basis == WORK and found.work and not found.work.beside_change
     if is_cleared or (is_unchanged(*builds) and is_one_path(found.a, found.b)):
         return blaming_the_host(found)
+    return with_culprits(run, found)
+
+
+def with_culprits(run: Run, found: Comparison) -> Comparison:
     if found.verdict not in ("slower", "faster"):
         return found
     sampled = culprits(run, found.a, found.b) if (found.verdict, found.basis) == ("slower", TIME) else []

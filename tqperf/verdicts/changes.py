@@ -29,9 +29,19 @@ from tqperf.verdicts.history.notes import ACCEPT, ANNOUNCE, EXCLUDE, Note, stand
 from tqperf.verdicts.history.occasions import shape_of
 from tqperf.verdicts.history.restarts import Restart, Shift, find_restarts, restart_warnings
 from tqperf.verdicts.history.runs import History, stored_history
-from tqperf.verdicts.history.series import Series, SeriesPoint
+from tqperf.verdicts.history.series import COUNTS, Series, SeriesPoint
 
-STATES = ("confirmed", "suspect", "accepted", HOST, "ended", "recovered", "improved")  # the most pressing first
+MORE_WORK = "more_work"  # a count rose. Counts are not time, so that fails nothing
+STATES = (
+    "confirmed",
+    "suspect",
+    MORE_WORK,
+    "accepted",
+    HOST,
+    "ended",
+    "recovered",
+    "improved",
+)  # the most pressing first
 OPEN = STATES[:2]
 _EXPLAINING_POINTS = 10  # on each side of a change, for its stages
 _NEAR = 5  # points on each side of a change in a time, at which its ratio to a reference is read
@@ -237,6 +247,8 @@ def _trend(series: Series, notes: Sequence[Note], min_change: float, ended: bool
         dataclasses.replace(one, state=HOST, stage=None) if one.unchanged and one.state in (*OPEN, "improved") else one
         for one in changes
     ]
+    if series.unit in COUNTS:
+        changes = [dataclasses.replace(one, state=MORE_WORK) if one.state in OPEN else one for one in changes]
     if ended:
         changes = [dataclasses.replace(one, state="ended") if one.state in OPEN else one for one in changes]
     return Trend(series, shape, changes, ended)

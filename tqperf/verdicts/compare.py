@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from tqperf.probe.stages import in_order
 from tqperf.results.cells import summarise
-from tqperf.results.rows import Cell
+from tqperf.results.rows import Cell, Subject
 from tqperf.stats.ratio import (
     ERROR_RATE,
     MOST_ROUNDS,
@@ -29,6 +29,7 @@ from tqperf.verdicts.explaining.parts import part_deltas
 
 TOLERANCE = 0.05
 HOST = "host"
+_OF_TWO_BACKENDS = 0.15  # they seldom agree within the tolerance, and whoever chooses between them needs no more
 # A run that may stop early spends half of its error rate on all its looks, and half on its last verdicts.
 LOOKING_ERROR_RATE = ERROR_RATE / 2
 _MOST_BUDGETS = 20  # a comparison that needs more than this many times its budget is out of reach
@@ -99,6 +100,7 @@ class Comparison:
     basis: str = TIME  # of the verdict; `ratio` and `interval` are always those of the whole time
     work: Work | None = None  # if both sides were counted
     changed_code: CodeRatio | None = None
+    tolerance: float = TOLERANCE  # the one that it was judged by
 
     @property
     def judged_ratio(self) -> float:
@@ -177,6 +179,19 @@ def compare_matches(
     return [dataclasses.replace(total, stage_verdicts=own) for total, own in zip(totals, stages, strict=True)]
 
 
+def own_tolerance(
+    a: Subject, b: Subject, estimate: Estimate, joint: float, tolerance: float, running: bool = False
+) -> float:
+    """A wider one for two backends that are surely that close, unless the usual one decides or a finer one is set."""
+    if a.backend == b.backend or not TOLERANCE <= tolerance < _OF_TWO_BACKENDS or not estimate.spans_rounds:
+        return tolerance
+    usual, wider = (
+        judge(estimate, own_confidence(estimate, joint, each, running), each, running)
+        for each in (tolerance, _OF_TWO_BACKENDS)
+    )
+    return _OF_TWO_BACKENDS if (usual, wider) == ("inconclusive", "same") else tolerance
+
+
 def blaming_the_host(found: Comparison) -> Comparison:
     """For sides with the same code, libraries and settings. Whatever then differs is the host's, or the method's."""
     stages = {
@@ -232,6 +247,7 @@ def _comparison(
     a: Cell, b: Cell, estimate: Estimate, evidence: Evidence, joint: float, tolerance: float, budget_s: float | None
 ) -> Comparison:
     most = _MOST_BUDGETS * min(estimate.rounds) if budget_s else MOST_ROUNDS
+    tolerance = own_tolerance(a, b, estimate, joint, tolerance)
     confidence, code = own_confidence(estimate, joint, tolerance), evidence.code
     verdict, basis = weigh(judge(estimate, confidence, tolerance), estimate, evidence, joint, tolerance)
     deltas = stage_deltas(a.stages_s, b.stages_s)
@@ -250,7 +266,9 @@ def _comparison(
         stage=leading_stage(leading, direction) if verdict in ("slower", "faster") else largest,
         stage_deltas_s=deltas,
         rounds=estimate.rounds,
-        rounds_needed=rounds_to_settle(estimate, confidence, tolerance, most) if verdict == "inconclusive" else None,
+        rounds_needed=_rounds_needed(estimate, evidence, confidence, tolerance, most)
+        if verdict == "inconclusive"
+        else None,
         paired=estimate.paired,
         budget_s=budget_s,
         one_round=not estimate.spans_rounds,
@@ -258,7 +276,16 @@ def _comparison(
         basis=basis,
         work=evidence.work,
         changed_code=CodeRatio(code.ratio, code.interval(joint)) if code else None,
+        tolerance=tolerance,
     )
+
+
+def _rounds_needed(whole: Estimate, evidence: Evidence, confidence: float, tolerance: float, most: int) -> int | None:
+    """By whichever would settle first: the whole time, or that of the changed code."""
+    code, around = evidence.code, evidence.around
+    own = code if code and abs(math.log(code.ratio)) > math.log1p(tolerance) else around
+    counts = (rounds_to_settle(each, confidence, tolerance, most) for each in (whole, own) if each)
+    return min(filter(None, counts), default=None)
 
 
 def _namesakes(a: Sequence[Cell], b: Sequence[Cell]) -> list[tuple[Cell, Cell]]:

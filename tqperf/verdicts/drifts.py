@@ -9,11 +9,11 @@ from typing import Any
 from tqperf.stats.trend import GROWING, Trend, find_trend
 from tqperf.units import MIB
 
-MEMORY, DESCRIPTORS, THREADS, TIME = "memory_bytes", "descriptors", "threads", "total_s"
+MEMORY, DESCRIPTORS, THREADS, TIME = METRICS = "memory_bytes", "descriptors", "threads", "total_s"
 # Allocators take memory in steps, and pools open a few connections and threads when they first need them.
 _LEAST_RISE = {MEMORY: MIB, DESCRIPTORS: 4, THREADS: 4}
-_LEAST_BYTES_EACH_ITERATION = 512
-_LEAST_SLOWING = 0.15
+_LEAST_BYTES_EACH_ITERATION = 1024  # Ray's workers gain about half of that from the calls that drive them
+_LEAST_SLOWING = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +54,7 @@ class Drift:
 def trend_of(metric: str, at: Sequence[float], values: Sequence[float]) -> Trend:
     """`at` counts iterations."""
     if metric == TIME:
-        return find_trend(at, values, _LEAST_SLOWING * statistics.median(values))
+        return find_trend(at, values, _LEAST_SLOWING * statistics.median(values), wanders=False)
     return find_trend(at, values, _LEAST_RISE[metric], _LEAST_BYTES_EACH_ITERATION if metric == MEMORY else 0)
 
 

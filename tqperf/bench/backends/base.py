@@ -133,6 +133,7 @@ class Backend:
         self.servers: list[Child] = []
         self.tq: Any = importlib.import_module("transfer_queue") if self.uses_transferqueue else None
         self._owner = False
+        self._callers: dict[str, Any] = {}  # that run a function in its actors, by role
 
     def host(self, config: Config, first: bool) -> Config:
         """Start what belongs on this node, and return the config that leads to it. `first` is the writer's node."""
@@ -213,7 +214,9 @@ class Backend:
         import ray
 
         try:
-            asked = [ray.get_actor(**actors[role]).__ray_call__.remote(own) for role, own in questions.items()]
+            for role in questions.keys() - self._callers.keys():
+                self._callers[role] = ray.get_actor(**actors[role]).__ray_call__.options(enable_task_events=False)
+            asked = [self._callers[role].remote(own) for role, own in questions.items()]
             return dict(zip(questions, ray.get(asked, timeout=self.deadline_s), strict=True))
         except (ValueError, ray.exceptions.RayError) as error:
             raise MeasurementError(f"TransferQueue's {' and '.join(questions)} did not answer: {error}") from error

@@ -26,10 +26,11 @@ class Batch:
     fields: Sequence[Field]
     partition: str
     identity: str  # decides the content: seed, round, iteration and writer
+    stamp: str = ""  # ends every key
 
     @property
     def keys(self) -> list[str]:
-        return [f"sample_{index}" for index in range(len(self.fields[0].lengths))]
+        return [f"sample_{index}{self.stamp}" for index in range(len(self.fields[0].lengths))]
 
     def allocate(self) -> list[torch.Tensor]:
         return [torch.empty(field.nbytes, dtype=torch.uint8) for field in self.fields]
@@ -121,8 +122,9 @@ def _packed(field: Field, column: Any) -> torch.Tensor | None:
     nested: Any = column
     if column.layout != torch.jagged or column.dim() != 2 or nested.lengths() is not None:
         return None
-    whole = np.array_equal(nested.offsets().cpu().numpy(), field.offsets) and len(nested.values()) == field.offsets[-1]
-    return column.values() if whole else None
+    values = column.values()
+    whole = np.array_equal(nested.offsets().cpu().numpy(), field.offsets) and len(values) == field.offsets[-1]
+    return values if whole else None
 
 
 def _fault(field: Field, value: Any, length: int) -> str | None:

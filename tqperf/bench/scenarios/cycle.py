@@ -4,15 +4,15 @@ Each writer sends a whole payload to a partition of its own. Reader r reads that
 that are named here are those of `CycleClient`.
 """
 
-from collections.abc import Sequence
+from operator import methodcaller
 from typing import Any
 
 from tqperf.bench.iteration import LiveIteration
-from tqperf.bench.launch import RemoteClient
-from tqperf.bench.session import Session
+from tqperf.bench.session import Question, Session
 from tqperf.errors import MeasurementError
 from tqperf.probe.operation import Operation
 from tqperf.probe.usage import trim_heap
+from tqperf.suites.workload import Workload
 
 
 def play(iteration: LiveIteration) -> None:
@@ -21,20 +21,20 @@ def play(iteration: LiveIteration) -> None:
 
 
 def prepare(iteration: LiveIteration) -> None:
-    session, writers = iteration.session, len(iteration.session.writers)
-    _assign(iteration, "prepare", session.writers, range(writers))
-    _assign(iteration, "expect", session.readers, [index % writers for index in range(len(session.readers))])
-    if session.plan.suite.trim_heap:
-        session.ask_all(trim_heap)
+    session, trims = iteration.session, iteration.session.plan.suite.trim_heap
+    questions: dict[str, Question] = dict.fromkeys(session.servers if trims else (), trim_heap)
+    for method, clients in (("prepare", session.writers), ("expect", session.readers)):
+        for index, client in enumerate(clients):
+            questions[client.name] = methodcaller(method, *_batch(iteration, index % len(session.writers)), trims)
+    session.ask(questions, "Preparing the data")
 
 
 def put(iteration: LiveIteration) -> None:
-    session = iteration.session
-    iteration.operations += _checking_path(iteration, "PUT", session.time("PUT", session.writers, "put"))
-    first_time = session.storage_is_visible is None
-    counts = session.call("Looking into storage", session.writers, "verify_stored", first_time)
-    if first_time:
-        session.storage_is_visible = all(counts)
+    session, looking = iteration.session, "Looking into storage"
+    operations = session.time("PUT", session.writers, "put", then={"note_stored": looking})
+    iteration.operations += _checking_path(iteration, "PUT", operations)
+    if session.storage_is_visible is None:
+        session.storage_is_visible = all(session.call(looking, session.writers, "count_stored"))
         if not session.storage_is_visible:
             session.warnings.append(
                 f"tqperf cannot see what the storage of '{iteration.variant}' holds, "
@@ -44,32 +44,27 @@ def put(iteration: LiveIteration) -> None:
 
 def list_keys(iteration: LiveIteration) -> None:
     session = iteration.session
-    iteration.operations += session.time("list", session.readers, "list")
-    session.call("Verifying the list", session.readers, "verify_list")
+    iteration.operations += session.time("list", session.readers, "list", then={"verify_list": "Verifying the list"})
 
 
 def get(iteration: LiveIteration) -> None:
-    session, readers = iteration.session, iteration.session.readers
-    iteration.operations += _checking_path(iteration, "GET", session.time("GET", readers, "get"))
-    session.call("Verifying the GET", readers, "verify_get")
+    session, readers, verifying = iteration.session, iteration.session.readers, {"verify_get": "Verifying the GET"}
+    iteration.operations += _checking_path(iteration, "GET", session.time("GET", readers, "get", then=verifying))
     # With fewer readers than writers, the remaining payloads are read for their check alone.
     for unread in range(len(readers), len(session.writers)):
-        _assign(iteration, "expect", readers[:1], [unread])
-        session.time("GET", readers[:1], "get")
-        session.call("Verifying the GET", readers[:1], "verify_get")
+        session.call("Preparing the data", readers[:1], "expect", *_batch(iteration, unread))
+        session.time("GET", readers[:1], "get", then=verifying)
 
 
 def clear(iteration: LiveIteration) -> None:
-    session = iteration.session
-    iteration.operations += session.time("clear", session.writers, "clear")
-    session.call("Verifying the clear", session.writers, "verify_clear")
+    session, verifying = iteration.session, {"verify_clear": "Verifying the clear"}
+    iteration.operations += session.time("clear", session.writers, "clear", then=verifying)
 
 
-def _assign(iteration: LiveIteration, method: str, clients: Sequence[RemoteClient], writers: Sequence[int]) -> None:
-    work, seed = iteration.work, iteration.session.plan.suite.seed
-    identity = f"{iteration.variant}/{work.scale}/{iteration.turn}"
-    arguments = {client: (work, seed, writer, identity) for client, writer in zip(clients, writers, strict=True)}
-    iteration.session.call_each("Preparing the data", method, arguments)
+def _batch(iteration: LiveIteration, writer: int) -> tuple[Workload, int, int, str, str]:
+    """The arguments with which a client finds that writer's batch."""
+    identity = f"{iteration.variant}/{iteration.work.scale}/{iteration.turn}"
+    return iteration.work, iteration.session.plan.suite.seed, writer, identity, iteration.stamp
 
 
 def _checking_path(iteration: LiveIteration, what: str, operations: list[Operation]) -> list[Operation]:

@@ -1,7 +1,7 @@
 """The calls of one step, who makes them and in which order. A script holds shapes and no data."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tqperf.bench.payloads.layout import Field
@@ -43,6 +43,9 @@ class ScriptCall:
     @property
     def kind(self) -> str:
         return call_kind(self.function, tags_only=self.bare in ("kv_put", "kv_batch_put") and not self.written)
+
+    def with_fresh_keys(self, stamp: str) -> "ScriptCall":
+        return replace(self, samples=[each if each.startswith(KEYLESS) else each + stamp for each in self.samples])
 
 
 Phase = Mapping[int, Sequence[ScriptCall]]  # each process's part; they start together, once the phase before has ended

@@ -17,7 +17,9 @@ def play(iteration: LiveIteration) -> None:
         session.ask_all(trim_heap)
     for number, phase in enumerate(script.phases):
         parts = {
-            session.readers[0] if process == TRAINER else session.writers[process]: part
+            session.readers[0] if process == TRAINER else session.writers[process]: [
+                call.with_fresh_keys(iteration.stamp) for call in part
+            ]
             for process, part in phase.items()
             if part
         }

@@ -34,14 +34,14 @@ class Evidence:
 
 def gather(found: Sequence[Match], counted: Counted) -> list[Evidence]:
     works = [counted.get(match.a[0].key) for match in found]
-    timed = [
-        (at, match, work)
+    timed = {
+        at: (match, changed_parts(work, match.a[0]))
         for at, (match, work) in enumerate(zip(found, works, strict=True))
         if work and work.edits and match.paired and match.a[0].op != STEP
-    ]
-    code = _estimates([(match, changed_parts(work, match.a[0])) for _, match, work in timed])
-    around = _estimates([(match, _around(changed_parts(work, match.a[0]))) for _, match, work in timed])
-    estimates = {at: own for (at, _, _), *own in zip(timed, code, around, strict=True)}
+    }
+    code = _estimates(list(timed.values()))
+    around = _estimates([(match, _around(parts)) for match, parts in timed.values()])
+    estimates = {at: own for at, *own in zip(timed, code, around, strict=True)}
     return [Evidence(work, *estimates.get(at, ())) for at, work in enumerate(works)]
 
 

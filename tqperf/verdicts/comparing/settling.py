@@ -7,7 +7,7 @@ from typing import Any
 from tqperf.results.kinds import kind_named
 from tqperf.results.rows import Iteration
 from tqperf.stats.ratio import Estimate, joint_confidence, judge, own_confidence, pooled
-from tqperf.verdicts.compare import LOOKING_ERROR_RATE, TOLERANCE
+from tqperf.verdicts.compare import LOOKING_ERROR_RATE, TOLERANCE, own_tolerance
 from tqperf.verdicts.comparing.evidence import TIME, WORK, Evidence, gather, weigh
 from tqperf.verdicts.comparing.turns import Match, matches, references
 from tqperf.verdicts.comparing.work import Counted
@@ -57,6 +57,16 @@ def unsettled(
     return {side[0].key[:3] for match, own in judged if not is_settled(match, *own) for side in (match.a, match.b)}
 
 
+def seeming_slower(suite: Mapping[str, Any], rows: Sequence[Iteration]) -> list[Match]:
+    """Where a variant's whole time is likely to be called slower than its reference's. It is quicker than a verdict."""
+    found, limit = rows_of(list(references(suite).items()), rows), 1 + suite.get("tolerance", TOLERANCE)
+    return [
+        match
+        for match, estimate in zip(found, pooled([match.estimate() for match in found]), strict=True)
+        if estimate.spans_rounds and estimate.ratio > limit and estimate.p_value() < LOOKING_ERROR_RATE
+    ]
+
+
 def _running(
     found: Sequence[Match], tolerance: float, lenders: Sequence[Estimate], evidence: Sequence[Evidence]
 ) -> Iterator[tuple[str, str, float]]:
@@ -64,9 +74,10 @@ def _running(
     estimates = pooled([match.estimate() for match in found], lenders)
     of_code = [each.code for each in evidence if each.code]
     joint = joint_confidence([*estimates, *of_code], LOOKING_ERROR_RATE, running=True)
-    for estimate, own in zip(estimates, evidence, strict=True):
-        confidence = own_confidence(estimate, joint, tolerance, running=True)
+    for match, estimate, own in zip(found, estimates, evidence, strict=True):
+        limit = own_tolerance(match.a[0], match.b[0], estimate, joint, tolerance, running=True)
+        confidence = own_confidence(estimate, joint, limit, running=True)
         verdict, width = "inconclusive", math.inf
         if estimate.spans_rounds and (interval := estimate.interval(confidence, running=True)):
-            verdict, width = judge(estimate, confidence, tolerance, running=True), interval[1] / interval[0]
+            verdict, width = judge(estimate, confidence, limit, running=True), interval[1] / interval[0]
         yield *weigh(verdict, estimate, own, joint, tolerance, running=True), width

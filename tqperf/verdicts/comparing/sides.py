@@ -122,7 +122,7 @@ def _drifts(side: Side) -> dict[tuple[str, ...], float]:
         for trend in trends
         if trend.shape.noise and len(trend.series.points) >= FEWEST_POINTS
         for point in trend.series.points
-        if point.run and point.run.run_id == side.run.run_id and not point.reading.time_name
+        if point.run and point.run.run_id == side.run.run_id and point.reading.unit == "s"
     }
 
 

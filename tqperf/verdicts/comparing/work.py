@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
-from tqperf.probe.statements import AT_IMPORT
+from tqperf.probe.statements import AT_IMPORT, label_of
 from tqperf.results.rows import RequestCount, WorkRow
 from tqperf.results.run import Run
 from tqperf.stats.summary import grouped
+from tqperf.suites.schema import VARIANT_SETTINGS
 from tqperf.verdicts.comparing.turns import references
 
 _OUTSIDE = ("", "", "")  # in place of a cell
@@ -31,7 +32,7 @@ class Edit:
 
     @property
     def label(self) -> str:
-        return f"{self.function} ({self.file})"
+        return label_of(self.function, self.file)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,7 @@ class Work:
     lines: tuple[float, float]
     requests: tuple[float, float]
     request_bytes: tuple[float, float]
+    added_lines: tuple[float, float] = (0, 0)  # from one iteration to the next
     edits: list[Edit] = field(default_factory=list)
     other_lines: frozenset[Place] = frozenset()  # where surely more or fewer run
     other_requests: frozenset[str] = frozenset()  # the stages that ask more or less of the servers
@@ -75,16 +77,17 @@ def _compare(run: Run, a: str, b: str) -> Counted:
         """A function that is the same throughout takes another branch only by chance, or for another's change."""
         return digests.get((a, row.file, row.function)) != digests.get((b, row.file, row.function))
 
-    doubt = _other_settings(run, a, b) or _doubt(left.pop(_OUTSIDE), right.pop(_OUTSIDE), is_rewritten)
-    cells = [cell for cell in left if cell != _OUTSIDE]
-    edits = {cell: _edits(left[cell], right[cell], is_rewritten) for cell in cells}
+    outside = left.pop(_OUTSIDE), right.pop(_OUTSIDE)
+    doubt = _other_settings(run, a, b) or _doubt(*outside, is_rewritten)
+    edits = {cell: _edits(left[cell], right[cell], is_rewritten) for cell in left}
     requests, found = grouped(run.request_counts, attrgetter("key")), {}
-    for cell in cells:
+    for cell in left:
         asked = [requests.get((name, *cell), []) for name in (a, b)]
         work = Work(
             lines=(_total(left[cell], "lines"), _total(right[cell], "lines")),
             requests=(_total(asked[0], "requests"), _total(asked[1], "requests")),
             request_bytes=(_total(asked[0], "bytes"), _total(asked[1], "bytes")),
+            added_lines=(_total(left[cell], "added_lines"), _total(right[cell], "added_lines")),
         )
         # Where no statement differs, counts differ only by timing.
         if doubt or any(edits.values()):
@@ -104,7 +107,7 @@ def _total(rows: Iterable[object], column: str) -> float:
 
 def _other_settings(run: Run, a: str, b: str) -> str | None:
     left, right = (run.manifest.suite["variants"][name] for name in (a, b))
-    differing = [key for key in ("backend", "device", "config", "settings", "env") if left.get(key) != right.get(key)]
+    differing = [key for key in VARIANT_SETTINGS if left.get(key) != right.get(key)]
     return f"the variants' {differing[0]}" if differing else None
 
 

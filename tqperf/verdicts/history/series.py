@@ -14,31 +14,34 @@ import pyarrow as pa
 
 from tqperf.errors import DamagedRunError
 from tqperf.probe.inside import Inside
-from tqperf.probe.stages import STEP, folded, is_client, one_sided
+from tqperf.probe.stages import OPERATIONS, STEP, folded, is_client, one_sided
 from tqperf.redaction import redact_variables
 from tqperf.results.cells import summarise
 from tqperf.results.points import Point
-from tqperf.results.rows import CELLS, ITERATIONS, Iteration
+from tqperf.results.rows import CELLS, ITERATIONS, SOAK, Iteration
 from tqperf.results.run import Manifest
 from tqperf.results.store import Store
-from tqperf.stats.summary import middle_mean
-from tqperf.suites.schema import RL_STEP, STREAM
+from tqperf.stats.summary import grouped, middle_mean
+from tqperf.suites.schema import RL_STEP, STREAM, VARIANT_SETTINGS
 from tqperf.verdicts.compare import stage_deltas
 from tqperf.verdicts.comparing.environment import SUITE_SETTINGS, Build, machines
 from tqperf.verdicts.comparing.turns import matches, references
+from tqperf.verdicts.drifts import DESCRIPTORS, MEMORY, THREADS
+from tqperf.verdicts.explaining.leaks import soak_drifts
 from tqperf.verdicts.explaining.parts import part_deltas
 
 Stages = Callable[[], dict[str, float]]
 
 REFERENCE = "reference"  # a condition of a ratio
+COUNTS = ("lines", "requests")  # the columns, and the units of their series
+_LONG_JOB = 10_000  # iterations, after which a soak's series say what the processes would hold
+_HELD_UNITS = {MEMORY: "bytes", DESCRIPTORS: "descriptors", THREADS: "threads"}
 
-# Not the TransferQueue under test, which is what varies within a series.
-_VARIANT_SETTINGS = ("backend", "device", "config", "settings", "env")
 _NAME = ("variant", "scale", "payload", "op")
 _PAYLOAD = ("bytes", "samples", "fields", "length", "writers", "readers")
 _PATH = ("backend", "transport", "gdr", "device")
 _NEEDED = (*_NAME, *_PAYLOAD, *_PATH, "nodes", "n", "total_s")  # every release has written these
-_COLUMNS = (*_NEEDED, "client_s", "tq_version", "tq_commit", "stages_s", "missing_stages", "inside_s")
+_COLUMNS = (*_NEEDED, "client_s", "tq_version", "tq_commit", "stages_s", "missing_stages", "inside_s", *COUNTS)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -119,7 +122,8 @@ def cell_readings(store: Store, manifest: Manifest) -> list[Reading]:
     columns = (*_COLUMNS, "totals_s", "first_turns") if references(manifest.suite) else _COLUMNS
     tables = store.arrow_parts(manifest.run_id, CELLS, columns)
     found = (one for table in tables for one in _readings(store, manifest, _checked(manifest, table)))
-    return list({one.name: one for one in found}.values())
+    readings = list({one.name: one for one in found}.values())
+    return [*readings, *_of_soaks(store, manifest, readings)]
 
 
 def rebuilt_readings(store: Store, manifest: Manifest) -> list[Reading]:
@@ -148,6 +152,7 @@ def _readings(store: Store, manifest: Manifest, table: Any) -> Iterator[Reading]
     """A reference has no series of its own. It gives its variant a second one, of their ratio."""
     times, twins = list(_times(manifest, table)), references(manifest.suite)
     yield from (one for one in times if one.cell[0] not in twins)
+    yield from _counts(table, times, twins)
     rows = {one.cell: row for row, one in enumerate(times)}
     iterations = cache(lambda: store.rows(manifest.run_id, ITERATIONS))
     for row, twin in enumerate(times):
@@ -157,6 +162,36 @@ def _readings(store: Store, manifest: Manifest, table: Any) -> Iterator[Reading]
             if _value(table, "n", row) != _value(table, "n", own):
                 ratio = _paired_ratio(table, row, own) or _ratio_of(iterations(), twin, times[own]) or ratio
             yield _ratio(times[own], twin, ratio, (manifest.environment.get("references") or {}).get(twin.cell[0], ""))
+
+
+def _counts(table: Any, times: Sequence[Reading], twins: Collection[str]) -> Iterator[Reading]:
+    """They are the same on any host, so they need no reference. Those of single calls in a step vary by timing."""
+    for unit in COUNTS:
+        for own, count in zip(times, _values(table, unit), strict=True):
+            if count and own.cell[0] not in twins and own.cell[3] in (*OPERATIONS, STEP):
+                conditions = {key: value for key, value in own.conditions.items() if key != "hardware"}
+                yield _beside(own, f"{own.name}/{unit}", count, unit, conditions)
+
+
+def _of_soaks(store: Store, manifest: Manifest, readings: Sequence[Reading]) -> Iterator[Reading]:
+    """A rate can be zero, which has no ratio to another. What it adds up to in a long job has."""
+    if not manifest.suite.get("soak_s"):
+        return
+    firsts = {one.cell[0]: one for one in reversed(readings) if one.unit == "s"}
+    for (variant, scale, payload), rows in grouped(store.rows(manifest.run_id, SOAK), lambda row: row.key).items():
+        drifts = list(soak_drifts(rows)) if variant in firsts else []
+        for metric, own in grouped(drifts, lambda drift: drift.metric).items():
+            rates = (drift.per_iteration or 0 for drift in own if drift.is_growing)
+            value = sum(drift.level for drift in own) + _LONG_JOB * sum(rates)
+            if unit := _HELD_UNITS.get(metric):
+                name = f"{manifest.name}/{variant}/{scale}/{payload}/{unit} after {_LONG_JOB:,} steps"
+                yield _beside(firsts[variant], name, value, unit, firsts[variant].conditions)
+
+
+def _beside(timed: Reading, name: str, value: float, unit: str, conditions: Mapping[str, str]) -> Reading:
+    """Another quantity of the same build."""
+    of_build: dict[str, Any] = {key: getattr(timed, key) for key in ("version", "commit", "cell", "whole")}
+    return Reading(name=name, value=value, unit=unit, conditions=conditions, **of_build)
 
 
 def _paired_ratio(table: Any, a: int, b: int) -> float | None:
@@ -253,9 +288,9 @@ def _method(manifest: Manifest, scripted: bool) -> str | None:
 def _settings(manifest: Manifest, variant: str) -> tuple[str, str]:
     """With the variables hidden as they are today, and as the run stored them."""
     own = (manifest.suite.get("variants") or {}).get(variant) or {}
-    chosen = {key: manifest.suite.get(key) for key in SUITE_SETTINGS} | {key: own.get(key) for key in _VARIANT_SETTINGS}
+    chosen = {key: manifest.suite.get(key) for key in SUITE_SETTINGS} | {key: own.get(key) for key in VARIANT_SETTINGS}
     chosen["trim_heap"] = manifest.suite.get("trim_heap") or None  # runs that do not know the key did not trim
-    stored = {key: value for key, value in chosen.items() if value not in (None, {})}
+    stored = {key: value for key, value in chosen.items() if value not in (None, {}, [])}
     as_stored = canonical(stored)
     return canonical(stored | {"env": redact_variables(stored["env"])}) if "env" in stored else as_stored, as_stored
 

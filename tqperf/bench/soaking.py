@@ -1,0 +1,154 @@
+"""A long job in small: many iterations in one session, with readings of its processes on the way."""
+
+import statistics
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection
+from typing import Any
+
+from tqperf.bench.counting import source_code
+from tqperf.bench.iteration import LiveIteration
+from tqperf.bench.live_run import LiveRun
+from tqperf.bench.plan import Plan
+from tqperf.bench.scenarios.choose import play
+from tqperf.bench.scenarios.script import ScriptedWork
+from tqperf.bench.session import Session
+from tqperf.probe import footprint
+from tqperf.results.cells import summarise
+from tqperf.results.rows import KEPT_MEMORY, SOAK, Iteration, KeptMemory, SoakReading
+from tqperf.suites.workload import Workload, with_fresh_partitions
+from tqperf.verdicts.comparing.work import Counted
+
+FEWEST_ITERATIONS = 48
+# Readings thin out as the job goes on, and only a few iterations are held, so that a soak of hours takes no more room.
+_FEWEST_BETWEEN, _SPACING, _HELD = 2, 0.02, 32
+_STORING_S = 5.0
+_MOST_FURTHER_HANDLES = 2000  # descriptors or threads of one process
+_MOST_OF_FREE_MEMORY = 0.25
+_TRACED_ITERATIONS = 12
+
+
+def long_job(plan: Plan) -> list[Workload]:
+    """The smallest cycle, in one partition and then in fresh ones. A suite without the cycle soaks what it has."""
+    works = [work for group in plan.groups for work in group.workloads]
+    if not (cycles := [work for work in works if not isinstance(work, ScriptedWork)]):
+        return works
+    smallest = min(cycles, key=lambda work: work.writers * work.samples * work.fields * work.length)
+    return [smallest, with_fresh_partitions(smallest)]
+
+
+def changed_job(plan: Plan, counted: Counted) -> list[Workload]:
+    """The few workloads that together run all the changed code."""
+    usual = long_job(plan)
+    if not counted:
+        return usual
+    edited = defaultdict[tuple[str, ...], set[str]](set)
+    for key, work in counted.items():
+        edited[key[1:3]] |= {edit.label for edit in work.edits}
+    # Among what runs outside the counted calls is the making of a partition.
+    chosen = usual if any(work.doubt for work in counted.values()) else []
+    for each in (usual[0], *(work for group in plan.groups for work in group.workloads)):
+        if edited[each.scale, each.payload].difference(*(edited[one.scale, one.payload] for one in chosen)):
+            chosen.append(each)
+    return chosen
+
+
+class Soak:
+    """Of one workload, in the variants that take turns at it."""
+
+    def __init__(self, live: LiveRun) -> None:
+        self.readings: list[SoakReading] = []
+        self.is_out_of_room = False
+        self._live, self._stored, self._stored_at = live, 0, time.monotonic()
+        self._recent: dict[str, deque[tuple[list[Iteration], float]]] = defaultdict(lambda: deque(maxlen=_HELD))
+        self._due: dict[str, int] = defaultdict(lambda: _FEWEST_BETWEEN)
+
+    def play(self, iteration: LiveIteration) -> None:
+        session, name, done = iteration.session, iteration.variant, iteration.index + 1
+        if not iteration.index:
+            session.ask_all(footprint.spare_old_objects)
+        play(iteration)
+        iteration.parse(with_spans=False)
+        began = time.perf_counter()
+        session.ask(dict.fromkeys((client.name for client in session.clients), _yardstick))
+        self._recent[name].append((iteration.rows, time.perf_counter() - began))
+        if done >= self._due[name] and not iteration.warmup:
+            self._due[name] = done + max(_FEWEST_BETWEEN, int(_SPACING * done))
+            self._read(iteration)
+        if time.monotonic() > self._stored_at + _STORING_S:
+            self.store()
+
+    def store(self) -> None:
+        new, self._stored, self._stored_at = self.readings[self._stored :], len(self.readings), time.monotonic()
+        self._live.keep(SOAK, new)
+        self._live.has_results |= bool(new)
+
+    def _read(self, iteration: LiveIteration) -> None:
+        session, work, recent = iteration.session, iteration.work, self._recent.pop(iteration.variant)
+        session.ask_all(footprint.shed_garbage)
+        seen: dict[str, footprint.Footprint] = session.ask_nodes(footprint.footprints)
+        cells = summarise(row for rows, _ in recent for row in rows)
+        reading = SoakReading(
+            variant=iteration.variant,
+            scale=work.scale,
+            payload=work.payload,
+            iterations=iteration.index + 1,
+            memory_bytes={name: own.memory_bytes for name, own in seen.items()},
+            descriptors={name: own.descriptors for name, own in seen.items()},
+            threads={name: own.threads for name, own in seen.items()},
+            total_s={cell.op: cell.total_s for cell in cells},
+            stages_s={cell.op: cell.stages_s for cell in cells},
+            yardstick_s=statistics.median(seconds for _, seconds in recent),
+        )
+        self.readings.append(reading)
+        if _is_out_of_room(next(one for one in self.readings if one.key == reading.key), reading, session.plan):
+            self.is_out_of_room = True
+            self._live.warnings.append(
+                f"The soak at {work.scale} ended after {reading.iterations:,} iterations, before the growth of "
+                f"'{iteration.variant}' could harm the host."
+            )
+
+
+def trace_kept_memory(session: Session, work: Workload, processes: Collection[str], live: LiveRun) -> None:
+    """Finds the lines whose allocations stay in these processes. Tracing slows them, so it follows the soak."""
+
+    def ask(question: Callable[[object], object]) -> dict[str, Any]:
+        return session.ask(dict.fromkeys(traced, question))
+
+    def held_after(iterations: range) -> dict[str, Any]:
+        for index in iterations:
+            play(iteration := LiveIteration(session, work, 0, index, -1 - index))
+            iteration.parse(with_spans=False)  # which takes tqperf's own records out of the processes
+        return ask(footprint.held_by_line)
+
+    name = session.variant.name
+    if not (traced := [each for each in processes if session.processes[each].package_file]):
+        return
+    live.doing(f"tracing the allocations of {name} at {work.scale}")
+    ask(footprint.trace_allocations)
+    # What an iteration holds until the next is in both.
+    before, after = held_after(range(2)), held_after(range(2, 2 + _TRACED_ITERATIONS))
+    ask(footprint.stop_tracing)
+    code, rows = source_code(session, live), []
+    for process in traced:
+        for (file, line), size in (after[process] - before[process]).items():
+            for statement in code.statements.at(file, line)[:1]:
+                place: dict[str, Any] = {"variant": name, "scale": work.scale, "payload": work.payload}
+                where: dict[str, Any] = {"file": file, "function": statement.function, "line": line}
+                each_time = size / _TRACED_ITERATIONS
+                rows.append(KeptMemory(**place, **where, process=process, code=code.line(file, line), bytes=each_time))
+    live.keep(KEPT_MEMORY, rows)
+
+
+def _yardstick(_: object) -> int:
+    return len({str(number): number for number in range(4000)})
+
+
+def _is_out_of_room(first: SoakReading, last: SoakReading, plan: Plan) -> bool:
+    free_bytes = min(node.facts["available_bytes"] for node in plan.nodes)
+    if sum(last.memory_bytes.values()) - sum(first.memory_bytes.values()) > _MOST_OF_FREE_MEMORY * free_bytes:
+        return True
+    pairs = ((first.descriptors, last.descriptors), (first.threads, last.threads))
+    return any(
+        count - old.get(name, count) > _MOST_FURTHER_HANDLES for old, new in pairs for name, count in new.items()
+    )
