@@ -38,7 +38,7 @@ def tool(path):
 @pytest.fixture
 def export(tqperf, tmp_path):
     def exported(source, form, store=STORE):
-        file = tmp_path / f"{Path(source).name}.{form}.json"
+        file = tmp_path / f"{Path(source).name}-{form}.json"
         done = tqperf("export", source, "--as", form, "--results", store, "-o", file)
         assert done.status == 0, done.err
         return file
