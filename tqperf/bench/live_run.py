@@ -30,7 +30,7 @@ class LiveRun:
         self.plan = plan
         self.state = "new"  # then begun, reporting and closed
         self.activity = "setting up"
-        self.done, self.total = 0, 0  # iterations or requests
+        self.done, self.total, self.unit = 0, 0, "iterations"
         self.errors: list[str] = []
         self.cancelled = False
         self.warnings = list(plan.warnings)
@@ -72,10 +72,13 @@ class LiveRun:
         self.activity = activity
         # A search takes as many rounds as it needs, so it can outgrow its total.
         done, total = self.done, self.total if self.total >= max(self.done, 1) else None
-        if budget_s := self.plan.suite.budget_s:  # counted in seconds, since the iterations are not known
-            total = math.ceil(budget_s)
-            done = min(int(time.monotonic() - self._began), total - 1)
-        follower().doing(activity[0].upper() + activity[1:], done, total)
+        unit = self.unit
+        # With a budget, a run needs both the suite's own iterations and its seconds. The one that is behind counts.
+        if (budget_s := math.ceil(self.plan.suite.budget_s or 0)) and total and unit == "iterations":
+            used_s = min(int(time.monotonic() - self._began), budget_s - 1)
+            if used_s / budget_s < done / total:
+                done, total, unit = used_s, budget_s, "seconds of the budget"
+        follower().doing(activity[0].upper() + activity[1:], done, total, unit)
 
     def log(self, source: str, text: str) -> None:
         if text.strip() and self._log_room > 0:
@@ -86,7 +89,9 @@ class LiveRun:
         rows = [row for iteration in parsed for row in iteration.rows]
         self.writer.append(ITERATIONS, rows)
         self.iterations += rows
-        self.done += len(parsed)
+        suite = self.plan.suite
+        due = [each for each in parsed if each.round < suite.rounds and each.index < suite.warmup + suite.iterations]
+        self.done += len(due if suite.budget_s else parsed)
         for iteration in parsed:
             self._spans += iteration.spans
             self._waits += iteration.waits

@@ -12,8 +12,8 @@ Trigger = Literal["schedule", "script", "hand"]
 class Follower:
     """Ignores everything. Override what is of interest."""
 
-    def doing(self, activity: str, done: int = 0, total: int | None = None) -> None:
-        """`done` of `total` iterations or requests are over."""
+    def doing(self, activity: str, done: int = 0, total: int | None = None, unit: str = "iterations") -> None:
+        """`done` of `total` are over: iterations, requests, or seconds of the budget."""
 
     def begun(self, run_id: str) -> None:
         """The run has its id in the store."""

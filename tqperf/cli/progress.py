@@ -38,16 +38,16 @@ class Watcher(Follower):
         )
         self._task = self.bar.add_task("", total=None, count="")
 
-    def doing(self, activity: str, done: int = 0, total: int | None = None) -> None:
+    def doing(self, activity: str, done: int = 0, total: int | None = None, unit: str = "iterations") -> None:
         activity = redact_text(activity)
-        count = f"{done}/{total}" if total else ""
+        count = f"{done}/{total} {unit}:" if total else ""
         self.bar.update(self._task, description=activity, completed=done, total=total, count=count)
         # In a log file, one line for each variant and scale of the first round, and one for each later round.
         line = activity.split(", warm-up")[0].split(", iteration")[0]
         line = re.sub(r".*, round (?!1$)(\d+)$", r"Round \1", line)
         if self.bar.disable and line not in self._printed:
             self._printed.add(line)
-            print(f"{count:>7} {line}", file=self._capture.terminal)
+            print(f"{count} {line}".lstrip(), file=self._capture.terminal)
 
     def begun(self, run_id: str) -> None:
         self._printed.clear()

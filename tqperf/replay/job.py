@@ -104,6 +104,7 @@ class ReplayJob(Job):
             "schedule": vars(schedule.description),
             "observed": observed | vars(session.observed),
         }
+        live.unit = "requests"
         live.begin(KIND, Path(schedule.description.trace.removesuffix(".gz")).stem, settings, len(schedule))
         live.warnings += schedule.warnings
         live.writer.append(STEPS, schedule.observed)
