@@ -22,14 +22,17 @@ from prefect.states import Completed
 from tqperf.bench.job import Job
 from tqperf.bench.progress import followed_by, follower
 from tqperf.cluster.lock import LONGEST_WAIT_S
-from tqperf.errors import MeasurementError, PreflightError
+from tqperf.errors import MeasurementError, PreflightError, TqperfError
 from tqperf.folders import home
-from tqperf.redaction import redact_text
+from tqperf.redaction import redact, redact_text
+from tqperf.report.headline import SHORT_COMMIT, headline
+from tqperf.results.kinds import kind_named
 from tqperf.results.location import resolve_uri
 from tqperf.tasks.abandoned import until_abandoned
 from tqperf.tasks.artifacts import UiProgress, show_failure
 from tqperf.tasks.check import fail_night
-from tqperf.tasks.flow_runs import forget_earlier_attempts, forget_old_runs, run_name
+from tqperf.tasks.flow_runs import add_tags, forget_earlier_attempts, forget_old_runs, optional, run_name, this_run
+from tqperf.tasks.forms import separated, with_parameter_names
 from tqperf.tasks.redacting import RedactingFlow
 
 Json = dict[str, Any]
@@ -56,20 +59,26 @@ def measuring_flow(name: str, subject: str) -> Callable[[Callable[..., Json]], R
         @functools.wraps(function)
         def body(*args: Any, **kwargs: Any) -> Any:
             forget_earlier_attempts()
+            add_tags(title(), *_versions_asked_for())
             if _superseded():
                 return Completed(name="Skipped", message="A later scheduled run is due, and measures instead.")
             call = inspect.signature(function).bind(*args, **kwargs)
-            with using_job(_job.get()), followed_by(progress := UiProgress(follower(), title())):
+            is_commands = _job.get() is not None
+            with using_job(_job.get()), followed_by(progress := UiProgress(follower(), title(), _stored_tags)):
                 try:
+                    if not is_commands:
+                        _separate_overrides(call.arguments)
                     call.arguments["results"] = _lasting_store(call.arguments.get("results"))
                     return function(*call.args, **call.kwargs)
                 except BaseException as error:
+                    if isinstance(error, TqperfError) and not is_commands:
+                        error.args = (with_parameter_names(str(error), call.signature.parameters),)
                     show_failure(title(), error)
                     fail_night(title(), _job.get(), call.arguments.get("results"), error)
                     raise
                 finally:
                     if (job := _job.get()) and job.result:
-                        progress.show(f"Ended: {job.result.outcome.word}")
+                        _show_end(progress, job)
 
         return RedactingFlow(
             body, name, flow_run_name=lambda: run_name(title(), f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC")
@@ -137,6 +146,38 @@ def _cluster_lock(ray_address: str | None) -> Iterator[None]:
                     f"there is none, run `prefect gcl update {_limit_name()} --active-slots 0`."
                 ) from error
         yield
+
+
+def _versions_asked_for() -> list[str]:
+    given = flow_run.parameters
+    return [given[side] for side in ("base", "new") if given.get(side)] if given.get("new") else []
+
+
+def _stored_tags() -> list[str]:
+    """The suite's name, and each commit: whole, and as short as a headline has it."""
+    manifest = _job.get().live.writer.manifest
+    commits = [commit for commit, _ in manifest.environment.get("commits", {}).values()]
+    return [manifest.name, *(commit[:SHORT_COMMIT] for commit in commits), *commits]
+
+
+def _separate_overrides(arguments: dict[str, Any]) -> None:
+    """On the server too, where a secret is recognised only in an override that stands alone."""
+    given = arguments.get("overrides") or []
+    if (overrides := separated(given)) != given:
+        arguments["overrides"] = overrides
+        with optional() as client:
+            client.update_flow_run(this_run().id, parameters=redact(this_run().parameters | {"overrides": overrides}))
+
+
+def _show_end(progress: UiProgress, job: Job) -> None:
+    assert job.result is not None
+    outcome = job.result.outcome
+    headed = headline(job.assessment) if kind_named(job.kind).has_cells else None
+    if job.checked and not headed:
+        headed = job.checked.document.headline
+    progress.ended(headed.verdict if headed else outcome.word, outcome.status == "ok")
+    if headed:
+        add_tags(headed.verdict)
 
 
 def _limit_name() -> str:

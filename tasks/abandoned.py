@@ -1,4 +1,7 @@
-"""A run whose entry in Prefect is deleted, or whose `serve` is killed, is out of everybody's reach. It stops itself."""
+"""A run whose entry in Prefect is deleted, or whose `serve` is killed, is out of everybody's reach. It stops itself.
+
+So does one that is suspended, which Prefect would later start from its beginning.
+"""
 
 import os
 import signal
@@ -14,7 +17,7 @@ import httpx
 import psutil
 from prefect import get_client, get_run_logger
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.exceptions import Abort, ObjectNotFound, TerminationSignal
+from prefect.exceptions import Abort, ObjectNotFound, Pause, TerminationSignal
 from prefect.states import Cancelled, Crashed
 
 from tqperf.errors import MeasurementError, StoreError
@@ -23,6 +26,10 @@ from tqperf.tasks.flow_runs import optional, read_runs, this_run, without_retrie
 
 SERVED_BY = "TQPERF_SERVED_BY"  # a variable of the runs that `serve` starts, and their label in Prefect
 _SERVE_GONE = "`tqperf serve` died during this run."
+_SUSPENDED = (
+    "A measuring run cannot be suspended and resumed, since its processes and their state would be gone. It is "
+    "cancelled, and what it had measured is stored. Retry starts a new run."
+)
 # Each look makes the server work, and it may share a host with the measurement.
 _LOOK_EVERY_S = 3
 # By then `serve` or a worker would have killed the run, so there is none.
@@ -66,8 +73,10 @@ def until_abandoned() -> Iterator[None]:
         threading.Thread(target=copy_context().run, args=(watch,), daemon=True).start()
     try:
         yield
-    except (TerminationSignal, SystemExit):
+    except (TerminationSignal, SystemExit, Pause) as signalled:
         over.set()
+        if isinstance(signalled, Pause):
+            reasons.append(_SUSPENDED)
         if not (reason := reasons[0] if reasons else orphaned()):
             raise
         get_run_logger().warning(reason, extra={"send_to_api": False})
@@ -112,6 +121,8 @@ def _reason_in_prefect(client: SyncPrefectClient) -> str | None:
         return "This run was deleted."
     except httpx.HTTPError:  # a server that restarts must not cost the night's measurement
         return None
+    if state and state.name == "Suspended":
+        return _SUSPENDED
     stopped = state and (state.is_cancelling() or state.is_cancelled())
     if state and stopped and time.time() - state.timestamp.timestamp() > _LONGEST_CANCELLING_S:
         return "This run was cancelled."

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable, Sequence
 from uuid import UUID
 
 from prefect import get_run_logger
@@ -14,7 +15,16 @@ from tqperf.redaction import redact, redact_text
 from tqperf.report.render.blocks import Bullets, Document
 from tqperf.report.render.escape import markdown_text
 from tqperf.report.render.markdown import artifact, section
-from tqperf.tasks.flow_runs import deployed_trigger, explain_late_runs, label, optional, this_run, without_retries
+from tqperf.tasks.flow_runs import (
+    add_tags,
+    deployed_trigger,
+    explain_late_runs,
+    label,
+    optional,
+    this_run,
+    without_retries,
+)
+from tqperf.tasks.forms import separated
 from tqperf.tasks.redacting import redact_markdown
 
 # Each update makes the server work, and it may share a host with the measurement.
@@ -24,11 +34,13 @@ _PROGRESS_EVERY_S = 5
 def show_markdown(name: str, markdown: str, prefix: str = "tqperf") -> None:
     """The run's one page. Pages of the same `name` share a key, under which the UI lists them by date."""
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:60].strip("-")
-    if overrides := redact(flow_run.parameters).get("overrides"):
+    if overrides := redact({"overrides": separated(flow_run.parameters.get("overrides") or [])})["overrides"]:
         markdown += f"\n\n{section(Document('Overrides', [Bullets(overrides)]))}"
     with optional() as client:
         client.read_flow_run(this_run().id)  # the page of a deleted run would stay in the UI for good
-        create_markdown_artifact(redact_markdown(markdown), f"{prefix}-{slug or 'run'}", "Summary, warnings and charts")
+        page = redact_markdown(markdown)
+        # The list of a run's artifacts shows only their descriptions.
+        create_markdown_artifact(page, f"{prefix}-{slug or 'run'}", page.partition("\n")[0].lstrip("# "))
 
 
 def show_failure(name: str, error: BaseException) -> None:
@@ -36,29 +48,40 @@ def show_failure(name: str, error: BaseException) -> None:
     own = ArtifactFilter.model_validate({"flow_run_id": {"any_": [flow_run.id]}, "type": {"any_": ["markdown"]}})
     with optional() as client:
         if not client.read_artifacts(artifact_filter=own, limit=1):
-            lines = [line.strip(" -") for line in redact_text(str(error) or "It was interrupted.").splitlines()]
-            show_markdown(name, artifact(Document(f"{name}: failed", errors=list(filter(None, lines))), {}))
+            document = Document(f"{name}: cancelled", ["It was stopped before it had measured anything."])
+            if isinstance(error, Exception):
+                lines = [line.strip(" -") for line in redact_text(str(error) or type(error).__name__).splitlines()]
+                document = Document(f"{name}: failed", errors=list(filter(None, lines)))
+            show_markdown(name, artifact(document, {}))
 
 
 class UiProgress(Follower):
     """Keeps a progress artifact up to date, and passes everything on to the caller's own follower."""
 
-    def __init__(self, inner: Follower, title: str) -> None:
-        self._inner, self._title = inner, title
+    def __init__(self, inner: Follower, title: str, tags: Callable[[], Sequence[str]]) -> None:
+        """`tags` is asked once the run is in the store."""
+        self._inner, self._title, self._tags = inner, title, tags
         self._artifact: UUID | None = None
         self._due = 0.0
         self._share = 0.0
 
-    def doing(self, activity: str, done: int = 0, total: int | None = None) -> None:
-        self._inner.doing(activity, done, total)
+    def doing(self, activity: str, done: int = 0, total: int | None = None, unit: str = "iterations") -> None:
+        self._inner.doing(activity, done, total, unit)
         if total:
             self._share = done / total
             if time.monotonic() >= self._due:
                 with without_retries():
-                    self.show(f"{activity} ({done} of {total})")
+                    self.show(f"{done:,} of {total:,} {unit}. {activity}")
 
     def begun(self, run_id: str) -> None:
         label(self._title, run_id)
+        add_tags(run_id, *self._tags())
+
+    def ended(self, word: str, is_complete: bool) -> None:
+        """A run that has settled every verdict leaves some of its budget, and its work is done all the same."""
+        if is_complete:
+            self._share = 1.0
+        self.show(f"Ended: {word}")
 
     def say(self, line: str) -> None:
         get_run_logger().warning(line)

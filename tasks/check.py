@@ -14,7 +14,7 @@ from tqperf.bench.nights import is_night, store_refusal
 from tqperf.bench.progress import follower
 from tqperf.errors import StoreError, TqperfError
 from tqperf.redaction import redact, redact_results, redact_text
-from tqperf.report.history import nightly_report, publish_history
+from tqperf.report.history import nightly_report, publish_history, regression_headline
 from tqperf.report.history_words import change_json, check_json, problem_json, sentence
 from tqperf.report.render.blocks import Document, Phrase
 from tqperf.report.render.escape import one_line
@@ -99,7 +99,9 @@ def _announce(found: Check, run_id: str) -> list[Note]:
         if problem.id not in found.announced and _emit(event, f"problem.{problem.id}", problem.health, payload):
             notes.append(Note(kind=ANNOUNCE, problem_id=problem.id, reason=problem.message))
     for change in found.regressions:
-        payload = change_json(change) | {"message": sentence(change), "confirmed_by": run_id}
+        headline = regression_headline([change]).title
+        told = {"headline": headline, "message": f"{headline}. {sentence(change)}"}
+        payload = change_json(change) | told | {"confirmed_by": run_id}
         if not change.announced and _emit(REGRESSION_EVENT, f"series.{change.series.id}", change.series.name, payload):
             notes.append(change.note(ANNOUNCE))
     return notes

@@ -20,11 +20,15 @@ from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 from prefect.states import Scheduled
 
 from tqperf.bench.progress import Trigger
+from tqperf.redaction import redact_text
+from tqperf.report.render.escape import one_line
 
 KEEP_DAYS = "TQPERF_PREFECT_DAYS"
 _FLOWS = FlowFilter.model_validate({"name": {"any_": ["tq-breakdown", "tq-replay"]}})
 # Deleting a night's task runs takes a while, and each run only has to keep up with one.
 _MOST_DELETED = 5
+_NIGHTS_TAGS = ("night", "auto-scheduled")  # a suite or a branch of such a name must not make its run a night
+_LONGEST_TAG = 100
 
 
 def this_run() -> FlowRun:
@@ -59,21 +63,33 @@ def without_retries() -> AbstractContextManager[object]:
 
 
 def run_name(title: str, when: str) -> str:
-    """The name that somebody chose for this run, or else one made of these."""
-    name = this_run().name
-    lists: dict[str, Any] = coolname.data.config  # from which Prefect draws a name
-    drawn = {word for entry in lists.values() for word in entry.get("words", ())}
-    made_up = name.count("-") == 1 and drawn.issuperset(name.split("-"))
-    ours = re.fullmatch(rf"{re.escape(title)} (\d{{4}}-[\d: -]+ UTC|\d{{8}}-\d{{6}}-\S+)", name)
-    return f"{title} {when}" if made_up or ours else name
+    """One made of these, if Prefect has made up the run's name. What somebody may have typed is never lost."""
+    run = this_run()
+    ours = re.fullmatch(rf"{re.escape(title)} (?:\d{{4}}-[\d: -]+ UTC|\d{{8}}-\d{{6}}-\S+)( \(\S+\))?", run.name)
+    if ours:
+        return f"{title} {when}{ours[1] or ''}"
+    first, _, second = run.name.partition("-")
+    if first not in _words("adj_any") or second not in _words("subj"):
+        return run.name
+    # Whoever starts a deployment can type `fast-python` too.
+    return f"{title} {when} ({run.name})" if run.deployment_id and not run.auto_scheduled else f"{title} {when}"
 
 
 def label(title: str, run_id: str) -> None:
-    """The UI finds runs by name and by tag, so the id in the store becomes both."""
     run = this_run()
     with optional() as client:
         run.name = run_name(title, run_id)
-        client.update_flow_run(run.id, name=run.name, tags=[*run.tags, run_id])
+        client.update_flow_run(run.id, name=run.name)
+
+
+def add_tags(*texts: str) -> None:
+    """The UI finds runs by their tags, whatever their names are."""
+    run = this_run()
+    tags = (one_line(redact_text(text))[:_LONGEST_TAG] for text in texts)
+    with optional() as client:
+        own = [f"{tag} (name)" if tag in _NIGHTS_TAGS else tag for tag in tags]
+        run.tags = list(dict.fromkeys([*run.tags, *own]))
+        client.update_flow_run(run.id, tags=run.tags)
 
 
 def forget_earlier_attempts() -> None:
@@ -115,6 +131,12 @@ def read_runs(
     """Of the measuring flows."""
     chosen = FlowRunFilter.model_validate(which)
     return client.read_flow_runs(flow_filter=_FLOWS, flow_run_filter=chosen, sort=sort, limit=limit)
+
+
+def _words(kind: str) -> set[str]:
+    """Of coolname's, from which Prefect draws an adjective and an animal."""
+    lists: dict[str, Any] = coolname.data.config
+    return {word for name in lists[kind]["lists"] for word in lists[name]["words"]}
 
 
 def _delete_artifacts(client: SyncPrefectClient, run: FlowRun) -> None:

@@ -35,6 +35,22 @@ def test_measuring_runs_never_overlap(on_prefect, monkeypatch, ray_address):
     assert first[1] <= second[0]
 
 
+def test_a_run_that_is_stopped_before_it_measures_is_headed_cancelled(on_prefect):
+    seen = {}
+
+    @measuring_flow("stopped", "suite")
+    def measure(suite: str, results: str | None = None):
+        seen.update(id=flow_run.id)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        measure("night")
+    api = Api(on_prefect)
+    run = api.call("GET", f"flow_runs/{seen['id']}")
+    assert api.artifacts(run, "markdown")[0]["data"].startswith("# night: cancelled")
+    assert run["tags"] == ["night (name)"]
+
+
 def test_a_refused_run_shows_its_message_and_no_secret(on_prefect, caplog):
     seen = {}
 

@@ -21,7 +21,7 @@ import pytest
 from PIL import Image
 from pyarrow import fs
 from support.browser import RENDERED_CHARTS, browser
-from support.scratch import Scratch
+from support.scratch import UNITS, Scratch
 from support.services import SHORT, TQPERF, Api, private_environment, service
 from support.waiting import free_port, wait_for
 
@@ -106,7 +106,7 @@ def cancelled(site):
     path = f"deployments/{site.api.deployment('tq-breakdown/quick')['id']}/create_flow_run"
     run = site.api.call("POST", path, parameters={"overrides": [*SHORT, "name=cancelled", "iterations=50000"]})
     wait_for(lambda: site.api.call("GET", f"flow_runs/{run['id']}")["state_type"] == "RUNNING", "the first run", 240)
-    second = site.api.call("POST", path, name="my-try", parameters={"suite": "no-such-suite\x1b[2J"})
+    second = site.api.call("POST", path, name="memory-experiment", parameters={"suite": "no-such-suite\x1b[2J"})
     wait_for(lambda: site.s3.holds(site.bucket, "runs/*-cancelled-*/iterations/part-00002*"), "three iterations", 240)
 
     def waiting():
@@ -170,7 +170,7 @@ def test_a_deployment_puts_parquet_and_charts_in_the_bucket(site, quick):
 
 def test_the_run_has_readable_names_and_progress(site, quick):
     (run_id,) = {path.split("/")[2] for path in objects(site) if "-quick-" in path}
-    assert (quick["name"], quick["tags"]) == (f"quick {run_id}", [run_id])
+    assert re.fullmatch(rf"quick {run_id} \(\w+-\w+\)", quick["name"]) and set(quick["tags"]) == {"quick", run_id}
     assert "ceilings=false" in site.api.artifacts(quick, "markdown")[0]["data"].replace("\\", "")
     wait_for(lambda: any(name.startswith("PUT simple") for name in site.api.task_names(quick)), "the task runs")
     assert [artifact["data"] for artifact in site.api.artifacts(quick, "progress")] == [100]
@@ -187,7 +187,7 @@ def test_chromium_finds_a_run_by_its_id_in_the_store_and_goes_to_its_chart(site,
     with browser(tmp_path / "chromium") as page:
         page.open(re.search(r"UI: (\S+)", site.log.read_text())[1], width=1600, height=1000)
         click("a", "item.href.endsWith('/runs')")
-        click("a", f"item.innerText.includes('{quick['tags'][0]}')")
+        click("a", f"item.innerText.includes('{quick['name'].split()[1]}')")
         click("[role=tab]", "item.innerText.includes('Artifacts')")
         click("a", "item.href.includes('/artifacts/') && item.innerText.includes('tqperf-quick')")
         page.wait_for(f"location.href.includes('{artifact['id']}') && {RENDERED_CHARTS}")
@@ -230,7 +230,8 @@ def test_a_night_follows_the_branch_beside_a_reference_and_outlives_its_server(s
 
 def test_a_late_run_says_what_it_waits_for_and_then_runs_under_its_own_name(site, cancelled):
     assert "Waits for the run 'quick 20" in cancelled.waiting["state"]["message"]
-    assert site.api.ended(cancelled.waiting)["name"] == "my-try"
+    refused = site.api.ended(cancelled.waiting)
+    assert refused["name"] == "memory-experiment" and refused["tags"][0].startswith("no-such-suite")
 
 
 def test_an_escape_character_in_a_parameter_does_not_reach_the_terminal_of_serve(site, cancelled):
@@ -280,6 +281,40 @@ def test_a_deleted_run_stops_as_cancelled(site):
     assert stored(site, "deleted", "status.json")["cancelled"]
     assert site.api.artifacts(run, "markdown") == []
     assert "Traceback" not in site.log.read_text()[said:]
+
+
+def test_a_suspended_run_is_cancelled_and_says_that_it_cannot_go_on(site):
+    run = measuring(site, "suspended")
+    state = {"type": "PAUSED", "name": "Suspended", "state_details": {"pause_reschedule": True}}
+    site.api.call("POST", f"flow_runs/{run['id']}/set_state", state=state)
+    ended = site.api.ended(run)
+    assert ended["state_type"] == "CANCELLED" and "cannot be suspended and resumed" in ended["state"]["message"]
+    assert stored(site, "suspended", "status.json")["cancelled"]
+
+
+def test_a_review_from_the_form_is_found_by_its_commits_and_shows_its_verdict_and_ratios(site, tmp_path):
+    scratch = Scratch(tmp_path / "repo")
+    base = scratch.commit("Start")
+    new = scratch.plant(UNITS, "_group_by_hash", "import time; time.sleep(0.3)").commit("Route with care")
+    box = "scales=[tiny] rounds=2, iterations=4 probes=false soak_s=0"
+    parameters = {"base": "main~1", "new": "main", "overrides": [box]}
+    secret = {"overrides": [f"{box} variants.simple.env.MY_TOKEN=hunter2hunter2"]}
+    refused = site.api.ended(site.api.start("tq-breakdown/review", parameters=parameters | secret))
+    assert "the parameter `repo`" in refused["state"]["message"] and {"review", "main"} <= set(refused["tags"])
+
+    run = site.api.ended(site.api.start("tq-breakdown/review", parameters=parameters | {"repo": str(scratch.folder)}))
+    assert {"review", "slower", base, new, new[:8]} <= set(run["tags"]), run["state"]["message"]
+    (artifact,), (progress,) = site.api.artifacts(run, "markdown"), site.api.artifacts(run, "progress")
+    assert artifact["description"].startswith(f"Slower: {new[:8]} “Route with care” against {base[:8]}")
+    assert (progress["data"], progress["description"]) == (100, "Ended: slower")
+    assert "hunter2" not in f"{refused}{run}{artifact}"
+    with browser(tmp_path / "chromium") as page:
+        page.open(f"{site.ui}/artifacts/artifact/{artifact['id']}", width=1400)
+        heading = "[...document.querySelectorAll('th')].find(each => each.textContent == 'Interval')"
+        right = page.wait_for(f"{heading}?.getBoundingClientRect().right")
+        page.screenshot(tmp_path / "ui.png")
+        assert right <= page.evaluate(f"Math.min(1400, {heading}.closest('div').getBoundingClientRect().right)")
+        assert "&nbsp;" not in page.evaluate("document.body.innerText")
 
 
 def test_a_second_serve_leaves_the_nights_as_they_are(site):

@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -67,7 +68,8 @@ def test_each_regression_reaches_the_webhook_once_though_a_note_is_empty(webhook
     wait_for(lambda: len(webhook) >= 3, "three alarms", seconds=90)
     note, first, second = sorted(webhook, key=lambda message: ("confirmed" in message, "night15x" in message))
     assert "notes/empty.json is passed over" in note
-    assert first.startswith(f"{name}/tcp/small/dense/get: confirmed")
+    series = f"{name}/tcp/small/dense/get"
+    assert re.match(rf"Slower: {series} by \d\d\.\d% in c9\.\.c10\. {series}: confirmed", first)
     assert ("c9..c10" in first, "c14..c15" in second) == (True, True)
     assert len(store.location.files("notes")) == 1 + 3
 
@@ -99,6 +101,7 @@ def test_run_shows_the_flows_one_check_and_can_fail_on_it(tqperf, tmp_path, ray_
     suite = write_suite(tmp_path, {"simple": {"backend": "SimpleStorage"}})
     done = tqperf("run", suite, "--ray-address", ray_address, "--fail-on-regression")
     assert (done.status, len(checks)) == (1, 1), done.err
-    assert "follows nothing" in done.out
+    assert "follows nothing" in done.out and "Slower: nightly/tcp/small/dense/get by" in done.out
+    assert ": ok" not in done.out
     assert "1 confirmed regression in 6 series" in done.out
     assert "- nightly/tcp/small/dense/get: confirmed" in done.out

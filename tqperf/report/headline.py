@@ -15,6 +15,7 @@ from tqperf.verdicts.assessment import Assessment
 from tqperf.verdicts.compare import TOLERANCE, Comparison
 from tqperf.verdicts.comparing.turns import references
 
+SHORT_COMMIT = 8  # digits
 _LONGEST_SUBJECT = 72
 _NAMED_CELLS = 3
 _ADVICE: dict[str, tuple[Tone, str]] = {
@@ -102,7 +103,7 @@ def _version(run: Run, variant: str) -> str:
     cell = next((cell for cell in run.cells if cell.variant == variant), None)
     commit, subject = run.manifest.environment.get("commits", {}).get(variant, (cell and cell.tq_commit, None))
     if commit:
-        short = commit[:8] + (", edited" if commit.endswith("-dirty") else "")
+        short = commit[:SHORT_COMMIT] + (", edited" if commit.endswith("-dirty") else "")
         if subject and len(subject) > _LONGEST_SUBJECT:
             subject = f"{subject[: _LONGEST_SUBJECT - 1]}…"
         return f"{short} “{subject}”" if subject else str(short)
