@@ -100,6 +100,13 @@ def test_the_history_marks_the_points_of_a_regression_and_keeps_names_as_text(ex
     assert len(metrics) == len(table) == 24 and {each.labels["suite"] for each in metrics} == {'a"} 1\\ # EOF'}
 
 
+def test_a_count_in_the_history_is_neither_a_time_nor_a_ratio(export):
+    metrics = samples(export("history", "openmetrics", nights(lines=7000.0)).read_text())
+    assert {(each.name, each.labels["unit"]) for each in metrics if each.value == 7000} == {
+        ("tqperf_series_value", "lines")
+    }
+
+
 def test_a_review_has_its_stacks_and_no_metric_for_a_verdict_that_is_open():
     document = json.loads(speedscope.of_run(sampled(review(10))))
     names = [frame["name"] for frame in document["shared"]["frames"]]

@@ -1,4 +1,5 @@
 import dataclasses
+from pathlib import Path
 
 import pytest
 from support.made_runs import iterations, run_of, stored
@@ -58,3 +59,9 @@ def test_markdown_is_ready_for_a_pull_request(tqperf):
         assert out.startswith(f"{title}\n\n**new against old: 4 slower.**")
         assert ("| small | PUT | **2.0" in out, "data:" in out, "Example CPU" in out) == (True, False, False)
     assert tqperf("check", "--format", "markdown").out.startswith("# History\n\n**No confirmed regression")
+
+
+def test_a_replays_answer_has_its_percentiles(tqperf):
+    store = Path(__file__).parents[1] / "fixtures" / "store-format-1"
+    answer = tqperf("report", "ce8b", "--results", store, "--format", "markdown").out.partition("\n## ")[0]
+    assert "Latency: p50 40.7 ms, p90 46.1 ms." in answer

@@ -5,12 +5,14 @@ import itertools
 import json
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from support.browser import browser
 from support.made_history import add_nights
 from support.made_reviews import review, sampled, swapped
+from support.made_soaks import readings
 from support.programs import need_program
 
 from tqperf.cli.stored import report
@@ -19,6 +21,7 @@ from tqperf.report.publish import render_files
 from tqperf.report.render import figures, html
 from tqperf.report.render.blocks import Chart, Document, Section, Table, Tree
 from tqperf.report.run import run_report
+from tqperf.results.rows import KeptMemory
 from tqperf.results.store import Store
 from tqperf.verdicts.assessment import assess
 from tqperf.verdicts.changes import check
@@ -78,9 +81,13 @@ def printed(page, paper):
 
 @pytest.mark.parametrize("width", [PHONE, DESK])
 def test_the_first_screen_says_whether_to_merge_and_names_the_function(show, width):
+    place = {"variant": "b", "scale": "s", "payload": "dense", "process": "controller", "file": "controller.py"}
+    kept = KeptMemory(**place, function="remember", line=7, code="seen.append(keys)", bytes=3500)
+    leaking = replace(review(), soak=readings("a") + readings("b", lambda at: 4000 * at), kept_memory=[kept])
     for run, expected in (
         (review(10), ["Slower", "Do not merge", "Culprit: check"]),
         (swapped(review(10)), ["Faster", "Safe to merge", "Speed-up: check"]),
+        (leaking, ["Leak", "Do not merge", "Culprit: remember"]),
         (review(None), ["No change", "Safe to merge", "No code that differs runs"]),
     ):
         found = boxes(show(page_of(run), width), "h1, p")

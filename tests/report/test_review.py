@@ -1,6 +1,7 @@
 """A review's headline and answer, in every form."""
 
 import io
+import math
 import re
 from dataclasses import replace
 
@@ -63,8 +64,11 @@ def test_an_undecided_review_names_its_open_cells_and_what_would_settle_them():
     run.manifest.suite["budget_s"] = 60
     document = run_document(assess(run))
     unsettled = [each for each in document["comparisons"] if each["verdict"] == "inconclusive"]
-    leaning, needed = max(unsettled, key=lambda each: each["ratio"]), max(e["budget_needed_s"] or 0 for e in unsettled)
-    assert f"Still open: {leaning['op'].upper()} at {leaning['scale']}," in document["headline"]
+    leaning, needed = (
+        max(unsettled, key=lambda each: abs(math.log(each["ratio"]))),
+        max(e["budget_needed_s"] or 0 for e in unsettled),
+    )
+    assert f"Still open: {leaning['op'].upper()} at {leaning['scale']} (leans " in document["headline"]
     assert needed <= int(re.search(r"budget_s=(\d+) would settle", document["headline"])[1]) < needed + 60
 
 

@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 
 from tqperf.results.schema import StoredTable
 from tqperf.verdicts.changes import Check
+from tqperf.verdicts.history.series import COUNTS
 
 CELL = ("variant", "scale", "payload", "op")
+_OF_A_CALL = ("s", "×", *COUNTS)  # units
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,11 +42,13 @@ def points(check: Check) -> Iterator[Point]:
         for point in trend.series.points:
             reading = point.reading
             assert point.run, "a stored history has a run for every point"
+            # A soak's series is of a variant's processes, and of no single call.
+            cell = reading.cell if reading.unit in _OF_A_CALL else reading.cell[:1]
             yield Point(
                 series=trend.series.name,
                 series_id=trend.series.id,
                 suite=point.run.name,
-                **dict(zip(CELL, reading.cell, strict=False)),
+                **dict(zip(CELL, cell, strict=False)),
                 at=datetime.fromtimestamp(point.order, UTC),
                 run_id=point.run.run_id,
                 version=reading.version,

@@ -27,6 +27,7 @@ _HELP = {
     "regressed": "1 from the first run of a confirmed regression that is still open.",
     "serving_latency_seconds": "A latency of a serving sweep.",
     "serving_tokens_per_second": "A throughput of a serving sweep.",
+    "series_value": "Another quantity that the history follows, in the unit that its label names.",
     "run_info": "The run that the other metrics are of, and how it ended.",
     "under_test_info": "What a run measured.",
     "replay_latency_seconds": "A percentile of the latency of a replay's requests.",
@@ -114,7 +115,10 @@ def of_history(points: Iterable[Point]) -> bytes:
     gauges = _Gauges()
     for point in points:
         labels, at = {name: getattr(point, name) for name in ("series", "suite", *CELL)}, point.at.timestamp()
-        gauges.set(_metric_of(point), labels, point.value, at)
+        if metric := _metric_of(point):
+            gauges.set(metric, labels, point.value, at)
+        else:
+            gauges.set("series_value", labels | {"unit": point.unit}, point.value, at)
         gauges.set("regressed", labels, point.regressed, at)
         for stage, seconds in point.stages_s.items():
             gauges.set("stage_seconds", labels | {"stage": stage}, seconds, at)
@@ -129,7 +133,7 @@ def _begun(run: Run) -> _Gauges:
     return gauges
 
 
-def _metric_of(point: Point) -> str:
-    if point.op:
-        return "call_seconds" if point.unit == "s" else "reference_ratio"
-    return "serving_latency_seconds" if point.unit == "s" else "serving_tokens_per_second"
+def _metric_of(point: Point) -> str | None:
+    if point.unit == "s":
+        return "call_seconds" if point.variant else "serving_latency_seconds"
+    return {"×": "reference_ratio", "tokens/s": "serving_tokens_per_second"}.get(point.unit)

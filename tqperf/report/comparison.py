@@ -166,6 +166,11 @@ def verdict_text(comparison: Comparison) -> str:
     return f"{comparison.judged_ratio:.2f}× slower" if comparison.verdict == "slower" else comparison.verdict
 
 
+def lean_text(comparison: Comparison) -> str:
+    ratio = comparison.ratio
+    return f"{max(ratio, 1 / ratio):.2f}× {'slower' if ratio > 1 else 'faster'}"
+
+
 def interval_text(comparison: Comparison) -> str | None:
     return comparison.interval and " to ".join(map(ratio_text, comparison.interval))
 
@@ -195,7 +200,7 @@ def differences_text(differences: Iterable[Difference]) -> str:
 
 
 def _sentence(comparison: Comparison) -> str:
-    a, b, ratio = comparison.a, comparison.b, comparison.ratio
+    a, b = comparison.a, comparison.b
     sides = _side_names(comparison)
     times = f"{format_seconds(b.total_s)} against {format_seconds(a.total_s)}"
     if comparison.basis == CHANGED_CODE:
@@ -208,7 +213,7 @@ def _sentence(comparison: Comparison) -> str:
         cause = stage_clause(comparison.stage, comparison.stage_deltas_s)
         cause += part_clause(comparison.stage, comparison.part_deltas_s)
         return f"{subject(comparison)} is {verdict_text(comparison)} in {sides[0]} than in {sides[1]}: {times}{cause}."
-    lean = f"{max(ratio, 1 / ratio):.2f}× {'slower' if ratio > 1 else 'faster'}"
+    lean = lean_text(comparison)
     leaning = f"{subject(comparison)} is not settled, but leans {lean} in {sides[0]} than in {sides[1]}: {times}."
     return f"{leaning} {remedy(comparison)}"
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tqperf.errors import some_of
 from tqperf.report import words
-from tqperf.report.comparison import remedy, verdict_text
+from tqperf.report.comparison import lean_text, remedy, verdict_text
 from tqperf.report.drifts import growth_sentence
 from tqperf.report.render.blocks import Headline, Tone
 from tqperf.report.review import cell_namer, of_versions
@@ -78,8 +78,10 @@ def _largest(changed: Sequence[Comparison], compared: Sequence[Comparison]) -> s
 
 
 def _open_cells(unsettled: Sequence[Comparison], compared: Sequence[Comparison]) -> str:
-    """Those that lean most towards slower come first."""
-    names = list(map(cell_namer(compared), sorted(unsettled, key=lambda found: -found.ratio)))
+    """Those that lean most, either way, come first."""
+    ranked = sorted(unsettled, key=lambda found: -abs(math.log(found.ratio)))
+    names = list(map(cell_namer(compared), ranked))
+    names[0] += f" (leans {lean_text(ranked[0])})"
     text = f"Still open: {some_of(names, _NAMED_CELLS)}."
     reachable = [found for found in unsettled if found.rounds_needed]
     if not reachable:

@@ -50,6 +50,7 @@ PAGE = f"history/{html.PAGE}"
 _OPEN: dict[str, Tone] = {"confirmed": "bad", "suspect": "warning"}
 _MOST_UNFOLDED = 50
 _NAMED_SERIES = 3
+_OF_SPEED = ("s", "×", "tokens/s")  # units; a regression in any other is in what a soak's processes hold
 _RECENT = 2 * FEWEST_POINTS  # points
 _LEGEND = (
     "A dot is a run and opens its report. A green line is a level, and a triangle a run beyond the axis, which does "
@@ -145,7 +146,8 @@ def regression_headline(regressions: Sequence[Change]) -> Headline:
     worst = max(regressions, key=lambda change: max(change.ratio, 1 / change.ratio))
     builds = build_range(worst)
     subject = f"{worst.series.name} by {size(worst).lstrip('+−')}" + (f" in {builds}" if builds else "")
-    return Headline("slower", "bad", subject, f"The history confirms {words.count(len(regressions), 'regression')}.")
+    verdict = "slower" if worst.series.unit in _OF_SPEED else "leak"
+    return Headline(verdict, "bad", subject, f"The history confirms {words.count(len(regressions), 'regression')}.")
 
 
 def _health(check: Check, links: Links) -> list[Block]:

@@ -84,7 +84,9 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
         hotspot_section(assessment),
         work_section(assessment),
     ]
-    changes = [culprit_section(assessment), Section("Comparisons", comparisons), drift_section(assessment.drifts)]
+    changes = [culprit_section(assessment), Section("Comparisons", comparisons)]
+    # A brief page opens only its first section, which should bear out the headline.
+    changes.insert(1 if any(each.new for each in assessment.drifts) else 2, drift_section(assessment.drifts))
     evidence = [
         *([*changes, *times] if is_review else [*times, *changes]),
         Section("Load and limits", limits),
