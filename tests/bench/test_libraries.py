@@ -2,15 +2,18 @@
 
 import shutil
 import zipfile
+from dataclasses import replace
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from support.made_reviews import review
 from support.suites import measured
 
 from tqperf.cluster.libraries import fetch_library
 from tqperf.cluster.sources import unpack
+from tqperf.verdicts.assessment import assess
 
 SLOW_FRAMES = """
 import time
@@ -52,15 +55,31 @@ def test_a_librarys_programs_can_still_be_run_where_it_is_unpacked(tmp_path):
     assert Path(folder, "master").stat().st_mode & 0o100
 
 
+def test_the_same_code_with_another_library_is_never_cleared_by_its_work():
+    run = review(put=None)
+    assert {each.basis for each in assess(run).comparisons} == {"work"}
+    variants = run.manifest.suite["variants"]
+    suite = {"variants": variants | {"b": variants["b"] | {"libraries": ["pyzmq==26.0.0"]}}}
+    found = assess(replace(run, manifest=replace(run.manifest, suite=suite))).comparisons
+    assert {(each.basis, each.work.doubt) for each in found} == {("time", "the variants' libraries")}
+
+
 @pytest.mark.system
 def test_a_slower_library_is_found_by_time_and_the_environment_stays_as_it_is(tqperf, tmp_path, ray_address):
     before, library = metadata.version("pyzmq"), wheel(tmp_path, "pyzmq", "99", slow_zmq)
-    words = ["scales=[16x2x256]", "rounds=3", "soak_s=null", "--new-library", library, "--ray-address", ray_address]
+    words = [
+        "scales=[16x2x256]",
+        "rounds=2",
+        "soak_s=null",
+        "probes=false",
+        "variants.simple.config.num_data_storage_units=1",
+    ]
+    words += ["--new-library", library, "--ray-address", ray_address]
     done = tqperf("ab", "installed", "installed", *words, "--fail-on-regression", "--format", "json")
     assert done.status == 1, done.err
     found = done.json["comparisons"]
-    assert {(each["basis"], each["work"]["doubt"]) for each in found} == {("time", "the variants' libraries")}
-    assert {each["verdict"] for each in found} == {"slower"} and metadata.version("pyzmq") == before
+    assert {(each["verdict"], each["basis"]) for each in found} == {("slower", "time")}
+    assert metadata.version("pyzmq") == before
 
 
 @pytest.mark.system

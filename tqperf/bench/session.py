@@ -83,6 +83,7 @@ class Session:
         try:
             self._start()
             self._start_instruments()
+            self._check_libraries()
         except BaseException:
             self.stop(politely=False)
             raise
@@ -251,10 +252,6 @@ class Session:
         self.forked = all(state.forked for state in opened)
         folders = self._launcher.folders(self.plan, variant.source)
         self.observed = observe(variant, placement, states, self.processes, folders, suite.allow_fallback)
-        if variant.libraries:
-            own = {name: self._launcher.folders(self.plan, source) for name, source in variant.libraries.items()}
-            for name in self.ask({clients[0].name: partial(unused_libraries, own)})[clients[0].name]:
-                raise PreflightError(f"The library {name} has no effect: the clients load nothing of it.")
 
     def _start_instruments(self) -> None:
         self._clock_offsets = {client: self._clock_offset(client) for client in self.clients}
@@ -265,6 +262,12 @@ class Session:
             self._logging = [name for name, works in started.items() if works]
             if not all(started.values()):
                 self.warnings.append(NO_MESSAGES)
+
+    def _check_libraries(self) -> None:
+        folders = {name: self._launcher.folders(self.plan, own) for name, own in self.variant.libraries.items()}
+        asked = {self.writers[0].name: partial(unused_libraries, folders)} if folders else {}
+        if unused := [name for names in self.ask(asked).values() for name in names]:
+            raise PreflightError(f"The library {unused[0]} has no effect: the clients load nothing of it.")
 
     @property
     def _client_names(self) -> list[str]:

@@ -85,9 +85,8 @@ def _excess(own: Readings, theirs: Readings, metric: str, name: str) -> Trend:
     mine, other = (dict(zip(*series(side, metric, name), strict=True)) for side in (own, theirs))
     if not (at := [moment for moment in mine if moment in other]):
         return trend_of(metric, list(mine), list(mine.values()))
-    if metric == TIME:
-        return trend_of(metric, at, [mine[moment] / other[moment] for moment in at])
-    return trend_of(metric, at, [mine[moment] - other[moment] for moment in at])
+    usual = statistics.median(other.values())  # a time's rise is judged beside its size
+    return trend_of(metric, at, [usual + mine[moment] - other[moment] for moment in at])
 
 
 def _culprits(run: Run, drift: Drift, counted: Counted) -> list[DriftCulprit]:
