@@ -16,6 +16,7 @@ from tqperf.results.store import Store
         (["installed", "", "--repo", "."], "is not a release"),
         (["installed", "installed", "--budget", "soon"], "--budget needs a length of time"),
         (["installed", "installed", "--budget", "20s"], "Give budget_s="),
+        (["installed", "installed", "soak_s=600"], "A budget of 300 s is too short"),
         (["installed", "installed", "--new-library", "pyzmq>=26"], "neither NAME==VERSION nor an existing wheel"),
         (["installed", "installed", "--base-library", "Ray==2.50.0"], "Ray must be the cluster's own"),
         (["installed", "installed", "--budget", "2d"], "must be from 0 to 43,200"),

@@ -7,7 +7,6 @@ from tqperf.bench.payloads.layout import payload_bytes
 from tqperf.bench.plan import Plan
 from tqperf.bench.scenarios.script import ScriptedWork
 from tqperf.bench.soaking import FEWEST_ITERATIONS
-from tqperf.bench.strategy import FEWEST_ROUNDS
 from tqperf.errors import InputError
 from tqperf.suites.workload import Workload
 
@@ -27,15 +26,19 @@ class Budget:
         """For measuring: what the report needs is set aside."""
         return max(0.0, self._end - time.monotonic())
 
-    def check(self, plan: Plan, counted: int, rounds: int = FEWEST_ROUNDS) -> None:
-        """Raises if it is too short for these `rounds`, after `counted` variants have had their work counted."""
+    def check(self, plan: Plan, rounds: int, counted: int, soak_s: float) -> None:
+        """Raises if it is too short for these `rounds`, for counting so many variants, and for at least that soak."""
+        if self.seconds == math.inf:
+            return
         suite, starts = plan.suite, len(plan.variants) * len(plan.groups)
         each_s = [_iteration_s(work, suite.seed) for group in plan.groups for work in group.workloads]
         turn_s = sum(each_s)
         round_s = starts * _START_S + len(plan.variants) * (suite.warmup + suite.iterations) * turn_s
         counting_s = counted * (len(plan.groups) * _START_S + _COUNTING_S + 6 * turn_s)
         soaking_s = len(plan.variants) * (_START_S + FEWEST_ITERATIONS * min(each_s)) if suite.soak_s else 0
-        needed_s = 5 * math.ceil((_SETTING_UP_S + counting_s + soaking_s + rounds * round_s + _REPORT_S) / 5)
+        needed_s = 5 * math.ceil(
+            (_SETTING_UP_S + counting_s + max(soaking_s, soak_s) + rounds * round_s + _REPORT_S) / 5
+        )
         if self.seconds < needed_s:
             raise InputError(
                 f"A budget of {self.seconds:g} s is too short: the least that gives a verdict, {rounds} rounds, takes "

@@ -3,15 +3,15 @@
 import contextlib
 import dataclasses
 import importlib
-import math
 import signal
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any, Self
 
-from tqperf.bench import preflight, soaking
+from tqperf.bench import preflight
+from tqperf.bench.agenda import Agenda
 from tqperf.bench.backends.base import Demand
 from tqperf.bench.budget import Budget
 from tqperf.bench.follow import FOLLOWS_NOTHING, followed
@@ -21,25 +21,18 @@ from tqperf.bench.plan import Group, Plan
 from tqperf.bench.progress import follower
 from tqperf.bench.round import Round
 from tqperf.bench.session import Session, stop_sessions, together
-from tqperf.bench.strategy import FEWEST_ROUNDS, Strategy, SuiteRounds, Trial, Work
-from tqperf.bench.untimed import SAMPLING_S
+from tqperf.bench.strategy import FEWEST_ROUNDS, Strategy, Trial, Work
 from tqperf.cluster.connection import connected, resolve_address, starting_ahead
 from tqperf.cluster.forks import fork_servers
 from tqperf.cluster.lock import holding_lock
 from tqperf.errors import MeasurementError, StoreError
 from tqperf.folders import home
 from tqperf.report.render.blocks import Document
-from tqperf.results.kinds import kind_named
-from tqperf.results.rows import Iteration
 from tqperf.results.run import Run
 from tqperf.results.store import Store
 from tqperf.suites.schema import Suite
 from tqperf.verdicts.assessment import Assessment, assess
-from tqperf.verdicts.comparing.settling import compared_pairs, seeming_slower, unsettled
-from tqperf.verdicts.comparing.turns import references
-from tqperf.verdicts.comparing.work import Counted, compare_work, is_all_untouched
-
-_SOAKING_SHARE, _SAMPLING_SHARE, _OVERRUN = 0.2, 0.2, 0.05  # the most, of a budget
+from tqperf.verdicts.comparing.work import compare_work
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +53,7 @@ class Job:
 
     client_class = "tqperf.bench.scenarios.cycle_client:SuiteClient"
     live: LiveRun  # the latest run, once the cluster is set up
+    agenda: Agenda  # of that run
     budget: Budget  # once the host is locked
 
     def __init__(
@@ -71,7 +65,6 @@ class Job:
         self.result: Run | None = None  # once the run is reported, however it ended
         self.files: dict[str, bytes] = {}  # its charts and its page, by name
         self.checked: Checked | None = None  # the flow sets it, if the suite asks for a check
-        self.counted: Counted = {}
         self._held = contextlib.ExitStack()  # the lock, then Ray
         self._has_lock = self._is_connected = False
         self._sessions: dict[str, Session] = {}  # by variant
@@ -149,8 +142,7 @@ class Job:
             self._connect(self.ray_address)
         site = preflight.survey([self.suite], joined=bool(self.ray_address))
         plan = preflight.plan(self.suite, site, self.demand())
-        if self._has_budget(plan):
-            self._check_budget(plan)
+        Agenda(plan, self.kind, self.budget).check_budget(self._fewest_rounds())
         if not self.ray_address:
             self._held.enter_context(starting_ahead(plan.ray_cpus, self.suite.startup_deadline_s))
         return plan
@@ -166,60 +158,28 @@ class Job:
             follower().doing("Starting Ray")
             self._connect(None, self.plan.ray_cpus)
         self.live, self.result = LiveRun(self.store, plan), None
+        self.agenda = Agenda(plan, self.kind, self.budget)
         self._begin()
 
     def strategy(self) -> Strategy:
-        plan = self.live.plan
-        names, suite = [variant.name for variant in plan.variants], dataclasses.asdict(plan.suite)
-        if not self._has_budget(plan):
-            return SuiteRounds(names, plan.suite.rounds)
-        still_open = partial(unsettled, suite, self.kind, counted=self.counted)
-        left_s = max(self.budget.left_s, 1e-9)  # none at all would mean that there is no budget
-        return SuiteRounds(names, plan.suite.rounds, left_s, still_open, kept_back_s=self._sampling_s)
+        return self.agenda.timing()
 
     def rounds_to_count(self, only: Collection[Work] | None = None) -> Iterator[Round]:
-        plan = self.live.plan
-        works = [work for group in plan.groups for work in group.workloads]
-        if plan.suite.soak_s and not self._is_review:
-            works += [work for work in soaking.long_job(plan) if work not in works]
-        yield from self.rounds_of(Trial(self._to_count(plan), only, purpose="counting", workloads=works))
-        self.counted = compare_work(self.live.run())
+        yield from self.rounds_of(self.agenda.counting(only))
+        self.agenda.counted = compare_work(self.live.run())
 
     def rounds_to_soak(self) -> Iterator[Round]:
-        """A review soaks only where changed code runs."""
-        plan, names = self.live.plan, [variant.name for variant in self.live.plan.variants]
-        if not plan.suite.soak_s:
-            return
-        works = soaking.changed_job(plan, self.counted) if self._is_review else soaking.long_job(plan)
-        spare_s = plan.suite.soak_s
-        if self._has_budget(plan) and "soak_s" not in {key[0] for key in plan.suite.given.overridden}:
-            spare_s = min(spare_s, _SOAKING_SHARE * self.budget.seconds)
-        adds_lines = any(work.added_lines[1] > max(work.added_lines[0], 0) for work in self.counted.values())
-        ends_early = self._is_review and not adds_lines
-        yield from self.rounds_of(
-            Trial(names, None, spare_s, purpose="soaking", workloads=works, ends_early=ends_early)
-        )
+        return self.rounds_of(self.agenda.soaking())
 
     def rounds(self) -> Iterator[Round]:
         """Each must be measured before the next is asked for, since the strategy goes by their results."""
         for trial in self.strategy().trials():
-            # Later iterations can be faster than the first, so a time that the history follows gets no further turns.
-            if not self._is_review or is_all_untouched(self.counted):
+            if not self.agenda.takes_further_turns:
                 trial.spare_s = 0
             yield from self.rounds_of(trial)
 
     def rounds_to_sample(self) -> Iterator[Round]:
-        only, slower = self._to_sample(self.live.iterations)
-        if only:
-            number = 1 + max(row.round for row in self.live.iterations)
-            # A slowdown that showed only in the last round finds nothing kept back for it.
-            spare_s = (
-                max(self.budget.left_s, _OVERRUN * self.budget.seconds)
-                if self._has_budget(self.live.plan)
-                else math.inf
-            )
-            names = sorted({work[0] for work in only})
-            yield from self.rounds_of(Trial(names, only, spare_s, purpose="sampling", slower=slower, round=number))
+        return self.rounds_of(self.agenda.sampling(self.live.iterations, self.live.failed))
 
     def rounds_of(self, trial: Trial) -> Iterator[Round]:
         """One for each team of variants that fit together, and each number of clients. The trial gets the results."""
@@ -254,6 +214,9 @@ class Job:
         """Leave Ray and unlock the host."""
         self._held.close()
 
+    def _fewest_rounds(self) -> int:
+        return min(FEWEST_ROUNDS, self.suite.rounds)
+
     def _begin(self) -> None:
         suite = self.live.plan.suite
         if self.is_checked and not followed(self.suite):
@@ -274,37 +237,6 @@ class Job:
     def _keep_only(self, names: Collection[str], group: Group) -> None:
         others = [name for name, session in self._sessions.items() if name not in names or session.group != group]
         stop_sessions(self._sessions, others)
-
-    @property
-    def _is_review(self) -> bool:
-        return kind_named(self.kind).of_versions
-
-    def _has_budget(self, plan: Plan) -> bool:
-        """Without a comparison there is nothing to spend it on."""
-        names = [variant.name for variant in plan.variants]
-        return bool(plan.suite.budget_s and compared_pairs(dataclasses.asdict(plan.suite), self.kind, names))
-
-    def _check_budget(self, plan: Plan) -> None:
-        self.budget.check(plan, len(self._to_count(plan)), min(FEWEST_ROUNDS, plan.suite.rounds))
-
-    def _to_count(self, plan: Plan) -> list[str]:
-        """References and their variants, and the others too where hotspots, a soak or the history will use it."""
-        suite, twins = plan.suite, references(dataclasses.asdict(plan.suite))
-        able = [each.name for each in plan.variants if each.backend.uses_transferqueue and suite.probes]
-        is_for_all = suite.hotspots or suite.soak_s or self.is_checked
-        return [name for name in able if is_for_all or name in (*twins, *twins.values())]
-
-    def _to_sample(self, rows: Sequence[Iteration]) -> tuple[set[Work], set[tuple[str, str, str]]]:
-        """Everything if the suite says so, and otherwise what is slower than its reference; and those slower calls."""
-        plan = self.live.plan
-        slower = seeming_slower(self.live.writer.manifest.suite, rows)
-        wanted = rows if plan.suite.hotspots else [side[0] for match in slower for side in (match.a, match.b)]
-        able = {each.name for each in plan.variants if each.backend.uses_transferqueue} - self.live.failed
-        only = {row.key[:3] for row in wanted if row.variant in able and plan.suite.probes}
-        return only, {match.a[0].key[1:] for match in slower}
-
-    def _sampling_s(self, rows: Sequence[Iteration]) -> float:
-        return min(SAMPLING_S * len(self._to_sample(rows)[0]), _SAMPLING_SHARE * self.budget.seconds)
 
     def _open(self, group: Group, round: Round) -> dict[str, "Future[Session]"]:
         plan = self.live.plan

@@ -92,7 +92,7 @@ def bisect(
 
     def work_of(change: Comparison) -> Work | None:
         """Of the two commits that were measured last."""
-        return job.counted.get((side(change.a.variant, search.measuring[0]), *change.a.key[1:]))
+        return job.agenda.counted.get((side(change.a.variant, search.measuring[0]), *change.a.key[1:]))
 
     def suspects(change: Comparison) -> Suspects | None:
         work = work_of(change)

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tqperf.bench.job import Job
-from tqperf.bench.plan import Plan
 from tqperf.bench.strategy import FEWEST_ROUNDS
 from tqperf.errors import InputError
 from tqperf.experiments.race import Race
@@ -28,9 +27,8 @@ class TuningJob(Job):
     def strategy(self) -> Race:
         return self.race
 
-    def _check_budget(self, plan: Plan) -> None:
-        """The heats and the final each need their fewest rounds."""
-        self.budget.check(plan, len(self._to_count(plan)), 2 * FEWEST_ROUNDS)
+    def _fewest_rounds(self) -> int:
+        return 2 * FEWEST_ROUNDS  # the heats and the final
 
     def _begin(self) -> None:
         left_s = self.budget.left_s if self.suite.budget_s else 0
