@@ -11,7 +11,7 @@ from tqperf.units import MIB
 
 MEMORY, DESCRIPTORS, THREADS, TIME = METRICS = "memory_bytes", "descriptors", "threads", "total_s"
 # Allocators take memory in steps, and pools open a few connections and threads when they first need them.
-_LEAST_RISE = {MEMORY: MIB, DESCRIPTORS: 4, THREADS: 4}
+_LEAST_RISE = {MEMORY: MIB, DESCRIPTORS: 4, THREADS: 4, "live_keys": 4, "live_bytes": MIB}
 _LEAST_BYTES_EACH_ITERATION = 1024  # Ray's workers gain about half of that from the calls that drive them
 _LEAST_SLOWING = 0.2
 
