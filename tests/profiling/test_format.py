@@ -14,6 +14,8 @@ def test_format_1_gives_its_calls_and_says_what_it_lacks():
     found = {each.call: (each.count, each.bytes, each.site) for each in analysis.calls}
     assert found["async_kv_batch_get"] == (3, 3 * 32768, None) and len(found) == 4
     assert "counts only the bytes of tensors" in analysis.assumptions[0]
+    assert (analysis.starved_s, analysis.live, analysis.uncleared_partitions) == (None, None, None)
+    assert [each.empty for each in analysis.calls if each.op == "list"] == [None]
 
 
 def test_format_2_gives_what_its_job_logged_and_the_call_that_hung(tqperf, tmp_path):
@@ -29,3 +31,5 @@ def test_format_2_with_the_servers_files_gives_the_parts_of_each_wait():
     analysis = analyze(TESTS / "fixtures" / "profile-format-2-servers")
     assert (sum(each.count for each in analysis.calls), sum(each.bytes for each in analysis.calls)) == (215, 17250592)
     assert all(each.inside_s["transfer"]["server_work"] > 0 for each in analysis.calls if each.op == "get")
+    assert (analysis.starved_s, analysis.live, analysis.uncleared_partitions) == (0, None, [])
+    assert {(each.metric, each.verdict) for each in analysis.drifts} == {("total_s", "inconclusive")}

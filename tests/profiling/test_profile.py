@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -89,7 +90,30 @@ def test_a_profile_has_the_calls_and_bytes_that_a_training_job_logged(ray_addres
     assert result["layers"]["operation"]["time_by_proc_s"] <= result["job_time_s"]
     stages = written["stages_s"]
     assert stages["meta_processing"] < stages["event_loop"]
+    assert (result["live"]["most_keys"], result["live"]["keys"], result["live"]["bytes"]) == (32 * 5, 0, 0)
+    assert result["uncleared_partitions"] == []
     assert not any("private-" in file.read_text() for file in folder.iterdir())
+
+
+@pytest.mark.system
+def test_a_consumer_that_polls_and_a_partition_that_stays_are_counted_as_the_job_counted(ray_address, tqperf, tmp_path):
+    job = Path(__file__).with_name("long_job.py")
+    command = [*PROFILE, "-o", tmp_path / "profile", "--", sys.executable, job, "30"]
+    done = subprocess.run(command, env=os.environ | {"RAY_ADDRESS": ray_address}, capture_output=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    logged = json.loads(done.stdout.splitlines()[-1])
+    result = tqperf("analyze", tmp_path / "profile", "--format", "json").json
+
+    assert {each["call"]: each["empty"] for each in result["calls"] if each["empty"]} == {"get_meta": logged["empty"]}
+    assert result["starved_s"] == pytest.approx(logged["starved_s"], rel=0.1)
+    assert (result["bottlenecks"][0]["kind"], result["warnings"]) == ("starved", [])
+    assert (result["live"]["keys"], result["live"]["bytes"]) == (logged["keys"], 30 * 2**20)
+    (kept,) = result["uncleared_partitions"]
+    assert (kept["partition"], kept["fields"], kept["keys"]) == (zlib.crc32(b"log"), ["metrics"], 120)
+    drifts = {(each["metric"], each["process"]): each for each in result["drifts"]}
+    assert (drifts["live_keys", None]["verdict"], drifts["live_keys", None]["per_iteration"]) == ("growing", 4)
+    assert drifts["memory_bytes", "storage unit"]["per_iteration"] == pytest.approx(2**20, rel=0.5)
+    assert drifts["threads", "controller"]["verdict"] == "flat"
 
 
 _HANGING = """

@@ -23,8 +23,8 @@ def call(name, start, end, op="put", site="/src/train.py:7", stage="transfer", *
     }
 
 
-def alive(at):
-    return {"alive_ns": EPOCH_NS + round(at * 1e9)}
+def alive(at, **size):
+    return {"alive_ns": EPOCH_NS + round(at * 1e9), **size}
 
 
 def write(folder, records, pid=1, actor=None):

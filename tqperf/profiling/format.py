@@ -14,6 +14,7 @@ from tqperf.probe import stages
 from tqperf.probe.operation import Message, Operation, Span, attribute
 from tqperf.probe.recorder import OpenOperation
 from tqperf.probe.server_log import MOST_ENTRIES, Log, Served
+from tqperf.probe.usage import SIZES
 
 SUFFIX = ".tqtrace"
 MARK = "tqperf_trace"
@@ -75,6 +76,20 @@ class Call:
     unsized: bool  # it moved more than `operation.bytes`
     tag_bytes: int | None = None
     partition: int | None = None  # a hash of its name
+    task: int | None = None  # likewise
+    indexes: Sequence[int] | None = None  # the controller's, of the samples that it created, wrote or cleared
+    ready: bool | None = None  # the answer to `check_production_status`
+
+    @property
+    def empty(self) -> bool | None:
+        """Whether it asked for samples, and there were none."""
+        if self.operation.failed:
+            return False
+        if self.name.endswith("check_production_status"):
+            return None if self.ready is None else not self.ready
+        if self.name.endswith("get_meta") or self.operation.kind == "list":
+            return None if self.keys is None else self.keys == 0
+        return False
 
     @property
     def function(self) -> str:
@@ -108,6 +123,7 @@ class Decoder:
         self.transferqueue: str | None = None
         self.warnings: list[str] = []
         self.log = Log()  # if the process is a server: the first requests that it served
+        self.sizes: list[tuple[int, ...]] = []  # the Unix time in nanoseconds, and then each of `SIZES`
         self.actor: str | None = None
         self.path = path
         self._open: dict[int, Call] = {}
@@ -121,6 +137,8 @@ class Decoder:
             self._begin(record)
         elif "alive_ns" in record:
             self._alive_ns = _count(record["alive_ns"])
+            if SIZES[0] in record:
+                self.sizes.append((self._alive_ns, *(_count(record[name]) for name in SIZES)))
         elif "served" in record:
             request, reply, kind, thread, *moments = record["served"]
             entry = Served(
@@ -192,10 +210,13 @@ def _call(record: dict[str, Any], actor: str | None) -> Call:
         raise ValueError("a span comes before its parent")
     kind, host, pid = str(record["op"]), str(_text(record["host"])), _count(record["pid"])
     start_ns, failed = _count(record["start_ns"]), bool(record.get("failed"))
-    size, keys, tag_bytes, partition = (
-        None if record.get(key) is None else _count(record[key]) for key in ("bytes", "keys", "tag_bytes", "partition")
+    counts = ("bytes", "keys", "tag_bytes", "partition", "task")
+    size, keys, tag_bytes, partition, task = (
+        None if record.get(key) is None else _count(record[key]) for key in counts
     )
     fields = {str(_text(name)): dict(field) for name, field in record.get("fields", {}).items()}
+    for field in fields.values():
+        _count(field.get("bytes", 0))
     unsized = size is None or any(field.get("unsized") for field in fields.values())
     messages = [
         Message(str(name), spans[_count(span)].span_id, _count(start) / _NS, _count(end) / _NS)
@@ -216,6 +237,9 @@ def _call(record: dict[str, Any], actor: str | None) -> Call:
         keys=keys,
         tag_bytes=tag_bytes,
         partition=partition,
+        task=task,
+        indexes=None if record.get("indexes") is None else list(map(_count, record["indexes"])),
+        ready=None if record.get("ready") is None else bool(record["ready"]),
         fields=fields,
         unsized=unsized and stages.moves_payload(kind) and not failed,
     )

@@ -105,6 +105,8 @@ def describe(op: str, arguments: Mapping[str, Any], result: Any) -> dict[str, An
         found["tag_bytes"] = _Sum(tags).bytes
     if isinstance(partition := arguments.get("partition_id"), str) and arguments.get("metadata") is None:
         found["partition"] = zlib.crc32(partition.encode(errors="replace"))
+    if isinstance(task := arguments.get("task_name"), str):
+        found["task"] = zlib.crc32(task.encode(errors="replace"))
     if op == "status" and "data_fields" in arguments and isinstance(result, bool):
         found["ready"] = result
     return found

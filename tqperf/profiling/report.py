@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from tqperf.errors import some_of
 from tqperf.probe import stages
-from tqperf.profiling.summary import Caller, CallTotals, InFlight, OpenCall
+from tqperf.profiling.summary import Caller, CallTotals, InFlight, OpenCall, most_starved
 from tqperf.report import words
 from tqperf.report.render.blocks import Line, Phrase, Table
 from tqperf.stats.summary import grouped
@@ -14,6 +14,7 @@ from tqperf.verdicts.explaining.findings import LONG_QUEUE, behind_text
 
 _MOST_ROWS = 20
 _MOST_QUEUES = 2
+_LONG_STARVING = 0.05  # of the job
 
 
 def headline(overall: InFlight, calls: Sequence[CallTotals], job_time_s: float) -> str:
@@ -25,9 +26,23 @@ def headline(overall: InFlight, calls: Sequence[CallTotals], job_time_s: float) 
         return f"{text}."
     first = calls[0]
     return (
-        f"{text}. Of the finished calls, {first.call}{_at(first.site)} leads with {format_seconds(first.busy_s)}, "
+        f"{text}. Of the finished calls, {first.call}{at_site(first.site)} leads with {format_seconds(first.busy_s)}, "
         f"and its largest stage is {largest_stage(first)}."
     )
+
+
+def starved_lines(callers: Sequence[Caller], calls: Sequence[CallTotals], job_time_s: float) -> list[Line]:
+    most = most_starved(callers)
+    if most is None or not most.starved_s or most.starved_s < _LONG_STARVING * job_time_s:
+        return []
+    poll, starved = max(calls, key=lambda each: each.starved_s or 0), [each for each in callers if each.starved_s]
+    share = words.percent(most.starved_s / job_time_s)
+    text = f" {most.name} starved for {format_seconds(most.starved_s)}, {share} of the job"
+    if len(starved) > 1:
+        in_all = format_seconds(sum(each.starved_s or 0 for each in starved))
+        text += f", and {len(starved):,} processes for {in_all} in all"
+    text += f". {poll.empty or 0:,} of {poll.count:,} replies to {poll.call}{at_site(poll.site)} were empty."
+    return [(Phrase("The job waits for its producer.", "strong"), text)]
 
 
 def largest_stage(totals: CallTotals) -> str | None:
@@ -51,6 +66,8 @@ def calls_table(calls: Sequence[CallTotals], verbose: bool) -> Table:
             "Kind": words.operation(each.op),
             "Count": f"{each.count:,}",
             "Failed": f"{each.failed:,}" if each.failed else None,
+            "Empty": f"{each.empty:,}" if each.empty else None,
+            "Starved": words.seconds(each.starved_s or None),
             "Bytes": moved(each),
             "In flight": words.seconds(each.busy_s),
             "At most": f"{each.most_in_flight:,}",
@@ -61,7 +78,7 @@ def calls_table(calls: Sequence[CallTotals], verbose: bool) -> Table:
         for each in calls
     ]
     note = "In flight is the time with any of a row's calls under way. Rows can overlap."
-    return _table("Calls by site", rows, 3, verbose, [note])
+    return cut_table("Calls by site", rows, 3, verbose, [note])
 
 
 def inside_table(calls: Sequence[CallTotals], verbose: bool) -> Table:
@@ -77,14 +94,14 @@ def inside_table(calls: Sequence[CallTotals], verbose: bool) -> Table:
         for seconds, each, stage in sorted(stages, key=lambda entry: -entry[0])
         if stage in each.inside_s and seconds >= each.time_sum_s / 10
     ]
-    return _table("Inside the stages that wait for a server", rows, 4, verbose)
+    return cut_table("Inside the stages that wait for a server", rows, 4, verbose)
 
 
 def queue_lines(calls: Sequence[CallTotals]) -> list[str]:
     queued = [each for each in calls if each.behind_s and sum(each.behind_s.values()) >= LONG_QUEUE * each.time_sum_s]
     return [
-        f"{each.call}{_at(each.site)} spent {words.percent(sum(each.behind_s.values()) / each.time_sum_s)} of its time "
-        f"behind other requests, most of all behind {behind_text(each.behind_s)}, which serves one at a time."
+        f"{each.call}{at_site(each.site)} spent {words.percent(sum(each.behind_s.values()) / each.time_sum_s)} of its "
+        f"time behind other requests, most of all behind {behind_text(each.behind_s)}, which serves one at a time."
         for each in sorted(queued, key=lambda each: -sum(each.behind_s.values()))[:_MOST_QUEUES]
     ]
 
@@ -96,12 +113,13 @@ def callers_table(callers: Sequence[Caller], verbose: bool) -> Table:
             "Actor": each.actor,
             "Calls": f"{each.count:,}",
             "In flight": words.seconds(each.busy_s),
+            "Starved": words.seconds(each.starved_s or None),
             "Mean at once": f"{each.mean_in_flight:,.1f}",
             "At most": f"{each.most_in_flight:,}",
         }
         for each in callers
     ]
-    return _table("Calls by process", rows, 2, verbose)
+    return cut_table("Calls by process", rows, 2, verbose)
 
 
 def open_table(open_calls: Sequence[OpenCall], verbose: bool) -> Table:
@@ -119,14 +137,14 @@ def open_table(open_calls: Sequence[OpenCall], verbose: bool) -> Table:
         }
         for (call, site, stage, function), group in alike.items()
     ]
-    return _table("Open calls", rows, 5, verbose, ["An age is as of the last report of the call's process."])
+    return cut_table("Open calls", rows, 5, verbose, ["An age is as of the last report of the call's process."])
 
 
 def open_line(open_calls: Sequence[OpenCall]) -> Line:
     oldest = open_calls[0]
     return (
         Phrase(f"{words.count(len(open_calls), 'call')} had not returned.", "bad"),
-        f" The oldest, {oldest.call}{_at(oldest.site)}, was open for {format_seconds(oldest.age_s)}, "
+        f" The oldest, {oldest.call}{at_site(oldest.site)}, was open for {format_seconds(oldest.age_s)}, "
         f"last in {oldest.stage}.",
     )
 
@@ -135,11 +153,11 @@ def _site(site: str | None, whole: bool = False) -> str | None:
     return site if site is None or whole else PurePath(site).name
 
 
-def _at(site: str | None) -> str:
+def at_site(site: str | None) -> str:
     return f" at {_site(site)}" if site else ""
 
 
-def _table(
+def cut_table(
     title: str, rows: Sequence[dict[str, str | None]], text_columns: int, verbose: bool, notes: Sequence[Line] = ()
 ) -> Table:
     shown = rows if verbose else rows[:_MOST_ROWS]

@@ -6,19 +6,25 @@ Field names are the JSON keys. Processes are placed by their hosts' clocks.
 import pickle
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tqperf.errors import some_of
 from tqperf.probe import stages
 from tqperf.probe.inside import Inside, Servers, split, summed
 from tqperf.probe.server_log import Log
-from tqperf.profiling.format import Call, server_logs
+from tqperf.probe.usage import SIZES
+from tqperf.profiling.format import SUFFIX, Call, Decoder, server_logs
+from tqperf.profiling.growth import LIVE_BYTES, LIVE_KEYS, JobClock, JobDrift, Series, job_growth
+from tqperf.profiling.live import Changes, Holdings, Live, UnclearedPartition
+from tqperf.profiling.polls import Polls
 from tqperf.stats.summary import percentiles, total_parts
 from tqperf.units import format_seconds
+from tqperf.verdicts.drifts import TIME
 
 _NS = 1e9
 _MOST_FIELDS = 100
@@ -41,6 +47,8 @@ class CallTotals(InFlight):
     op: str
     count: int
     failed: int
+    empty: int | None  # replies without samples
+    starved_s: float | None  # summed over its processes
     bytes: int | None  # a lower bound if there are unsized_calls
     unsized_calls: int
     keys: int | None
@@ -60,6 +68,12 @@ class Caller(InFlight):
     process: str
     actor: str | None
     count: int
+    starved_s: float | None
+
+    @property
+    def name(self) -> str:
+        """At the start of a sentence."""
+        return self.actor or f"Process {self.process}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,26 +92,41 @@ class OpenCall:
 @dataclass
 class _Tally:
     edges: "array[int]" = field(default_factory=lambda: array("q"))  # each call's start and end
+    unusual: bytearray = field(default_factory=bytearray)  # for each call, whether it failed or was empty
+    starved: "array[int]" = field(default_factory=lambda: array("q"))  # the start and end of each streak of polls
     sums: Counter[str] = field(default_factory=Counter)
     stages_ns: Counter[str] = field(default_factory=Counter)
     fields: dict[str, None] = field(default_factory=dict)
     whole: list[bytes] = field(default_factory=list)  # pickled operations, which take a tenth of the memory
 
 
+_Site = tuple[str, str | None, str]  # a function, where it is called, and its operation
+_Parts = list[tuple[_Tally, str | None]]  # of each process, with its actor
+
+
 class Tallies:
-    """What is kept of one file while it is read: two numbers a call, and its first calls whole."""
+    """What is kept of one file while it is read: a few numbers a call, its changes, and its first calls whole."""
 
     def __init__(self) -> None:
         self.groups: dict[tuple[str, str | None, str, str, str | None], _Tally] = defaultdict(_Tally)
+        self.changes = Changes()
         self.open: list[Call] = []
         self.server: tuple[str | None, Log] = None, Log()  # its actor's name, and what it served
+        self.sizes = np.zeros((0, 1 + len(SIZES)), np.int64)
+        self.process = ""
+        self.has_every_call = True
         self.unsplit = 0
         self._kept = 0
+        self._polls = Polls()
 
     def add(self, call: Call, stages_ns: Mapping[str, int]) -> None:
-        operation = call.operation
-        tally = self.groups[call.name, call.site, operation.kind, operation.process, call.actor]
+        operation, tally, empty = call.operation, self._tally(call), call.empty
+        self.process = operation.process
+        self.changes.add(call)
+        self._starve(self._polls.add(call))
         tally.edges.extend((call.start_ns, call.start_ns + call.total_ns))
+        tally.unusual.append(operation.failed or bool(empty))
+        tally.sums.update(empty=bool(empty), without_answer=empty is None)
         tally.sums.update(failed=operation.failed, unsized=call.unsized, bytes=operation.bytes or 0)
         tally.sums.update(keys=call.keys or 0, without_keys=call.keys is None)
         tally.stages_ns.update(stages_ns)
@@ -110,6 +139,26 @@ class Tallies:
         if len(tally.fields) < _MOST_FIELDS:
             tally.fields |= dict.fromkeys(call.fields)
 
+    def close(self, decoder: Decoder) -> None:
+        """After the file's last line."""
+        self.open, self.server = decoder.open_calls(), (decoder.actor, decoder.log)
+        self.sizes = np.array(sorted(decoder.sizes), np.int64).reshape(-1, 1 + len(SIZES))
+        self.process = self.process or ":".join(decoder.path.name.removesuffix(SUFFIX).rsplit("-", 1))
+        self.has_every_call = decoder.version != 1
+        self._starve(self._polls.unanswered())
+        # A process that lists an empty queue and never reads from it is no consumer.
+        if not any(op == "get" for _, _, op, _, _ in self.groups):
+            for (_, _, op, _, _), tally in self.groups.items():
+                if op == "list":
+                    del tally.starved[:]
+
+    def _tally(self, call: Call) -> _Tally:
+        return self.groups[call.name, call.site, call.operation.kind, call.operation.process, call.actor]
+
+    def _starve(self, streaks: Iterable[tuple[Call, int, int]]) -> None:
+        for poll, start_ns, end_ns in streaks:
+            self._tally(poll).starved.extend((start_ns, end_ns))
+
 
 @dataclass(frozen=True)
 class ProfileSummary:
@@ -117,11 +166,17 @@ class ProfileSummary:
     calls: list[CallTotals]
     callers: list[Caller]
     open_calls: list[OpenCall]
-    unsplit: int = 0
+    starved_s: float | None  # summed over the processes
+    live: Live | None
+    uncleared_partitions: list[UnclearedPartition] | None
+    drifts: list[JobDrift]
+    growth: dict[str, list[Any]]  # the columns of a table of their readings
+    unsplit: int
+    strangers: int
 
     @property
     def results(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "unsplit"}
+        return {name: value for name, value in vars(self).items() if name not in ("growth", "unsplit", "strangers")}
 
     @property
     def warnings(self) -> list[str]:
@@ -136,6 +191,11 @@ class ProfileSummary:
                 f"Only the first {MOST_SPLIT:,} calls of a process are split into parts, so {self.unsplit:,} count "
                 "as `other`"
             )
+        if self.strangers and self.live:
+            found.append(
+                f"No recorded call wrote {self.strangers:,} of the samples that were cleared, so live keys and bytes "
+                "are too low; a process was not recorded, or the samples were there before"
+            )
         if self.open_calls:
             oldest = self.open_calls[0]
             found.append(
@@ -146,29 +206,96 @@ class ProfileSummary:
 
 
 def summarise(files: Sequence[Tallies]) -> ProfileSummary:
-    by_call: dict[tuple[str, str | None, str], list[tuple[_Tally, str | None]]] = defaultdict(list)
+    by_call: dict[_Site, _Parts] = defaultdict(list)
     by_process: dict[tuple[str, str | None], array[int]] = defaultdict(lambda: array("q"))
-    finished: Counter[tuple[str, str | None]] = Counter()
+    tallies_of: dict[tuple[str, str | None], list[_Tally]] = defaultdict(list)
     for file in files:
         for (name, site, op, process, actor), tally in file.groups.items():
             by_call[name, site, op].append((tally, actor))
             by_process[process, actor] += tally.edges
-            finished[process, actor] += len(tally.edges) // 2
+            tallies_of[process, actor].append(tally)
         for call in file.open:
             by_process[call.operation.process, call.actor].extend((call.start_ns, call.start_ns + call.total_ns))
-    servers = Servers(server_logs(file.server for file in files))
+    logs, has_every_call = server_logs(file.server for file in files), all(file.has_every_call for file in files)
+    servers = Servers(logs)
     calls = [_totals(*key, parts, servers) for key, parts in by_call.items()]
     callers = [
-        Caller(**vars(in_flight([edges])), process=process, actor=actor, count=finished[process, actor])
+        Caller(
+            **vars(in_flight([edges])),
+            process=process,
+            actor=actor,
+            count=sum(len(each.unusual) for each in tallies_of[process, actor]),
+            starved_s=_starved_s(tallies_of[process, actor]) if has_every_call else None,
+        )
         for (process, actor), edges in by_process.items()
     ]
+    end_ns = max((max(edges) for edges in by_process.values()), default=0)
+    holdings = Holdings([file.changes for file in files])
+    live = holdings.live()
+    series = [*_call_times(by_call), *_live_series(holdings if live else None), *_process_sizes(files, logs)]
+    drifts, growth = job_growth(series, _clock(by_call, end_ns)) if by_call else ([], {})
     return ProfileSummary(
-        in_flight(list(by_process.values())),
-        sorted(calls, key=lambda each: -each.busy_s),
-        sorted(callers, key=lambda each: -each.busy_s),
-        sorted((_open_call(call) for file in files for call in file.open), key=lambda each: -each.age_s),
-        sum(file.unsplit for file in files),
+        in_flight=in_flight(list(by_process.values())),
+        calls=sorted(calls, key=lambda each: -each.busy_s),
+        callers=sorted(callers, key=lambda each: -each.busy_s),
+        open_calls=sorted((_open_call(call) for file in files for call in file.open), key=lambda each: -each.age_s),
+        starved_s=_known_sum([each.starved_s for each in callers]),
+        live=live,
+        uncleared_partitions=holdings.uncleared(end_ns),
+        drifts=drifts,
+        growth=growth,
+        unsplit=sum(file.unsplit for file in files),
+        strangers=holdings.strangers,
     )
+
+
+def most_starved(callers: Sequence[Caller]) -> Caller | None:
+    return max((each for each in callers if each.starved_s), key=lambda each: each.starved_s or 0, default=None)
+
+
+def _starved_s(tallies: Sequence[_Tally]) -> float | None:
+    """Of one process, whose consumers may starve at the same time."""
+    if any(each.sums["without_answer"] for each in tallies):
+        return None
+    return in_flight([each.starved for each in tallies]).busy_s
+
+
+def _known_sum(values: Sequence[float | None]) -> float | None:
+    return None if None in values else sum(filter(None, values), 0.0)
+
+
+def _edges(parts: _Parts) -> NDArray[np.int64]:
+    """A row for each call, with its start and its end."""
+    return np.concatenate([tally.edges for tally, _ in parts]).reshape(-1, 2)
+
+
+def _clock(by_call: Mapping[_Site, _Parts], end_ns: int) -> JobClock:
+    starts = {key: _edges(parts)[:, 0] for key, parts in by_call.items()}
+    clears = [np.full(len(own), op == "clear") for (_, _, op), own in starts.items()]
+    return JobClock(np.concatenate(list(starts.values())), np.concatenate(clears), end_ns)
+
+
+def _call_times(by_call: Mapping[_Site, _Parts]) -> Iterator[Series]:
+    """Without failures and empty replies, which take another time than the rest."""
+    for (name, site, op), parts in by_call.items():
+        edges = _edges(parts)[~np.concatenate([np.frombuffer(tally.unusual, bool) for tally, _ in parts])]
+        starts, ends = edges[np.argsort(edges[:, 0])].T
+        yield Series(TIME, starts, (ends - starts) / _NS, {"op": op, "call": name, "site": site})
+
+
+def _live_series(holdings: Holdings | None) -> Iterator[Series]:
+    if holdings:
+        yield Series(LIVE_KEYS, holdings.moments, holdings.keys)
+        yield Series(LIVE_BYTES, holdings.moments, holdings.bytes)
+
+
+def _process_sizes(files: Sequence[Tallies], servers: Mapping[str, Log]) -> Iterator[Series]:
+    roles = {id(log): role for role, log in servers.items()}
+    for file in files:
+        actor, log = file.server
+        names = {"process": roles[id(log)]} if id(log) in roles else {"process": file.process, "actor": actor}
+        for column, metric in enumerate(SIZES, 1):
+            yield Series(metric, file.sizes[:, 0], file.sizes[:, column], names)
 
 
 def in_flight(edges: Sequence[Sequence[int]]) -> InFlight:
@@ -185,11 +312,9 @@ def in_flight(edges: Sequence[Sequence[int]]) -> InFlight:
     )
 
 
-def _totals(
-    name: str, site: str | None, op: str, parts: Sequence[tuple[_Tally, str | None]], servers: Servers
-) -> CallTotals:
+def _totals(name: str, site: str | None, op: str, parts: _Parts, servers: Servers) -> CallTotals:
     tallies = [tally for tally, _ in parts]
-    times = np.diff(np.concatenate([each.edges for each in tallies]).reshape(-1, 2)).ravel() / _NS
+    times = np.diff(_edges(parts)).ravel() / _NS
     sums = sum((each.sums for each in tallies), Counter[str]())
     stages_ns = sum((each.stages_ns for each in tallies), Counter[str]())
     p50, p90, p99 = percentiles(times).values()
@@ -202,6 +327,8 @@ def _totals(
         op=op,
         count=len(times),
         failed=sums["failed"],
+        empty=None if sums["without_answer"] else sums["empty"],
+        starved_s=_known_sum([_starved_s([each]) for each in tallies]),
         bytes=None if sums["unsized"] and not sums["bytes"] else sums["bytes"],
         unsized_calls=sums["unsized"],
         keys=None if sums["without_keys"] else sums["keys"],

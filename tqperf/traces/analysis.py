@@ -24,7 +24,7 @@ from tqperf.validation import validated
 
 _LEAST_MEMORY_MIB = 128
 # Raise it when the same input gives another result, or checkpoints of the same version would keep the old one.
-_CHECKPOINT_REVISION = 6
+_CHECKPOINT_REVISION = 7
 
 
 def analyze(
@@ -109,6 +109,9 @@ def _analysed(db: Connection, sources: list[TraceFile], scanned: Scanned, preset
         tables["gauges"] = buckets.gauges(db, trace, width)
     if layering.preset.kind == "stack":
         tables |= stack.call_paths(db, chosen, trace.job_time_s)
+    if trace.profile and trace.profile.drifts:
+        tables["growth"] = pa.table(trace.profile.growth)
+    callers = trace.profile.callers if trace.profile else []
     overall = totals.layer_totals(db, layering, trace, options.quantiles)
     return Analysis(
         readers=sorted({source.reader for source in sources}),
@@ -120,7 +123,7 @@ def _analysed(db: Connection, sources: list[TraceFile], scanned: Scanned, preset
         dropped=trace.dropped,
         layers=overall,
         views=by_view,
-        bottlenecks=totals.rank(overall, layering, layers.containments(db), trace.job_time_s),
+        bottlenecks=totals.rank(overall, layering, layers.containments(db), trace.job_time_s, callers),
         warnings=trace.caveats.warnings + warnings + (trace.profile.warnings if trace.profile else []),
         assumptions=trace.caveats.assumptions,
         tables=tables,

@@ -1,9 +1,10 @@
-"""The chart of layers over time: one strip a layer, on a common clock."""
+"""The charts of an analysis. That of layers over time has one strip a layer, on a common clock."""
 
 import numpy as np
 import pyarrow.compute as pc
 
 from tqperf.probe.stages import stage
+from tqperf.profiling.growth_chart import growth_chart
 from tqperf.report.render.figures import MUTED, SERIES, chart, label, to_png
 from tqperf.traces.report import job_line
 from tqperf.traces.result import Analysis
@@ -11,6 +12,14 @@ from tqperf.traces.totals import OPERATION
 from tqperf.units import format_seconds
 
 MOST_STRIPS = 20
+
+
+def analysis_charts(analysis: Analysis, name: str) -> dict[str, bytes]:
+    """PNG bytes by file name."""
+    charts = {"layers.png": image} if (image := layers_chart(analysis, name)) else {}
+    if analysis.drifts:
+        charts["growth.png"] = growth_chart(analysis.drifts, analysis.tables["growth"].to_pylist(), name)
+    return charts
 
 
 def layers_chart(analysis: Analysis, name: str) -> bytes | None:

@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tqperf.errors import InputError
+from tqperf.profiling.growth import JobDrift
+from tqperf.profiling.live import UnclearedPartition
 from tqperf.profiling.summary import Caller, CallTotals, OpenCall
 from tqperf.report.render.escape import inert
 from tqperf.results.files import replacing, write_file
@@ -22,8 +24,14 @@ from tqperf.traces.result import Analysis
 from tqperf.traces.views import is_view, side_by_side
 
 DEFAULT_FOLDER = Path("tqperf-analysis")
-CHART = "layers.png"
 _SQLITE_COLUMNS = 2000
+_PROFILE_TABLES = {
+    "calls": CallTotals,
+    "callers": Caller,
+    "open_calls": OpenCall,
+    "uncleared_partitions": UnclearedPartition,
+    "drifts": JobDrift,
+}
 
 
 def analysis_json(analysis: Analysis, outputs: list[Path]) -> dict[str, Any]:
@@ -36,7 +44,7 @@ def write_outputs(analysis: Analysis, request: Request) -> list[Path]:
     kinds = [kind for kind in request.outputs if kind != "console"] + ["sqlite"] * (request.sqlite_path is not None)
     if not kinds and request.output_dir is None:
         return []
-    from tqperf.traces.chart import layers_chart
+    from tqperf.traces.chart import analysis_charts
 
     folder = (request.output_dir or DEFAULT_FOLDER).expanduser().absolute()
     tables = {name: side_by_side(t) if request.wide and is_view(t) else t for name, t in analysis.tables.items()}
@@ -51,8 +59,8 @@ def write_outputs(analysis: Analysis, request: Request) -> list[Path]:
             written.append(folder / f"{name}.{kind}")
             with replacing(written[-1]) as draft:
                 _WRITERS[kind](table, draft)
-    if image := layers_chart(analysis, request.name):
-        written.append(folder / CHART)
+    for name, image in analysis_charts(analysis, request.name).items():
+        written.append(folder / name)
         write_file(written[-1], image)
     written.append(folder / "analysis.json")
     write_file(written[-1], json.dumps(analysis_json(analysis, written), indent=2).encode())
@@ -67,14 +75,21 @@ def _summaries(analysis: Analysis) -> dict[str, Any]:
             percentiles = {f"call_time_{key}_s": totals.call_time_s.get(key) for key in ("p50", "p90", "p99")}
             layers.append({"layer": name, "sub": sub, **figures, **percentiles})
     job = {key: value for key, value in analysis.to_json().items() if not isinstance(value, dict | list | bool)}
-    job.pop("in_flight", None)
+    for name in ("in_flight", "live", "uncleared_partitions", "starved_s"):
+        job.pop(name, None)
     rows = {"job": [job], "layers": layers, "bottlenecks": [asdict(each) for each in analysis.bottlenecks]}
     tables = {name: pa.Table.from_pylist(listed) for name, listed in rows.items()}
     if analysis.in_flight:
         # An empty one is written too, or that of an earlier analysis would go on showing a hang.
-        for name, row in (("calls", CallTotals), ("callers", Caller), ("open_calls", OpenCall)):
+        for name, row in _PROFILE_TABLES.items():
             columns = [each.name for each in fields(row) if get_origin(each.type) not in (dict, list)]
-            tables[name] = pa.table({key: [getattr(each, key) for each in getattr(analysis, name)] for key in columns})
+            listed = getattr(analysis, name) or ()
+            tables[name] = pa.table({key: [getattr(each, key) for each in listed] for key in columns})
+        # No cell holds a pair.
+        intervals = [each.interval or (None, None) for each in analysis.drifts]
+        tables["drifts"] = tables["drifts"].drop_columns("interval")
+        for side, name in enumerate(("interval_low", "interval_high")):
+            tables["drifts"] = tables["drifts"].append_column(name, pa.array([each[side] for each in intervals], "f8"))
     return {name: _with_whole_counts(table) for name, table in tables.items()}
 
 

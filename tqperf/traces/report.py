@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from tqperf.profiling import growth_report
 from tqperf.profiling import report as profile
 from tqperf.report import words
 from tqperf.report.render.blocks import Block, Bullets, Chart, Document, Phrase, Section, Table
@@ -35,8 +36,14 @@ def analysis_report(analysis: Analysis, request: Request, written: Sequence[Path
     answer: list[Block] = [Section("Bottlenecks", [Bullets(found, numbered=True)])]
     if analysis.in_flight:
         headline = profile.headline(analysis.in_flight, analysis.calls, analysis.job_time_s)
-        answer[:0] = [headline, *profile.queue_lines(analysis.calls)]
+        starved = profile.starved_lines(analysis.callers, analysis.calls, analysis.job_time_s)
+        # What costs the job most comes first.
+        starves_most = any(each.kind == "starved" for each in analysis.bottlenecks[:1])
+        leading = [*starved, headline] if starves_most else [headline, *starved]
+        growth = growth_report.growth_answer(analysis.drifts, analysis.uncleared_partitions or [], analysis.live)
+        answer[:0] = [*leading, *profile.queue_lines(analysis.calls), *growth]
         evidence += [
+            growth_report.growth_section(analysis.drifts, analysis.live, request.verbose),
             profile.callers_table(analysis.callers, request.verbose),
             profile.inside_table(analysis.calls, request.verbose),
             profile.calls_table(analysis.calls, request.verbose),

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from tqperf.profiling.growth import JobDrift
+from tqperf.profiling.live import Live, UnclearedPartition
 from tqperf.profiling.summary import Caller, CallTotals, InFlight, OpenCall
 
 
@@ -45,7 +47,7 @@ class ViewTotals:
 @dataclass(frozen=True, kw_only=True)
 class Bottleneck:
     layer: str
-    kind: str  # time, unoverlapped or overhead
+    kind: str  # time, unoverlapped, overhead or starved
     seconds: float  # on the thread that lost most
     share: float  # of the job's time
     score: int
@@ -81,11 +83,15 @@ class Analysis:
     tables: dict[str, Any]  # Arrow tables
     assumptions: list[str] = field(default_factory=list)  # what the files do not state and the figures rest on
     from_checkpoint: bool = False
-    # These four are about a profile's calls to TransferQueue.
+    # These are about a profile's calls to TransferQueue.
     in_flight: InFlight | None = None
     calls: list[CallTotals] = field(default_factory=list)
     callers: list[Caller] = field(default_factory=list)
     open_calls: list[OpenCall] = field(default_factory=list)
+    starved_s: float | None = None  # summed over the processes
+    live: Live | None = None
+    uncleared_partitions: list[UnclearedPartition] | None = None
+    drifts: list[JobDrift] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
         """Everything but the tables."""

@@ -1,9 +1,10 @@
 """Each layer over the whole job and as each view sees it, and in plain words the few places where most time is lost."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tqperf.profiling.summary import Caller, most_starved
 from tqperf.stats.summary import PERCENTILES, has_percentile
 from tqperf.traces.engine import NS, Connection, exposed, records
 from tqperf.traces.layers import Layering, kinds_of
@@ -94,11 +95,15 @@ def view_totals(db: Connection, view: View, table: Any) -> dict[str, ViewTotals]
 
 
 def rank(
-    layers: Mapping[str, Totals], layering: Layering, within: Collection[tuple[str, str]], job_time_s: float
+    layers: Mapping[str, Totals],
+    layering: Layering,
+    within: Collection[tuple[str, str]],
+    job_time_s: float,
+    callers: Sequence[Caller],
 ) -> list[Bottleneck]:
     """Ranked by the time that one thread lost, since only that can be compared with the job's time.
 
-    `within` holds each pair (a, b) for which all of layer a's events are also layer b's.
+    `within` holds each pair (a, b) for which all of layer a's events are also layer b's. `callers` are a profile's.
     """
     trails = {name: _trail(name, layers, layering) for name in layers if layering.scored(layering.series_of(name))}
     # A layer that explains another's time is named in that one's finding, and so is one that only repeats it.
@@ -109,6 +114,10 @@ def rank(
         if any(layers[other].time_sum_s >= _NEARLY_ALL * layers[name].time_sum_s for other in repeats):
             told.add(name)
     found = []
+    if starved := most_starved(callers):
+        seconds = starved.starved_s or 0
+        loss = f"{starved.name} waits for its producer for {format_seconds(seconds)}"
+        found.append(_rated("producer", "starved", seconds, loss, [], job_time_s))
     for name, totals in layers.items():
         if name in trails and name not in told:
             found.append(_time_lost(trails[name], layers, job_time_s))
@@ -147,12 +156,16 @@ def _time_lost(trail: list[str], layers: Mapping[str, Totals], job_time_s: float
 def _finding(
     name: str, totals: Totals, kind: str, seconds: float, clause: str, notes: list[str], job_time_s: float
 ) -> Bottleneck:
+    who = " on the slowest thread" if totals.threads > 1 else ""
+    return _rated(name, kind, seconds, f"{name} {clause.format(format_seconds(seconds))}{who}", notes, job_time_s)
+
+
+def _rated(name: str, kind: str, seconds: float, loss: str, notes: list[str], job_time_s: float) -> Bottleneck:
     share = seconds / job_time_s if job_time_s else 0
     score = sum(share > threshold for threshold in SHARE_THRESHOLDS)
-    who = " on the slowest thread" if totals.threads > 1 else ""
     # Nested or concurrent calls can add up to more than the job's time.
     portion = f"{_percent(share)} of the job" if share <= 1 else "more than the job's time, as its calls overlap"
-    text = " ".join([f"{name} {clause.format(format_seconds(seconds))}{who}, {portion}.", *notes])
+    text = " ".join([f"{loss}, {portion}.", *notes])
     return Bottleneck(
         layer=name, kind=kind, seconds=seconds, share=share, score=score, severity=SEVERITIES[score], text=text
     )

@@ -45,7 +45,7 @@ def scan(db: Connection, path: Path, options: Options) -> Iterator[EventBatch | 
         file.lost(pa.array(lost))
         if rows:
             yield _batch(db, rows)
-    tallies.open, tallies.server = decoder.open_calls(), (decoder.actor, decoder.log)
+    tallies.close(decoder)
     if tallies.open:
         yield _batch(db, [(OPEN, call.total_ns, None, None, CALL, *_place(call)) for call in tallies.open])
     warnings = [f"{failed:,} of its operations raised an error; their time is included"] if failed else []
