@@ -13,7 +13,6 @@ import psutil
 
 from tqperf.probe.operation import Usage
 
-SIZES = ("memory_bytes", "descriptors", "threads")
 SYSFS = Path("/sys/class")
 _DATA_COUNTERS = ("port_xmit_data", "port_rcv_data")  # in words of four bytes
 
@@ -105,19 +104,6 @@ def memory(pids: Mapping[str, int]) -> dict[str, int]:
         with contextlib.suppress(OSError):
             sizes[name] = int(Path(f"/proc/{pid}/statm").read_bytes().split()[1]) * resource.getpagesize()
     return sizes
-
-
-def own_size() -> dict[str, int]:
-    """What a leak would grow in this process. Nothing, if it has run out of descriptors.
-
-    Memory leaves out files and shared segments, whose pages come and go.
-    """
-    try:
-        _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_bytes().split())
-        descriptors, threads = (len(os.listdir(f"/proc/self/{name}")) for name in ("fd", "task"))
-    except OSError:
-        return {}
-    return dict(zip(SIZES, ((resident - shared) * resource.getpagesize(), descriptors - 1, threads), strict=True))
 
 
 def costs(pids: Mapping[str, int], _: object) -> tuple[dict[str, float], dict[str, int]]:

@@ -11,14 +11,15 @@ import msgspec
 
 from tqperf.errors import InputError
 from tqperf.probe import stages
+from tqperf.probe.footprint import Footprint
 from tqperf.probe.operation import Message, Operation, Span, attribute
 from tqperf.probe.recorder import OpenOperation
 from tqperf.probe.server_log import MOST_ENTRIES, Log, Served
-from tqperf.probe.usage import SIZES
 
 SUFFIX = ".tqtrace"
 MARK = "tqperf_trace"
 FORMAT_VERSION = 2
+SIZES = Footprint._fields  # of a process, on a line of `alive_ns`
 NOT_WHOLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 _NS = 1e9
 _LARGEST = 4 * 10**18  # the sum of two still fits 64 bits

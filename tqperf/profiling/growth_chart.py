@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from tqperf.probe.usage import SIZES
+from tqperf.profiling.format import SIZES
 from tqperf.profiling.growth import LIVE, LIVE_BYTES, LIVE_KEYS, JobDrift
 from tqperf.profiling.growth_report import subject
 from tqperf.report.render.figures import GRID, INK, MUTED, SERIES, SLOWER, chart, label, plain_log_axis, titled, to_png

@@ -16,10 +16,10 @@ from time import perf_counter
 from types import FrameType, MethodType
 from typing import Any
 
+from tqperf.probe.footprint import footprints
 from tqperf.probe.install import Probes
 from tqperf.probe.points import Probe
 from tqperf.probe.recorder import OpenOperation, OpenSpan, Recorder, current
-from tqperf.probe.usage import own_size
 from tqperf.profiling.format import SUFFIX, alive_line, call_line, header_line, served_line
 from tqperf.profiling.payload import changed_samples, describe
 
@@ -91,7 +91,7 @@ class Journal:
         if self._inherited():
             return
         try:
-            size = own_size() if with_size else {}
+            size = _own_size() if with_size else {}
             with self._lock:
                 lines = []
                 for operation, identity in self._open.copy().items():
@@ -270,6 +270,12 @@ class _CoroutineFunction:
     def __reduce__(self) -> str:
         """Pickled by name, as a function is."""
         return str(self._name)
+
+
+def _own_size() -> dict[str, int]:
+    with suppress(OSError, KeyError):  # a program that has run out of descriptors is still recorded
+        return footprints({"own": os.getpid()}, None)["own"]._asdict()
+    return {}
 
 
 def _inside_call() -> bool:

@@ -17,8 +17,7 @@ from tqperf.errors import some_of
 from tqperf.probe import stages
 from tqperf.probe.inside import Inside, Servers, split, summed
 from tqperf.probe.server_log import Log
-from tqperf.probe.usage import SIZES
-from tqperf.profiling.format import SUFFIX, Call, Decoder, server_logs
+from tqperf.profiling.format import SIZES, SUFFIX, Call, Decoder, server_logs
 from tqperf.profiling.growth import LIVE_BYTES, LIVE_KEYS, JobClock, JobDrift, Series, job_growth
 from tqperf.profiling.live import Changes, Holdings, Live, UnclearedPartition
 from tqperf.profiling.polls import Polls
