@@ -68,7 +68,7 @@ def _block(block: Block, width: int) -> list[Part]:
         case doc.Tree():
             return [Text("\n").join(map(_text, block.lines())), _GAP]
         case doc.Code():
-            return [Text(printable(block.text))]
+            return [Text(printable(block.text)), _GAP]
         case doc.Chart() | doc.Drawing() | doc.Flame():
             return []
         case _:
