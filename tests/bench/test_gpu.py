@@ -1,6 +1,7 @@
 """The GPU and GDR paths. Without hardware, only the calls to CUDA and the adapter are replaced."""
 
 import dataclasses
+import weakref
 from collections import Counter
 from types import SimpleNamespace
 
@@ -12,11 +13,13 @@ from support.suites import cell, measured
 from tensordict import NonTensorStack, TensorDict
 
 from tqperf.bench import preflight
+from tqperf.bench.client import Client
 from tqperf.bench.devices import located
 from tqperf.bench.job import measure
 from tqperf.cluster import facts
 from tqperf.cluster.survey import survey_cluster
 from tqperf.errors import MeasurementError
+from tqperf.probe.recorder import Recorder, current
 from tqperf.results.rows import SPANS
 from tqperf.results.store import Store
 from tqperf.suites.load import load_suite
@@ -112,8 +115,27 @@ def test_a_wrong_bit_is_found_on_both_paths(tmp_path, measure_gdr):
     sources = [f"variants.{name}.transferqueue={copy.folder}" for name in ("baseline", "gdr")]
     run = measure_gdr(tmp_path, "scales=[tiny]", "allow_fallback=true", "reference=null", *sources).run
     baseline, gdr = sorted(run.outcome.errors)
-    assert "'sample_0'" in baseline and "byte 78 differs" in baseline
-    assert "'sample_63'" in gdr and "byte 77 differs" in gdr
+    assert "'sample_0-" in baseline and "byte 78 differs" in baseline
+    assert "'sample_63-" in gdr and "byte 77 differs" in gdr
+
+
+def test_the_hosts_copy_of_a_get_is_freed_once_the_timer_has_stopped():
+    freed_in = []
+
+    def get(keys, partition):
+        column = torch.ones(2)
+        weakref.finalize(column, lambda: freed_in.append(current.get() and current.get().stage))
+        return TensorDict({"ids": column}, [2])
+
+    client = Client.__new__(Client)
+    client.recorder, client.instruments, client._counters = Recorder(), [], None
+    client.backend = SimpleNamespace(get=get)
+    client.device = SimpleNamespace(
+        is_accelerator=True, holds=lambda data: False, move=TensorDict.clone, synchronize=lambda: None
+    )
+    operation, _ = client.timed("get", lambda: client.fetch(["a", "b"], "partition"), 8)
+    assert "h2d" in {span.stage for span in operation.spans}
+    assert freed_in == [None]
 
 
 def test_no_probe_is_entered_for_each_value_that_gdr_stages(monkeypatch):
@@ -121,7 +143,6 @@ def test_no_probe_is_entered_for_each_value_that_gdr_stages(monkeypatch):
     from transfer_queue.utils.mooncake_utils import GdrStaging
 
     from tqperf.probe.install import Probes
-    from tqperf.probe.recorder import Recorder
 
     staging = GdrStaging(2**20)
     staging._stream = SimpleNamespace(cuda_stream=0, synchronize=lambda: None)

@@ -35,6 +35,7 @@ class Client:
         self.instruments: list[Instrument] = []  # around the recorder, which holds the timer
         self._counters = self.backend.client_counters() if setup.probes else None
         self.splits_each_call = True  # or all calls between two readings as one group
+        self._host_copy: Any = None
 
     def host(self, config: Config, first: bool) -> Config:
         return self.backend.host(config, first)
@@ -109,6 +110,7 @@ class Client:
             for instrument in reversed(self.instruments):
                 instrument.stop()
             seen = {key: value for each in (self.recorder, *self.instruments) for key, value in each.drain().items()}
+            self._host_copy = None
         return Operation(**seen, bytes=size), result
 
     def fetch(self, keys: Sequence[str], partition: str) -> Any:
@@ -116,6 +118,7 @@ class Client:
         data = self.backend.get(keys, partition)
         if not self.device.is_accelerator or self.device.holds(data):
             return data
+        self._host_copy = data  # like the result of any GET, it is freed once the timer has stopped
         with span("h2d", "copy to the device"):
             data = self.device.move(data)
             self.device.synchronize()
