@@ -206,10 +206,13 @@ class Round:
         while (index < stop or time.monotonic() < until) and time.monotonic() < self._end:
             if not (names := sorted(self._variants_at(work))):
                 return
+            began = time.monotonic()
             turn, self.live.turns = self.live.turns, self.live.turns + 1
             random.Random(f"{self._suite.seed}/{turn}").shuffle(names)
             for name in names:
                 iteration = LiveIteration(self._sessions[name], work, self.number, index, turn)
                 self.live.doing(f"measuring {iteration.label}")
                 yield iteration
+            if index >= stop:
+                self._trial.further_s += time.monotonic() - began
             index += 1

@@ -33,6 +33,7 @@ class Trial:
     parts: int = 1  # the rounds that it takes, where not all variants and clients fit together
     rows: list[Iteration] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)  # by variant
+    further_s: float = 0  # that went into turns beyond the suite's iterations
 
     def wants(self, variant: str, scale: str, payload: str) -> bool:
         return self.only is None or (variant, scale, payload) in self.only
@@ -60,7 +61,7 @@ class SoFar:
     rounds: int = 0
     rows: list[Iteration] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)  # by variant
-    last_s: float = 0  # how long the last round took
+    last_s: float = 0  # how long the last round took, without its further turns
 
 
 def in_rounds(
@@ -76,7 +77,7 @@ def in_rounds(
         so_far.rounds += 1
         so_far.rows += trial.rows
         so_far.errors |= trial.errors
-        so_far.last_s, began = clock() - began, clock()
+        so_far.last_s, began = clock() - began - trial.further_s, clock()
     return so_far
 
 
@@ -109,6 +110,6 @@ class SuiteRounds:
             if only == set() or so_far.last_s > left_s:
                 return None
             wanted = [name for name in working if only is None or any(work[0] == name for work in only)]
-            return Trial(wanted, only, left_s / (2 * max(due, 1)), most_s=left_s)
+            return Trial(wanted, only, left_s / max(due, 1) - so_far.last_s, most_s=left_s)
 
         return in_rounds(next_trial, self.clock)
