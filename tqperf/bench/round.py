@@ -22,7 +22,7 @@ from tqperf.verdicts.drifts import MEMORY
 from tqperf.verdicts.explaining.leaks import may_have_new_growth, soak_drifts
 
 _SHORTEST_START_S = 2.0
-_TURNS_TO_A_START = 2  # in time; starts and turns both narrow an interval, and this comes near the best split
+_TURNS_TO_A_START = 3  # in time. Forked starts differ little, but an interval needs several
 _LOOK_EVERY = 24  # iterations of a review's soak
 
 

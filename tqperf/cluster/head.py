@@ -3,12 +3,17 @@
 import json
 import signal
 import sys
+from functools import partialmethod
 from pathlib import Path
+from typing import Any
 
 
 def serve(cpus: int, resources: dict[str, float]) -> None:
     import ray
 
+    parameters: Any = ray._private.parameter.RayParams
+    setup = str(Path(__file__).with_name("setup_worker.py"))
+    parameters.__init__ = partialmethod(parameters.__init__, setup_worker_path=setup)
     scratch = Path.cwd()
     # With this file in its home folder, Ray does not ask cloud metadata addresses where it runs.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
