@@ -260,3 +260,13 @@ def test_a_refactoring_seldom_gets_a_verdict_of_change_however_often_the_review_
         found = compare_matches(rows_of([("a", "b")], host.rows), 0.0001, 100, counted=counted)
         false += any(each.verdict in ("slower", "faster") for each in found)
     assert false <= 3
+
+
+@pytest.mark.parametrize(("added", "verdict"), [(0, "same"), (0.08, "inconclusive")])
+def test_a_step_is_the_same_if_the_changed_code_of_all_its_calls_is(added, verdict):
+    _, run = judged(IN_PUT, lambda op: {"key_gen": added * (op == "put")}, tolerance=0.05, rounds=3)
+    counted = dict(compare_work(run))
+    counted["a", "s", "dense", "step"] = counted["a", "s", "dense", "put"]
+    steps = [replace(row, op="step") for row in run.iterations if row.op == "get"]
+    found = compare_matches(rows_of([("a", "b")], [*run.iterations, *steps]), counted=counted)
+    assert (found[-1].op, found[-1].verdict) == ("step", verdict)

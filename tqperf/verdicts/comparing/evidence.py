@@ -42,7 +42,11 @@ def gather(found: Sequence[Match], counted: Counted) -> list[Evidence]:
     code = _estimates(list(timed.values()))
     around = _estimates([(match, _around(parts)) for match, parts in timed.values()])
     estimates = {at: own for at, *own in zip(timed, code, around, strict=True)}
-    return [Evidence(work, *estimates.get(at, ())) for at, work in enumerate(works)]
+    evidence = [Evidence(work, *estimates.get(at, ())) for at, work in enumerate(works)]
+    return [
+        _of_a_step(match, own, found, evidence) if match.a[0].op == STEP else own
+        for match, own in zip(found, evidence, strict=True)
+    ]
 
 
 def weigh(
@@ -52,10 +56,9 @@ def weigh(
     work, code, around = evidence.work, evidence.code, evidence.around
     if work and not work.changed and verdict in ("same", "inconclusive"):
         return (verdict, TIME) if _leans(whole, tolerance, work.beside_change) else ("same", WORK)
-    if verdict != "inconclusive" or not (work and code and around):
+    if verdict != "inconclusive" or not (work and around):
         return verdict, TIME
-    own = judge(code, confidence, tolerance, running)
-    if own in ("slower", "faster"):
+    if code and (own := judge(code, confidence, tolerance, running)) in ("slower", "faster"):
         # Work that has only moved is missing from the parts, and shows in their stages or in the whole.
         is_borne_out = all(_overlaps(code, wider) for wider in (around, whole))
         return (own, CHANGED_CODE) if is_borne_out else (verdict, TIME)
@@ -93,6 +96,19 @@ def seconds_in(parts: Iterable[Part], timed: Iteration | Cell) -> float:
     return seconds
 
 
+def _of_a_step(step: Match, own: Evidence, found: Sequence[Match], evidence: Sequence[Evidence]) -> Evidence:
+    """A step changes by no larger a share than the call that changes most."""
+    calls = [
+        each.around
+        for match, each in zip(found, evidence, strict=True)
+        if match is not step and match.a[0].key[:3] == step.a[0].key[:3] and each.work and each.work.changed
+    ]
+    known = [each for each in calls if each and each.error is not None]
+    if not known or len(known) < len(calls):
+        return own
+    return replace(own, around=max(known, key=lambda each: abs(math.log(each.ratio)) + 2 * (each.error or 0)))
+
+
 def _probed(part: Part, timed: Iteration | Cell) -> Part:
     return (UNATTRIBUTED, WHOLE) if part[0] in (timed.missing_stages or ()) else part
 
@@ -125,13 +141,13 @@ def _estimates(sought: Sequence[tuple[Match, set[Part]]]) -> list[Estimate]:
 def _leans(whole: Estimate, tolerance: float, beside_change: bool) -> bool:
     """Whether the whole time gives cause to go on measuring.
 
-    Changed code can leave native code more to do, which no line shows. So beside a change a hint is enough, and the
-    time must at least rule out a large effect.
+    Changed code can leave native code more to do, which no line shows. So beside a change a hint of a slowdown is
+    enough, and the time must at least rule out a large one.
     """
-    change, limit, error = abs(math.log(whole.ratio)), math.log1p(tolerance), whole.error or 0
-    if not beside_change:
-        return change - 2 * error > limit
-    return not whole.spans_rounds or change > max(limit, error) or change + 2 * error > limit + _LARGE
+    limit, error = math.log1p(tolerance), whole.error or 0
+    slowing = math.log(whole.ratio)
+    has_hint = not whole.spans_rounds or slowing > max(limit, error) or slowing + 2 * error > limit + _LARGE
+    return abs(slowing) - 2 * error > limit or (beside_change and has_hint)
 
 
 def _overlaps(one: Estimate, other: Estimate) -> bool:
