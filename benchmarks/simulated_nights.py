@@ -4,7 +4,8 @@
     python benchmarks/simulated_nights.py SERIES latest [ROUNDS]    # a run in TQPERF_RESULTS
 
 A night of one cell is drawn from that run's rounds: as many as it had, or ROUNDS. The host's speed wanders with a
-deviation of 15%, and takes about a week to forget itself.
+deviation of 15%, and takes about a week to forget itself. The cell's code changes on the night of a step in the code,
+and on one in five of the others.
 """
 
 import math
@@ -22,28 +23,31 @@ from tqperf.verdicts.history.runs import History
 from tqperf.verdicts.history.series import Reading, Series, SeriesPoint
 
 NIGHTS = 60
-DRIFT, MEMORY = 0.15, 0.85
+DRIFT, MEMORY, EDITED = 0.15, 0.85, 0.2
 
 
 def nights(cell, rounds, chance, code=1.0, host=1.0):
-    """The variant's time and the reference's for each night, and the night of the step."""
-    step, drift, times = chance.randint(20, 45), chance.gauss(0, DRIFT), []
+    """The variant's time, the reference's and a mark of its code for each night, and the night of the step."""
+    step, drift, times, edits = chance.randint(20, 45), chance.gauss(0, DRIFT), [], 0
     for night in range(NIGHTS):
         drift = MEMORY * drift + chance.gauss(0, DRIFT * math.sqrt(1 - MEMORY**2))
         drawn = [chance.sample(chance.choice(cell), 2) for _ in range(rounds)]
         own, reference = (middle_mean([time for sides in drawn for time in sides[at]]) for at in (0, 1))
         speed = math.exp(drift) * host ** (night >= step)
-        times.append((own * speed * code ** (night >= step), reference * speed))
+        edits += chance.random() < EDITED or (night == step and code != 1)
+        times.append((own * speed * code ** (night >= step), reference * speed, str(edits)))
     return times, step
 
 
 def regressions(store, times, with_reference):
     def series(name, values, **more):
-        points = [SeriesPoint(Reading(name=name, value=value, **more), at, at) for at, value in enumerate(values)]
-        return Series(name, name, points)
+        readings = (
+            Reading(name=name, value=value, code_digest=times[at][2], **more) for at, value in enumerate(values)
+        )
+        return Series(name, name, [SeriesPoint(reading, at, at) for at, reading in enumerate(readings)])
 
-    ratio = series("ratio", [own / reference for own, reference in times], time_name="time")
-    history = History("nights", [series("time", [own for own, _ in times]), *[ratio] * with_reference])
+    ratio = series("ratio", [own / reference for own, reference, _ in times], time_name="time")
+    history = History("nights", [series("time", [own for own, *_ in times]), *[ratio] * with_reference])
     return check(store, history).regressions
 
 
@@ -73,7 +77,7 @@ def main(count, name, asked=None):
     with tempfile.TemporaryDirectory() as folder:
         for scale, cells in recorded_cells(name):
             rounds = asked or len(cells[0])
-            noise = [variation([a / b for a, b in nights(cell, rounds, random.Random(0))[0]]) for cell in cells]
+            noise = [variation([a / b for a, b, _ in nights(cell, rounds, random.Random(0))[0]]) for cell in cells]
             print(f"{scale}, {rounds} rounds a night: the ratio varies by {min(noise):.1%} to {max(noise):.1%}")
             for with_reference in (True, False):
                 result = score(Store(folder), cells, rounds, count, with_reference)

@@ -42,7 +42,8 @@ def test_a_followed_folder_gets_a_reference_and_the_history_their_ratio(tqperf, 
     assert {(each.variant, each.n) for each in run.cells} == {("simple", 4), ("simple@reference", 4)}
     levels = {each["series"]: each["level"] for each in tqperf("check", "--format", "json").json["series"]}
     own, reference = (cell(run, name, "put") for name in ("simple", "simple@reference"))
-    assert len(levels) == 8 and own.stages_s["route"] > 0.1 > reference.stages_s["route"]
+    assert levels["suite/simple/16x3x256/dense/put/lines"] == own.lines > reference.lines
+    assert len(levels) == 16 and own.stages_s["route"] > 0.1 > reference.stages_s["route"]
     ratio = levels[f"suite/simple/16x3x256/dense/put/vs-{reference.tq_version}"]
     assert ratio == pytest.approx(own.total_s / reference.total_s)
 

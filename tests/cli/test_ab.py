@@ -48,7 +48,8 @@ def test_a_slower_branch_is_found_with_its_stage_in_turns_and_stays_out_of_the_h
     assert found["put"]["stage_verdicts"]["route"]["verdict"] == "slower" != found["list"]["verdict"]
     culprit = found["put"]["culprits"][0]
     assert (culprit["process"], culprit["function"], culprit["changed"]) == ("writer", "_group_by_hash", True)
-    assert culprit["delta_s"] == pytest.approx(0.03, rel=0.3) and done.out.count("Culprit: _group_by_hash") == 1
+    assert culprit["delta_s"] == pytest.approx(0.03, rel=0.3)
+    assert done.out.count(r"Culprit: \_group\_by\_hash") == 1
     assert found["list"]["culprits"] == []
 
     run = Store().load()

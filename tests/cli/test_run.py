@@ -128,5 +128,5 @@ def test_one_flipped_byte_exits_3_and_names_the_key_and_field(tqperf, tmp_path, 
     suite = write_suite(tmp_path, {"fork": {"backend": "SimpleStorage", "transferqueue": "fork"}})
     done = tqperf("run", suite, "--ray-address", ray_address, "--format", "json")
     assert (done.status, done.json["status"]) == (3, "partial")
-    assert "key 'sample_0-0000001', field 'field_1': byte 9 differs" in done.json["errors"][0]
+    assert "key 'sample_0-0000003', field 'field_1': byte 9 differs" in done.json["errors"][0]
     assert {item["n"] for item in done.json["cells"]} == {1}

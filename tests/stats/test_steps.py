@@ -1,4 +1,5 @@
 import csv
+import random
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -104,3 +105,15 @@ def test_the_partition_is_the_cheapest_there_is(halves):
 
     every = [starts for count in range(3) for starts in combinations(range(1, len(values)), count)]
     assert cost(partition(values, 4)) == pytest.approx(min(map(cost, every)))
+
+
+def test_a_small_step_is_placed_on_the_night_on_which_the_code_changed():
+    def found(seed, likely, step=1.05):
+        chance = random.Random(seed)
+        values = [chance.lognormvariate(0, 0.035) * (step if night >= 30 else 1) for night in range(60)]
+        return [each.index for each in find_steps(values, likely=likely).steps]
+
+    edited = range(2, 60, 7)
+    blind, told = (sum(found(seed, likely) == [30] for seed in range(100)) for likely in ((), edited))
+    assert told >= 70 and told >= 1.5 * blind
+    assert sum(bool(found(seed, edited, step=1)) for seed in range(200)) <= 4

@@ -13,6 +13,7 @@ from tqperf.suites.workload import Workload
 # As measured on two shared cores. They only tell a budget that is far too short, and a faster host ends sooner.
 _SETTING_UP_S, _REPORT_S, _START_S, _COUNTING_S = 10.0, 5.0, 1.5, 3.0
 _CALL_S, _VALUE_S, _BYTE_S = 0.005, 1e-4, 2e-9
+_CHEAP_S, _MOST_MULTIPLE = 0.4, 8
 _REPORT_SHARE = 0.015  # of the budget: more rows take longer to judge
 
 
@@ -44,6 +45,11 @@ class Budget:
                 f"A budget of {self.seconds:g} s is too short: the least that gives a verdict, {rounds} rounds, takes "
                 f"about {needed_s:,} s. Give budget_s={needed_s} or more, or measure fewer scales or iterations."
             )
+
+
+def multiple_of_iterations(work: Workload, seed: int) -> int:
+    """Short calls are the noisiest, and cost little. This goes by size: a number that varied would move a series."""
+    return max(1, min(_MOST_MULTIPLE, int(_CHEAP_S / _iteration_s(work, seed))))
 
 
 def _iteration_s(work: Workload, seed: int) -> float:

@@ -25,6 +25,7 @@ class LiveRun:
     """Iterations are stored as they finish, so a killed run keeps them. Spans follow at the end of each start."""
 
     writer: RunWriter
+    multiplies_iterations: bool  # a run that may take its time has more of those that are cheap
 
     def __init__(self, store: Store, plan: Plan) -> None:
         self.plan = plan
@@ -53,7 +54,9 @@ class LiveRun:
     def begin(self, kind: str, name: str, settings: Mapping[str, Any], total: int) -> None:
         environment = self.plan.site.environment(self.plan.nodes)
         environment["trigger"] = follower().trigger()
-        environment["method"] = method(self.plan.forks, any(len(team) > 1 for team in self.plan.teams))
+        self.multiplies_iterations = kind == "breakdown" and bool(self.plan.suite.budget_s)
+        in_turns = any(len(team) > 1 for team in self.plan.teams)
+        environment["method"] = method(self.plan.forks, in_turns, self.multiplies_iterations)
         installed = environment["contents"].pop("transferqueue", None)
         environment["under_test"] = {each.name: each.source.content or installed for each in self.plan.variants}
         if known := [each for each in self.plan.variants if each.source.commit]:

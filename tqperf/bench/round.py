@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from functools import cached_property, partial
 
 from tqperf.bench import counting, soaking, untimed
+from tqperf.bench.budget import multiple_of_iterations
 from tqperf.bench.iteration import LiveIteration
 from tqperf.bench.live_run import LiveRun
 from tqperf.bench.scenarios.choose import play
@@ -44,7 +45,7 @@ class Round:
         self.to_start = [name for name in variants if name not in sessions]
         self._trial, self._workloads, self._sessions, self._open = trial, workloads, sessions, open_sessions
         self._suite = suite = live.plan.suite
-        self._due = suite.warmup + suite.iterations
+        self._due = suite.warmup + suite.iterations  # at the workload in hand
         self._one_by_one = 0 if suite.budget_s and trial.round else self._due
         self._until, self._end = 0.0, time.monotonic() + trial.most_s
         self._starts: dict[str, Future[Session]] = {}
@@ -113,7 +114,9 @@ class Round:
         wanted = list(filter(self._variants_at, self._workloads))
         start_s = max([_SHORTEST_START_S, *(session.start_s for session in self._sessions.values())])
         for work in wanted:
-            spare_s = self._share_s(len(wanted))
+            suite, spare_s = self._suite, self._share_s(len(wanted))
+            if self.live.multiplies_iterations:
+                self._due = suite.warmup + suite.iterations * multiple_of_iterations(work, suite.seed)
             self._until = time.monotonic() + min(_TURNS_TO_A_START * start_s / math.sqrt(len(wanted)), spare_s)
             yield work
 

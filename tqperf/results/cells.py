@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from tqperf.probe.inside import apportioned
 from tqperf.probe.stages import in_order, moves_payload
+from tqperf.probe.statements import AT_IMPORT, digest_of
 from tqperf.results.rows import Cell, Iteration, RequestCount, Subject, WorkRow
 from tqperf.stats.summary import grouped, mean_parts, middle_half, middle_mean, percentiles, variation
 from tqperf.units import gbit_per_s
@@ -21,8 +22,16 @@ def with_counts(cells: Iterable[Cell], work: Iterable[WorkRow], requests: Iterab
     ran, asked = grouped(work, lambda row: row.key), grouped(requests, lambda row: row.key)
 
     def counted(cell: Cell) -> Cell:
-        lines = sum(row.lines for row in ran[cell.key])
-        return dataclasses.replace(cell, lines=lines, requests=sum(row.requests for row in asked.get(cell.key, ())))
+        own, at_import = (
+            ran[cell.key],
+            (row for row in ran.get((cell.variant, "", "", ""), ()) if row.function == AT_IMPORT),
+        )
+        return dataclasses.replace(
+            cell,
+            lines=sum(row.lines for row in own),
+            requests=sum(row.requests for row in asked.get(cell.key, ())),
+            code_digest=digest_of(*sorted({digest for row in (*own, *at_import) for digest in row.digests})),
+        )
 
     return [counted(cell) if cell.key in ran else cell for cell in cells]
 

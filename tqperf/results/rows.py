@@ -136,6 +136,7 @@ class Cell(Subject):
     calls_per_s: float | None = None
     lines: float | None = None  # of TransferQueue that one call runs, if its work was counted
     requests: float | None = None
+    code_digest: str | None = None  # of the statements that it runs, and of what runs at import
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Values = NDArray[np.float64]
+Marks = NDArray[np.bool_]
 
 SHORTEST = 3  # points in a stretch
 CAP = 3.0  # a point further than this from its level is an outlier, and costs no more
@@ -30,6 +31,7 @@ _FAR = 4.0
 _NEARBY = 15
 _LONG = 100
 _BURST_RISK = 0.02
+_LIKELY_ODDS, _MOST_SPARED = 50.0, 4.0  # of a step at a likely position, and the loss that it need not save
 _SETTLED = 10  # points after a step, for the smallest change that a series could show
 
 
@@ -92,16 +94,18 @@ class Shape:
     smallest_change: float | None  # the share by which a step must move the level to be found within ten points
 
 
-def find_steps(values: Sequence[float], min_change: float = MIN_CHANGE) -> Shape:
+def find_steps(values: Sequence[float], min_change: float = MIN_CHANGE, likely: Sequence[int] = ()) -> Shape:
+    """A step is sought above all at the `likely` positions, where something is known to have changed."""
     logs = np.log(np.asarray(values, dtype=float))
     if len(logs) <= SHORTEST:
         return Shape([], [(0, len(logs), float(np.median(values)))] if len(logs) else [], 0, None, None)
     noise = _noise(logs)
     scaled, floor = logs / noise, math.log1p(min_change) / noise
-    edges = _prune(scaled, _propose(scaled))
+    is_likely = np.isin(np.arange(len(logs)), likely)
+    edges = _prune(scaled, is_likely, _propose(scaled))
     ranges = {}
     for position in range(1, len(edges) - 1):
-        earliest, edges[position], latest = _place(scaled, *edges[position - 1 : position + 2])
+        earliest, edges[position], latest = _place(scaled, is_likely, *edges[position - 1 : position + 2])
         ranges[edges[position]] = earliest, latest
     stretches = [(start, end, level_of(scaled[start:end])) for start, end in pairwise(edges)]
     steps = []
@@ -158,17 +162,19 @@ def _propose(values: Values) -> list[int]:
     return edges
 
 
-def _prune(values: Values, edges: list[int]) -> list[int]:
+def _prune(values: Values, is_likely: Marks, edges: list[int]) -> list[int]:
     """Merge away the least sure step until all are sure."""
     burst = _longest_burst(values)
-    sureness = [_sureness(values, burst, *edges[position : position + 3]) for position in range(len(edges) - 2)]
+    sureness = [
+        _sureness(values, is_likely, burst, *edges[position : position + 3]) for position in range(len(edges) - 2)
+    ]
     while sureness and (least := min(sureness)) < 1:
         weakest = sureness.index(least)
         del sureness[weakest], edges[weakest + 1]
         for position in range(max(weakest - 1, 0), min(weakest + 1, len(sureness))):
-            edges[position + 1] = _place(values, *edges[position : position + 3])[1]
+            edges[position + 1] = _place(values, is_likely, *edges[position : position + 3])[1]
         for position in range(max(weakest - 2, 0), min(weakest + 2, len(sureness))):
-            sureness[position] = _sureness(values, burst, *edges[position : position + 3])
+            sureness[position] = _sureness(values, is_likely, burst, *edges[position : position + 3])
     return edges
 
 
@@ -179,7 +185,7 @@ def _longest_burst(values: Values) -> float:
     return math.log(_BURST_RISK / len(values)) / math.log(spikes / len(values)) if spikes else 0.0
 
 
-def _sureness(values: Values, burst: float, start: int, index: int, end: int) -> float:
+def _sureness(values: Values, is_likely: Marks, burst: float, start: int, index: int, end: int) -> float:
     """The evidence for a step over what is needed."""
     old, new, both = values[start:index], values[index:end], values[start:end]
     if min(len(old), len(new)) < burst:
@@ -192,7 +198,10 @@ def _sureness(values: Values, burst: float, start: int, index: int, end: int) ->
         return math.inf
     merged = min(loss(both, level).sum() for level in (level_of(both), before, after))
     saved = merged - loss(old, before).sum() - loss(new, after).sum()
-    return float(saved) / unrest**2 / _needed(min(len(old), len(new)), len(values))
+    needed = _needed(min(len(old), len(new)), len(values))
+    if is_likely[index]:  # chance has fewer tries among those
+        needed -= min(_MOST_SPARED, -2 * math.log(is_likely.mean()))
+    return float(saved) / unrest**2 / needed
 
 
 def _needed(shorter: int, points: int) -> float:
@@ -207,7 +216,7 @@ def _margin(offsets: Values) -> float:
     return float(max(offsets.min(), -offsets.max()))
 
 
-def _place(values: Values, start: int, index: int, end: int) -> tuple[int, int, int]:
+def _place(values: Values, is_likely: Marks, start: int, index: int, end: int) -> tuple[int, int, int]:
     """The 2.5%, 50% and 97.5% points of the likelihood of a step's position."""
     both = values[start:end]
     # The second term gives a point that is an outlier at both levels to the nearer one.
@@ -217,6 +226,7 @@ def _place(values: Values, start: int, index: int, end: int) -> tuple[int, int, 
     )
     costs = np.cumsum(as_old - as_new)
     allowed = costs[SHORTEST - 1 : len(both) - SHORTEST]
+    allowed = allowed - 2 * math.log(_LIKELY_ODDS) * is_likely[start + SHORTEST : end - SHORTEST + 1]
     mass = np.cumsum(np.exp((allowed.min() - allowed) / 2))
     earliest, likeliest, latest = np.searchsorted(mass / mass[-1], (0.025, 0.5, 0.975)) + start + SHORTEST
     return int(earliest), int(likeliest), int(latest)

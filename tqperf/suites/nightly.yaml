@@ -1,7 +1,7 @@
 # Enough rounds for verdicts, followed by a check of the history.
 scenario: [cycle, rl-step]
 scales: [tiny, small]
-iterations: 10
+iterations: 6
 rounds: 5
 budget_s: 1800
 soak_s: 180

@@ -88,9 +88,11 @@ def machines(environment: Mapping[str, Any], nodes: Mapping[str, str]) -> list[d
     return [dict(_rounded(*item) for item in machine.items()) for machine in used if isinstance(machine, Mapping)]
 
 
-def method(forked: bool, in_turns: bool) -> str:
-    """Either moves some times by a tenth. A run that does not say did neither."""
-    return f"{'forked' if forked else 'fresh interpreters'}, {'in turns' if in_turns else 'one variant at a time'}"
+def method(forked: bool, in_turns: bool, multiplied: bool = False) -> str:
+    """Each can move some times by a tenth. A run that does not say did none."""
+    starts = "forked" if forked else "fresh interpreters"
+    order = "in turns" if in_turns else "one variant at a time"
+    return f"{starts}, {order}, more small iterations" if multiplied else f"{starts}, {order}"
 
 
 def environment_differences(a: Manifest, b: Manifest) -> list[Difference]:

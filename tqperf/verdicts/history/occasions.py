@@ -16,7 +16,9 @@ def shape_of(points: Sequence[SeriesPoint], min_change: float) -> tuple[Shape, b
     values, edges = [point.reading.value for point in points], [*_starts(points), len(points)]
     occasions = len(edges) - 1
     if occasions == len(points):
-        return find_steps(values, min_change), True
+        codes = [point.reading.code_digest for point in points]
+        edited = [at for at, pair in enumerate(pairwise(codes), 1) if all(pair) and pair[0] != pair[1]]
+        return find_steps(values, min_change, edited), True
     if occasions <= SHORTEST:  # too few to show their own noise, but the repeats can raise a suspicion
         return find_steps(values, min_change), False
     shape = find_steps([statistics.median(values[start:end]) for start, end in pairwise(edges)], min_change)

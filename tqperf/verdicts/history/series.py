@@ -41,7 +41,17 @@ _NAME = ("variant", "scale", "payload", "op")
 _PAYLOAD = ("bytes", "samples", "fields", "length", "writers", "readers")
 _PATH = ("backend", "transport", "gdr", "device")
 _NEEDED = (*_NAME, *_PAYLOAD, *_PATH, "nodes", "n", "total_s")  # every release has written these
-_COLUMNS = (*_NEEDED, "client_s", "tq_version", "tq_commit", "stages_s", "missing_stages", "inside_s", *COUNTS)
+_COLUMNS = (
+    *_NEEDED,
+    "client_s",
+    "tq_version",
+    "tq_commit",
+    "stages_s",
+    "missing_stages",
+    "inside_s",
+    "code_digest",
+    *COUNTS,
+)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -57,6 +67,7 @@ class Reading:
     higher_is_better: bool = False
     version: str | None = None  # of what is under test
     commit: str | None = None
+    code_digest: str | None = None  # of what the cell ran, if its work was counted
     # For a run that holds measurements of many days: when this one was made, in seconds since 1970, and by what.
     measured_at: float | None = None
     origin: str | None = None  # such as "job 1003"
@@ -241,11 +252,11 @@ def _times(manifest: Manifest, table: Any) -> Iterator[Reading]:
     suite = "imported" if manifest.kind == "import" else manifest.name
     settings, places = cache(partial(_settings, manifest)), cache(partial(_places, manifest))
     asked = manifest.suite.get("iterations", 1) * manifest.suite.get("rounds", 1)
-    groups = (_NAME, _PAYLOAD, _PATH, ("n", "client_s", "total_s", "tq_version", "tq_commit"))
+    groups = (_NAME, _PAYLOAD, _PATH, ("n", "client_s", "total_s", "tq_version", "tq_commit", "code_digest"))
     columns = [zip(*(_values(table, column) for column in group), strict=True) for group in groups]
     methods = [_method(manifest, scripted) for scripted in (False, True)]
     for row, (name, payload, path, result, nodes) in enumerate(zip(*columns, _nodes(table), strict=True)):
-        calls, client_s, total_s, version, commit = result
+        calls, client_s, total_s, version, commit, code_digest = result
         title, (hidden, stored) = "/".join((suite, *name)), settings(name[0])
         others = payload, path, *places(nodes)
         yield Reading(
@@ -255,6 +266,7 @@ def _times(manifest: Manifest, table: Any) -> Iterator[Reading]:
             former_id=partial(digest, title, _conditions(stored, *others)),
             version=version,
             commit=commit,
+            code_digest=code_digest,
             cell=name,
             whole=calls >= asked * max(len(client_s or ()), 1),
             stages=partial(_stages, table, row),
