@@ -9,7 +9,9 @@ from support.scratch import CONTROLLER, UNIT, Scratch
 from support.suites import write_suite
 from support.waiting import wait_for
 
+from tqperf.experiments.versions import ab
 from tqperf.results.store import Store
+from tqperf.suites.load import load_suite
 
 pytestmark = pytest.mark.system
 
@@ -49,3 +51,13 @@ def test_a_soak_that_is_killed_keeps_its_readings_and_can_be_reported(tqperf, tm
     assert len(Store(results).load().soak) >= 8
     done = tqperf("report", "--results", results, "--format", "json")
     assert {"writer", "reader", "controller", "Mooncake master"} <= {each["process"] for each in done.json["drifts"]}
+
+
+def test_a_leak_so_fast_that_the_soak_ends_early_still_fails_the_review(tmp_path, ray_address):
+    opening = KEEP.format("[__import__('os').open('/dev/null', 0) for _ in range(150)]")
+    allowing = "import resource as r; r.setrlimit(r.RLIMIT_NOFILE, (r.getrlimit(r.RLIMIT_NOFILE)[1],) * 2)"
+    scratch = Scratch(tmp_path / "copy").plant(CONTROLLER, "clear_meta", f"{allowing}\n{opening}")
+    suite = load_suite("review", ["scales=[16x2x256]", "rounds=1", "probes=false"])
+    found = ab("installed", str(scratch.folder), suite, None, str(tmp_path / "results"), ray_address)
+    assert [(each.process, each.metric) for each in found.drifts if each.new] == [("controller", "descriptors")]
+    assert found.has_regression and "ended after 17 iterations" in found.run.outcome.warnings[0]

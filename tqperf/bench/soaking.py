@@ -22,6 +22,7 @@ from tqperf.verdicts.comparing.work import Counted
 FEWEST_ITERATIONS = 48
 # Readings thin out as the job goes on, and only a few iterations are held, so that a soak of hours takes no more room.
 _FEWEST_BETWEEN, _SPACING, _HELD = 2, 0.02, 32
+_FIRST_READINGS = 16  # one after each iteration: enough to judge a leak so fast that the soak must end
 _STORING_S = 5.0
 _MOST_FURTHER_HANDLES = 2000  # descriptors or threads of one process
 _MOST_OF_FREE_MEMORY = 0.25
@@ -61,7 +62,7 @@ class Soak:
         self.is_out_of_room = False
         self._live, self._stored, self._stored_at = live, 0, time.monotonic()
         self._recent: dict[str, deque[tuple[list[Iteration], float]]] = defaultdict(lambda: deque(maxlen=_HELD))
-        self._due: dict[str, int] = defaultdict(lambda: _FEWEST_BETWEEN)
+        self._due: dict[str, int] = defaultdict(int)
 
     def play(self, iteration: LiveIteration) -> None:
         session, name, done = iteration.session, iteration.variant, iteration.index + 1
@@ -72,7 +73,7 @@ class Soak:
         began = time.perf_counter()
         session.ask(dict.fromkeys((client.name for client in session.clients), _yardstick))
         self._recent[name].append((iteration.rows, time.perf_counter() - began))
-        if done >= self._due[name] and not iteration.warmup:
+        if not iteration.warmup and (done >= self._due[name] or iteration.number <= _FIRST_READINGS):
             self._due[name] = done + max(_FEWEST_BETWEEN, int(_SPACING * done))
             self._read(iteration)
         if time.monotonic() > self._stored_at + _STORING_S:
@@ -101,7 +102,8 @@ class Soak:
             yardstick_s=statistics.median(seconds for _, seconds in recent),
         )
         self.readings.append(reading)
-        if _is_out_of_room(next(one for one in self.readings if one.key == reading.key), reading, session.plan):
+        first = next(one for one in self.readings if one.key == reading.key)
+        if iteration.number >= _FIRST_READINGS and _is_out_of_room(first, reading, session.plan):
             self.is_out_of_room = True
             self._live.warnings.append(
                 f"The soak at {work.scale} ended after {reading.iterations:,} iterations, before the growth of "

@@ -38,7 +38,7 @@ def drift_answer(run: Run, drifts: Sequence[Drift], is_review: bool) -> list[Blo
         answer += [Phrase("This grows in the base too:" if is_review else "Over a long job:", "strong"), Bullets(lines)]
     if not is_review:
         return [*answer, *_the_rest(own, named)]
-    return answer or [f"Nothing new grew in a soak of {max(each.iterations for each in own):,} steps."]
+    return answer or [f"No new growth showed in a soak of {max(each.iterations for each in own):,} steps."]
 
 
 def growth_sentence(drift: Drift) -> str:
