@@ -102,3 +102,9 @@ def test_the_history_follows_the_counts_on_any_host_and_they_fail_nothing(tmp_pa
         (f"nightly/tcp/small/dense/{op}/requests", "more_work", 3) for op in ("put", "get")
     }
     assert found.exit_status == 0
+
+
+def test_new_growth_that_the_answer_has_no_room_for_is_still_named():
+    soak = readings("a") + readings("b", leak, lambda at: at, lambda at: 1 + at / 500)
+    page = render_files(assess(replace(review(), soak=soak)))["report.html"].decode()
+    assert "grows by 1 descriptor a step" in page and "Also new: growth in the time of list." in page

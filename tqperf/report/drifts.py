@@ -14,7 +14,7 @@ from tqperf.verdicts.drifts import DESCRIPTORS, MEMORY, METRICS, THREADS, TIME, 
 
 NAMES = {MEMORY: "memory", DESCRIPTORS: "descriptors", THREADS: "threads", TIME: "time"}
 _LONG_JOB = 100_000  # steps
-_TOLD = 4
+_TOLD, _TOLD_IN_FULL = 4, 2
 _METHOD = (
     "A step is one iteration, with fresh keys. Rates are of the later two thirds of the soak, with 95% intervals, "
     "and `flat` rules out only what lies above its interval. Memory is what is resident and the process's own, after "
@@ -29,7 +29,10 @@ def drift_answer(run: Run, drifts: Sequence[Drift], is_review: bool) -> list[Blo
     if not own:
         return []
     named = len({each.variant for each in own}) > 1
-    answer = [block for cause in _by_cause([each for each in own if each.new])[:2] for block in _new(cause, named)]
+    new = new_causes(own)
+    answer = [block for cause in new[:_TOLD_IN_FULL] for block in _new(cause, named)]
+    if more := [f"the {NAMES[cause[0].metric]} of {_subject(cause[0])}" for cause in new[_TOLD_IN_FULL:]]:
+        answer.append(f"Also new: growth in {some_of(more)}.")
     old = _by_cause([each for each in own if each.is_growing and not each.new])
     lines: list[Line] = [_told(cause, named) + _blamed(cause[0]) for cause in old[:_TOLD]]
     if len(old) > _TOLD:
@@ -39,6 +42,10 @@ def drift_answer(run: Run, drifts: Sequence[Drift], is_review: bool) -> list[Blo
     if not is_review:
         return [*answer, *_the_rest(own, named)]
     return answer or [f"No new growth showed in a soak of {max(each.iterations for each in own):,} steps."]
+
+
+def new_causes(drifts: Sequence[Drift]) -> list[list[Drift]]:
+    return _by_cause([each for each in drifts if each.new])
 
 
 def growth_sentence(drift: Drift) -> str:
@@ -51,6 +58,8 @@ def growth_sentence(drift: Drift) -> str:
         return f"{slows}: from {format_seconds(drift.level)} to {later}"
     each, in_all = (_amount(drift.metric, rate * steps) for steps in (1, _LONG_JOB))
     noun = "" if drift.metric == MEMORY else f" {NAMES[drift.metric]}"
+    if each == "1":
+        noun = noun.removesuffix("s")
     return f"the {drift.process} grows by {each}{noun} a step, {in_all} in {_LONG_JOB:,} steps"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tqperf.errors import some_of
 from tqperf.report import words
 from tqperf.report.comparison import lean_text, remedy, verdict_text
-from tqperf.report.drifts import growth_sentence
+from tqperf.report.drifts import growth_sentence, new_causes
 from tqperf.report.render.blocks import Headline, Tone
 from tqperf.report.review import cell_namer, of_versions
 from tqperf.results.run import Run
@@ -48,7 +48,7 @@ def _verdict(assessment: Assessment) -> tuple[str, str]:
     slower, faster, unsettled = (
         [found for found in compared if found.verdict == verdict] for verdict in ("slower", "faster", "inconclusive")
     )
-    leak = next((f"Unlike in the base, {growth_sentence(each)}." for each in assessment.drifts if each.new), "")
+    leak = next((f"Unlike in the base, {growth_sentence(own[0])}." for own in new_causes(assessment.drifts)), "")
     if slower:
         return "slower", f"{_largest(slower, compared)} {leak}".strip()
     if leak:
