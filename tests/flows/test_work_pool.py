@@ -75,7 +75,7 @@ def miss_three_nights(api):
         "PATCH",
         f"deployments/{nightly['id']}",
         schedules=[{"schedule": {"rrule": rule, "timezone": "UTC"}, "active": True}],
-        parameters={"suite": "nightly", "overrides": SHORT},
+        parameters={"suite": "nightly", "overrides": [*SHORT, "soak_s=5"]},
     )
     wait_for(lambda: len(api.runs_of("tq-breakdown/nightly")) == 3, "the scheduler")
     time.sleep(max(0, (first - datetime.now(UTC)).total_seconds() + 3))

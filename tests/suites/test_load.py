@@ -111,6 +111,7 @@ def test_a_loaded_suite_is_stored_with_its_keys_alone():
 def test_iterations_keep_the_files_budget_and_rounds_are_exact():
     overrides = ([], ["iterations=10"], ["rounds=2"], ["rounds=2", "budget_s=9"])
     assert [load_suite("review", words).budget_s for words in overrides] == [300, 300, None, 9]
+    assert [load_suite(name, ["rounds=2"]).soak_s for name in ("nightly", "soak")] == [None, 240]
 
 
 @pytest.mark.parametrize(

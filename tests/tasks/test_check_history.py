@@ -103,5 +103,5 @@ def test_run_shows_the_flows_one_check_and_can_fail_on_it(tqperf, tmp_path, ray_
     assert (done.status, len(checks)) == (1, 1), done.err
     assert "follows nothing" in done.out and "Slower: nightly/tcp/small/dense/get by" in done.out
     assert ": ok" not in done.out
-    assert "1 confirmed regression in 6 series" in done.out
+    assert "1 confirmed regression in 14 series" in done.out
     assert "- nightly/tcp/small/dense/get: confirmed" in done.out

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection
+from itertools import pairwise
 from typing import Any
 
 from tqperf.bench.counting import source_code
@@ -26,7 +27,7 @@ _FIRST_READINGS = 16  # one after each iteration: enough to judge a leak so fast
 _STORING_S = 5.0
 _MOST_FURTHER_HANDLES = 2000  # descriptors or threads of one process
 _MOST_OF_FREE_MEMORY = 0.25
-_TRACED_ITERATIONS = 12
+_TRACED_STRETCHES, _TRACED_ITERATIONS = 3, 6
 
 
 def long_job(plan: Plan) -> list[Workload]:
@@ -117,8 +118,8 @@ def trace_kept_memory(session: Session, work: Workload, processes: Collection[st
     def ask(question: Callable[[object], object]) -> dict[str, Any]:
         return session.ask(dict.fromkeys(traced, question))
 
-    def held_after(iterations: range) -> dict[str, Any]:
-        for index in iterations:
+    def held_after(iterations: int) -> dict[str, Any]:
+        for index in range(iterations):
             play(iteration := LiveIteration(session, work, 0, index, -1 - index))
             iteration.parse(with_spans=False)  # which takes tqperf's own records out of the processes
         return ask(footprint.held_by_line)
@@ -128,13 +129,16 @@ def trace_kept_memory(session: Session, work: Workload, processes: Collection[st
         return
     live.doing(f"tracing the allocations of {name} at {work.scale}")
     ask(footprint.trace_allocations)
-    # What an iteration holds until the next is in both.
-    before, after = held_after(range(2)), held_after(range(2, 2 + _TRACED_ITERATIONS))
+    # What an iteration holds until the next is in them all.
+    held = [held_after(2), *(held_after(_TRACED_ITERATIONS) for _ in range(_TRACED_STRETCHES))]
     ask(footprint.stop_tracing)
     code, rows = source_code(session, live), []
     for process in traced:
-        for (file, line), size in (after[process] - before[process]).items():
-            for statement in code.statements.at(file, line)[:1]:
+        gains = [after[process] - before[process] for before, after in pairwise(held)]
+        for file, line in {each for gain in gains for each in gain}:
+            # An old list that is resized counts whole, but only in one stretch.
+            size = statistics.median(gain[file, line] for gain in gains)
+            for statement in code.statements.at(file, line)[:1] if size else ():
                 place: dict[str, Any] = {"variant": name, "scale": work.scale, "payload": work.payload}
                 where: dict[str, Any] = {"file": file, "function": statement.function, "line": line}
                 each_time = size / _TRACED_ITERATIONS

@@ -51,8 +51,8 @@ def load_suite(suite: str | Path = "quick", overrides: Sequence[str] = ()) -> Su
     changed, scenarios = {_parts(override)[0] for override in overrides}, written.get("scenario", ())
     if changed.intersection(OF_THE_CYCLE) and "step" not in changed and CYCLE in scenarios and len(scenarios) > 1:
         overrides = [f"scenario={CYCLE}", *overrides]  # whoever names a scale gets that scale
-    if "rounds" in changed:
-        written.pop("budget_s", None)  # a budget would add rounds
+    if "rounds" in changed and written.pop("budget_s", None):  # a budget would add rounds
+        written.pop("soak_s", None)  # which was a share of it
     interpolation = Interpolation()
     try:
         with interpolation:
