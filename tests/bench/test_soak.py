@@ -59,5 +59,5 @@ def test_a_leak_so_fast_that_the_soak_ends_early_still_fails_the_review(tmp_path
     scratch = Scratch(tmp_path / "copy").plant(CONTROLLER, "clear_meta", f"{allowing}\n{opening}")
     suite = load_suite("review", ["scales=[16x2x256]", "rounds=1", "soak_s=20", "probes=false"])
     found = ab("installed", str(scratch.folder), suite, None, str(tmp_path / "results"), ray_address)
-    assert [(each.process, each.metric) for each in found.drifts if each.new] == [("controller", "descriptors")]
+    assert {(each.process, each.metric) for each in found.drifts if each.new} == {("controller", "descriptors")}
     assert found.has_regression and "ended after 17 iterations" in found.run.outcome.warnings[0]

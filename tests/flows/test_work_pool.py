@@ -142,7 +142,7 @@ def test_a_deployment_puts_parquet_and_charts_in_the_bucket(pool, nights):
 def test_bringing_compose_up_again_keeps_what_was_done_in_the_ui(pool, nights):
     pool.set_up()
     nightly = pool.api.deployment("tq-breakdown/nightly")
-    assert nightly["parameters"]["overrides"] == SHORT
+    assert nightly["parameters"]["overrides"] == [*SHORT, "soak_s=5"]
     assert ["rrule" in each["schedule"] for each in nightly["schedules"]] == [True]
 
 
