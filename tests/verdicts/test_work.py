@@ -5,6 +5,7 @@ import random
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support.counted import CONFIG, counted_run
@@ -16,8 +17,9 @@ from tqperf.probe.statements import Statements
 from tqperf.report.comparison import comparison_json, verdict_lines
 from tqperf.verdicts.assessment import assess
 from tqperf.verdicts.compare import compare_matches
+from tqperf.verdicts.comparing.evidence import changed_parts, seconds_in
 from tqperf.verdicts.comparing.settling import rows_of, unsettled
-from tqperf.verdicts.comparing.work import compare_work
+from tqperf.verdicts.comparing.work import Edit, Work, compare_work
 
 MAIN = """
 import asyncio, enum, functools, threading, time
@@ -270,3 +272,14 @@ def test_a_step_is_the_same_if_the_changed_code_of_all_its_calls_is(added, verdi
     steps = [replace(row, op="step") for row in run.iterations if row.op == "get"]
     found = compare_matches(rows_of([("a", "b")], [*run.iterations, *steps]), counted=counted)
     assert (found[-1].op, found[-1].verdict) == ("step", verdict)
+
+
+@pytest.mark.parametrize(("caller", "whose"), [("_worker_routine", "handler"), ("serialize", "server")])
+def test_a_changed_handler_is_timed_without_the_encoding_of_its_reply(caller, whose):
+    place = {"stage": "transfer", "process": "storage unit", "file": "f.py", "line": 1, "code": "", "lines": 0}
+    edit = Edit(**place, function="changed", callers=frozenset({f"{caller} (f.py)"}))
+    work = Work(lines=(1, 1), requests=(1, 1), request_bytes=(1, 1), edits=[edit])
+    inside = {"transfer": {"server_work": 1, "server_encode": 2, "inbound": 4}}
+    row = SimpleNamespace(inside_s=inside, stages_s={"transfer": 7}, missing_stages=[])
+    assert changed_parts(work, row) == {("transfer", whose)}
+    assert seconds_in(changed_parts(work, row), row) == (1 if whose == "handler" else 3)

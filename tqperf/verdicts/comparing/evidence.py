@@ -11,12 +11,14 @@ from dataclasses import dataclass, replace
 from tqperf.probe.stages import EVENT_LOOP, OTHER, SERVER_PARTS, STEP, UNATTRIBUTED, is_client
 from tqperf.results.rows import Cell, Iteration
 from tqperf.stats.ratio import SAME_CONFIDENCE, Estimate, judge, pooled
-from tqperf.stats.summary import middle_half
+from tqperf.stats.summary import grouped, middle_half
 from tqperf.verdicts.comparing.turns import Match
 from tqperf.verdicts.comparing.work import Counted, Work
 
 TIME, CHANGED_CODE, WORK = "time", "changed_code", "work"
-CLIENT, SERVER, WHOLE = "client", "server", "whole"
+CLIENT, SERVER, HANDLER, WHOLE = "client", "server", "handler", "whole"
+_CODECS = ("serialize (", "deserialize (")  # the labels of the functions that make a server's other parts
+_INSIDE = {CLIENT: (OTHER,), SERVER: SERVER_PARTS, HANDLER: ("server_work",)}
 _LARGE = math.log(1.15)
 _FLOOR_S = 1e-6  # so that a part which one side lacks has a logarithm
 
@@ -73,6 +75,12 @@ def changed_parts(work: Work, timed: Iteration | Cell) -> set[Part]:
     places = {(edit.stage, edit.process) for edit in work.edits} | work.other_lines
     whole = {(stage, WHOLE) for stage in work.other_requests}
     parts = {part_of(stage, process, timed) for stage, process in places} | {_probed(each, timed) for each in whole}
+    # Encoding a reply often takes longer than making it, and would only add its noise.
+    served = grouped((edit for edit in work.edits if not is_client(edit.process)), lambda edit: edit.stage)
+    for stage, edits in served.items():
+        in_codec = any(label.startswith(_CODECS) for edit in edits for label in (edit.label, *edit.callers))
+        if (stage, SERVER) in parts and not in_codec:
+            parts = parts - {(stage, SERVER)} | {(stage, HANDLER)}
     # A coroutine that waits for no probed call is in no stage meanwhile.
     if any(is_client(process) for _, process in places):
         parts.add((UNATTRIBUTED, WHOLE))
@@ -91,8 +99,7 @@ def seconds_in(parts: Iterable[Part], timed: Iteration | Cell) -> float:
             seconds += timed.stages_s.get(stage, 0.0)
         else:
             inside = timed.inside_s[stage]
-            on_server = sum(inside.get(name, 0.0) for name in SERVER_PARTS)
-            seconds += on_server if whose == SERVER else inside.get(OTHER, 0.0)
+            seconds += sum(inside.get(name, 0.0) for name in _INSIDE[whose])
     return seconds
 
 
@@ -114,6 +121,7 @@ def _probed(part: Part, timed: Iteration | Cell) -> Part:
 
 
 def _around(parts: set[Part]) -> set[Part]:
+    parts = {(stage, SERVER if whose == HANDLER else whose) for stage, whose in parts}
     stages = {stage for stage, whose in parts if whose != SERVER}
     if stages:
         stages.add(EVENT_LOOP)
