@@ -46,7 +46,7 @@ KEPT = {
 }
 SCAN = "import builtins; seen = vars(builtins).setdefault('seen', []); seen += keys\n[key in seen for key in keys[:8]]"
 CACHE = "import builtins, collections as c; vars(builtins).setdefault('kept', c.deque((), 100)).append(b'x' * 128_000)"
-LATER = "import threading; threading.Timer(0.006, sum, [range(500_000)]).start()"  # holds the GIL, in no line
+LATER = "import threading; threading.Timer(0.016, sum, [range(500_000)]).start()"  # holds the GIL, in no line
 OTHERS = {
     "itself": lambda copy: copy,
     "comments": lambda copy: copy.replace(MESSAGES, "import zmq\n", "# A comment.\n\nimport zmq\n"),
