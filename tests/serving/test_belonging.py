@@ -132,12 +132,12 @@ def test_a_result_names_its_server(record, server):
 
 
 def test_servers_in_one_folder_differ_by_their_settings_and_not_by_host_port_or_seed(tqperf, tmp_path):
-    shared = {"attention_backend": "fa3", "schedule_policy": "fcfs", "speculative_draft_model_path": "/private/d"}
+    shared = {"attention_backend": "flashinfer", "schedule_policy": "fcfs", "speculative_draft_model_path": "/private/d"}
     for number, size in enumerate((2048, 2048, 8192)):
         passing = {"host": f"private{number}", "port": 31990 + number, "random_seed": number, "api_key": "private"}
         write(Path(f"{number}.jsonl"), sglang(100 + number, chunked_prefill_size=size, **shared, **passing))
     out = tqperf("serving", ".", "--date", "2025-01-01").out
-    assert ": chunked_prefill_size=2048" in out and "fa3" not in out
+    assert ": chunked_prefill_size=2048" in out and "flashinfer" not in out
     series = tqperf("check", "--format", "json").json["series"]
     assert sorted(one["points"] for one in series if one["series"].endswith("_tps")) == [1, 2]
     stored = repr(read_sweep(["."]).points) + next((tmp_path / "results").glob("runs/*/points.csv")).read_text()
