@@ -132,7 +132,11 @@ def test_a_result_names_its_server(record, server):
 
 
 def test_servers_in_one_folder_differ_by_their_settings_and_not_by_host_port_or_seed(tqperf, tmp_path):
-    shared = {"attention_backend": "flashinfer", "schedule_policy": "fcfs", "speculative_draft_model_path": "/private/d"}
+    shared = {
+        "attention_backend": "flashinfer",
+        "schedule_policy": "fcfs",
+        "speculative_draft_model_path": "/private/d",
+    }
     for number, size in enumerate((2048, 2048, 8192)):
         passing = {"host": f"private{number}", "port": 31990 + number, "random_seed": number, "api_key": "private"}
         write(Path(f"{number}.jsonl"), sglang(100 + number, chunked_prefill_size=size, **shared, **passing))
