@@ -25,7 +25,7 @@ from tqperf.cluster.lock import LONGEST_WAIT_S
 from tqperf.errors import MeasurementError, PreflightError, TqperfError
 from tqperf.folders import home
 from tqperf.redaction import redact, redact_text
-from tqperf.report.headline import SHORT_COMMIT, headline
+from tqperf.report.headline import headline
 from tqperf.results.kinds import kind_named
 from tqperf.results.location import resolve_uri
 from tqperf.tasks.abandoned import until_abandoned
@@ -64,7 +64,7 @@ def measuring_flow(name: str, subject: str) -> Callable[[Callable[..., Json]], R
                 return Completed(name="Skipped", message="A later scheduled run is due, and measures instead.")
             call = inspect.signature(function).bind(*args, **kwargs)
             is_commands = _job.get() is not None
-            with using_job(_job.get()), followed_by(progress := UiProgress(follower(), title(), _stored_tags)):
+            with using_job(_job.get()), followed_by(progress := UiProgress(follower(), title())):
                 try:
                     if not is_commands:
                         _separate_overrides(call.arguments)
@@ -151,13 +151,6 @@ def _cluster_lock(ray_address: str | None) -> Iterator[None]:
 def _versions_asked_for() -> list[str]:
     given = flow_run.parameters
     return [given[side] for side in ("base", "new") if given.get(side)] if given.get("new") else []
-
-
-def _stored_tags() -> list[str]:
-    """The suite's name, and each commit: whole, and as short as a headline has it."""
-    manifest = _job.get().live.writer.manifest
-    commits = [commit for commit, _ in manifest.environment.get("commits", {}).values()]
-    return [manifest.name, *(commit[:SHORT_COMMIT] for commit in commits), *commits]
 
 
 def _separate_overrides(arguments: dict[str, Any]) -> None:

@@ -2,7 +2,6 @@
 
 import re
 import time
-from collections.abc import Callable, Sequence
 from uuid import UUID
 
 from prefect import get_run_logger
@@ -12,9 +11,11 @@ from prefect.runtime import flow_run
 
 from tqperf.bench.progress import Follower, Trigger
 from tqperf.redaction import redact, redact_text
+from tqperf.report.headline import SHORT_COMMIT
 from tqperf.report.render.blocks import Bullets, Document
 from tqperf.report.render.escape import markdown_text
 from tqperf.report.render.markdown import artifact, section
+from tqperf.results.run import Manifest
 from tqperf.tasks.flow_runs import (
     add_tags,
     deployed_trigger,
@@ -58,9 +59,8 @@ def show_failure(name: str, error: BaseException) -> None:
 class UiProgress(Follower):
     """Keeps a progress artifact up to date, and passes everything on to the caller's own follower."""
 
-    def __init__(self, inner: Follower, title: str, tags: Callable[[], Sequence[str]]) -> None:
-        """`tags` is asked once the run is in the store."""
-        self._inner, self._title, self._tags = inner, title, tags
+    def __init__(self, inner: Follower, title: str) -> None:
+        self._inner, self._title = inner, title
         self._artifact: UUID | None = None
         self._due = 0.0
         self._share = 0.0
@@ -73,9 +73,12 @@ class UiProgress(Follower):
                 with without_retries():
                     self.show(f"{done:,} of {total:,} {unit}. {activity}")
 
-    def begun(self, run_id: str) -> None:
-        label(self._title, run_id)
-        add_tags(run_id, *self._tags())
+    def begun(self, manifest: Manifest) -> None:
+        """Tags the suite's name, and each commit: whole, and as short as a headline has it."""
+        self._inner.begun(manifest)
+        label(self._title, manifest.run_id)
+        commits = [commit for commit, _ in manifest.environment.get("commits", {}).values()]
+        add_tags(manifest.run_id, manifest.name, *(commit[:SHORT_COMMIT] for commit in commits), *commits)
 
     def ended(self, word: str, is_complete: bool) -> None:
         """A run that has settled every verdict leaves some of its budget, and its work is done all the same."""

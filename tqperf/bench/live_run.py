@@ -69,7 +69,7 @@ class LiveRun:
             environment["references"] = twins
         self.writer = self._store.begin(Manifest.new(kind, name, redact(settings), redact(environment)))
         self.state, self.total = "begun", total
-        follower().begun(self.writer.manifest.run_id)
+        follower().begun(self.writer.manifest)
 
     def doing(self, activity: str) -> None:
         self.activity = activity

@@ -39,7 +39,7 @@ def store_refusal(store: Store, settings: Mapping[str, Any], error: Exception) -
     from tqperf.report.publish import publish
 
     writer = store.begin(Manifest.new(_KIND, settings["name"], redact(settings), {}))
-    follower().begun(writer.manifest.run_id)
+    follower().begun(writer.manifest)
     outcome = Outcome(status="failed", errors=[redact_text(str(error) or type(error).__name__)])
     publish(assess(Run(manifest=writer.manifest, outcome=outcome)), writer)
     writer.finish(outcome)

@@ -4,7 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from tqperf.results.run import Manifest
 
 Trigger = Literal["schedule", "script", "hand"]
 
@@ -15,7 +18,7 @@ class Follower:
     def doing(self, activity: str, done: int = 0, total: int | None = None, unit: str = "iterations") -> None:
         """`done` of `total` are over: iterations, requests, or seconds of the budget."""
 
-    def begun(self, run_id: str) -> None:
+    def begun(self, manifest: "Manifest") -> None:
         """The run has its id in the store."""
 
     def say(self, line: str) -> None:

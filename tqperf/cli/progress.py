@@ -17,7 +17,7 @@ from tqperf.redaction import redact_text
 
 if TYPE_CHECKING:
     from tqperf.bench.job import Job
-    from tqperf.results.run import Run
+    from tqperf.results.run import Manifest, Run
 
 
 class Watcher(Follower):
@@ -49,7 +49,7 @@ class Watcher(Follower):
             self._printed.add(line)
             print(f"{count} {line}".lstrip(), file=self._capture.terminal)
 
-    def begun(self, run_id: str) -> None:
+    def begun(self, manifest: "Manifest") -> None:
         self._printed.clear()
 
     def say(self, line: str) -> None:
