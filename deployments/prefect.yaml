@@ -68,6 +68,12 @@ deployments:
     parameters: {suite: soak}
     work_pool: *pool
 
+  - name: capacity
+    entrypoint: tqperf.flows.breakdown:breakdown
+    description: How many workers can one TransferQueue serve, and which server gives out first?
+    parameters: {suite: capacity}
+    work_pool: *pool
+
   - name: replay
     entrypoint: tqperf.flows.replay:replay
     description: Drive TransferQueue with a load trace.

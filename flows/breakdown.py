@@ -29,7 +29,7 @@ def breakdown(
     """Measure TransferQueue's PUT, list, GET and clear, stage by stage.
 
     Args:
-        suite: A shipped suite (quick, nightly, review, rl-step, soak, baseline, gdr, payloads) or a YAML file.
+        suite: A YAML file, or quick, nightly, review, rl-step, stream, soak, capacity, baseline, gdr or payloads.
         overrides: Changes to the suite, each as key=value, such as iterations=10.
         results: The store: a folder, s3://… or gs://…. Default: TQPERF_RESULTS.
         ray_address: The Ray cluster to measure on. Default: RAY_ADDRESS, else an embedded Ray.

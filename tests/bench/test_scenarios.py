@@ -30,7 +30,7 @@ def test_a_step_and_a_stream_are_verified_and_split_into_kinds_and_stages(tqperf
         assert sum(row.stages_s.values()) == pytest.approx(row.total_s)
     for variant in variants:
         step, writes = (cell(run, variant, op, "rl-step") for op in ("step", "async_kv_batch_put"))
-        assert (writes.calls, writes.n, step.calls) == (8, 2, 34) and writes.moved_bytes > 8 * 600_000
+        assert (writes.calls, writes.n, step.calls) == (8, 2, 42) and writes.moved_bytes > 8 * 600_000
         assert step.stages_s.keys() == {each.op for each in run.cells if each.scale == "rl-step"} - {"step"}
         assert "transfer" in writes.stages_s and "transfer" not in cell(run, variant, "async_kv_put.tags").stages_s
         assert "server_work" in cell(run, variant, "client.get_meta").inside_s["retrieve_meta"]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from support import made_profiles
 from support.interface import copy_fixture
 
+from tqperf.bench.payloads.batch import Batch
 from tqperf.bench.payloads.layout import text
 from tqperf.bench.scenarios.choose import operations_of, scripted_workloads
 from tqperf.bench.scenarios.ledger import Ledger
@@ -72,9 +73,35 @@ def test_a_steps_time_counts_each_moment_once_and_a_calls_time_is_its_mean():
 def test_a_step_has_the_calls_that_its_settings_ask_for():
     (work,) = scripted_workloads(load_suite("rl-step", ["step={workers: 3, prompts: 7, trajectories: 5, images: 2}"]))
     kinds = Counter(call.kind for call in work.script.calls())
-    assert (kinds["async_kv_batch_put"], kinds["async_kv_put.tags"], kinds["client.get_data"]) == (35, 14, 3)
+    assert (kinds["async_kv_batch_put"], kinds["async_kv_put.tags"], kinds["client.async_get_data"]) == (35, 14, 12)
     assert (work.writers, work.samples, work.payload) == (3, 42, "multimodal")
     assert work.bytes > 35 * 2 * 3 * 224 * 224 * 4
+
+
+def test_a_trajectory_has_verls_strings_numbers_and_nested_objects_and_they_differ_each_time():
+    (work,) = scripted_workloads(load_suite("rl-step"))
+    call = next(call for call in work.script.calls() if call.kind == "async_kv_batch_put")
+    first, second = (Batch(call.written, "", identity).build() for identity in "ab")
+    assert (len(call.written), len(call.tags[0])) == (26, 7)
+    (chat,), (extras,) = (first.get(name).tolist() for name in ("raw_prompt", "extra_fields"))
+    assert chat[0]["role"] == "user" and len(chat[0]["content"]) == 4 * call.tags[0]["prompt_len"]
+    assert type(extras["reward_extra_info"]["acc"]) is float and type(first.get("num_turns").tolist()[0]) is int
+    assert all(first.get(name).tolist() != second.get(name).tolist() for name in ("uid", "index", "extra_info"))
+
+
+def test_a_sweep_over_workers_gives_each_the_same_work_at_the_same_pace():
+    works = scripted_workloads(load_suite("capacity", ["sweep.values=[2,6]"]))
+    assert [(work.scale, work.writers) for work in works] == [("rl-step/workers=2", 2), ("rl-step/workers=6", 6)]
+    for work in works:
+        parts = [part for process, part in work.script.phases[1].items() if process != TRAINER]
+        due = sorted(part[call.after[0]].delay_s + call.delay_s for part in parts for call in part if call.written)
+        gap_s = 1 / (10 * work.writers)
+        assert due == pytest.approx([gap_s * number for number in range(1, 1 + 12 * work.writers)])
+
+
+def test_sweeping_a_load_sets_the_cycle_aside():
+    assert load_suite("nightly", ["sweep={over: Prompts, values: [4, 8]}"]).scenario == ["rl-step"]
+    assert load_suite("nightly", ["sweep={over: fields, values: [4, 8]}"]).scenario == ["cycle"]
 
 
 def test_naming_a_scale_sets_a_suites_other_scenarios_aside():
@@ -96,6 +123,20 @@ def test_naming_a_scale_sets_a_suites_other_scenarios_aside():
         (["step.prompts=1"], "at least 'step.workers'"),
         (["step.poll_s=.nan"], "from 0 to 60"),
         (["step.prompts=99999"], "up to 200,000 trajectories"),
+        (["sweep={over: clients, values: [1, 2]}"], "A step has 'workers' and 'prompts'"),
+        (["sweep={over: copies, values: [1, 2]}"], "belongs to a profile"),
+        (["sweep={over: workers, values: [1, 257]}"], "may go up to 256"),
+        (["sweep={over: workers, values: [1, 256]}"], "of memory"),
+        (["sweep={over: workers, values: [1, 2]}", "step.prompts=5"], "must divide"),
+        (["sweep={over: prompts, values: [1, 2]}"], "at least 'step.workers'"),
+        (["sweep={over: prompts, values: [2, 99999]}"], "up to 200,000 trajectories"),
+        (["step.pace=0"], "positive number of trajectories"),
+        (["step.pace=0.01"], "over half of 'deadline_s'"),
+        (["step.outruns=true"], "belongs to the scenario stream"),
+        (["job.pace=nowhere"], "or a profile's folder"),
+        (["job.pace=."], "holds no call"),
+        (["job.worker=3"], "Did you mean 'workers'"),
+        (["job.workers=3", "probes=false"], "only with probes=true"),
         (["variants.simple.backend=Ray"], "can only run scenario=cycle"),
     ],
 )

@@ -153,5 +153,6 @@ def test_a_suite_file_may_set_every_key_and_those_left_out_keep_their_defaults(t
     defaults, variant = PROMISED["suite keys"], PROMISED["variant keys"]
     for written in ({"variants": {"v": {"backend": "Ray"}}}, defaults | {"variants": {"v": variant}}):
         suite = load_suite(sweeps.write(tmp_path / "suite.yaml", written))
-        assert {key: asdict(suite)[key] for key in defaults} == defaults
+        found = asdict(suite) | {"step": {key: getattr(suite.step, key) for key in defaults["step"]}}
+        assert {key: found[key] for key in defaults} == defaults
         assert {key: getattr(suite.variants["v"], key) for key in variant} == variant

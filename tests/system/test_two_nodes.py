@@ -17,6 +17,7 @@ from support.suites import cell, write_suite
 
 from tqperf.cluster.child import Child
 from tqperf.results.store import Store
+from tqperf.verdicts.assessment import assess
 
 pytestmark = pytest.mark.system
 
@@ -105,3 +106,19 @@ def test_a_throttled_link_lands_in_mooncakes_data(hosts, tmp_path, request):
         print(op, on_link_s, found.inside_s["transfer"], found.path_shares)
         assert found.inside_s["transfer"]["data"] == pytest.approx(on_link_s, rel=0.2)
         assert found.path_shares["host"] == 0 and 0.3 < found.path_shares["process"] < 0.7
+
+
+def test_a_sweep_spreads_its_workers_over_both_nodes_and_verifies_every_read(hosts, tmp_path):
+    sizes = {"step": {"workers": 1, "prompts": 2, "trajectories": 2}, "sweep": {"over": "workers", "values": [1, 3]}}
+    suite = write_suite(
+        tmp_path, {"simple": {"backend": "SimpleStorage"}}, scenario="rl-step", scales=["small"], **sizes
+    )
+    command = [*hosts[WORKER].prefix, sys.executable, "-c", MEASURE, suite, f"{HEAD}:6379"]
+    with service(command, os.environ | ENV, tmp_path / "output") as process:
+        assert process.wait(300) == 0, (tmp_path / "output").read_text()
+
+    found = assess(Store().load())
+    assert found.run.outcome.errors == [] and all(row.verified for row in found.run.iterations)
+    nodes = cell(found.run, "simple", "step", "rl-step/workers=3").nodes
+    assert [nodes[f"writer {number}"] for number in range(3)] == [HEAD, WORKER, HEAD]
+    assert {each.process for each in found.capacity} == {"controller", "storage unit 0", "storage unit 1"}

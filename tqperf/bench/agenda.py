@@ -3,12 +3,12 @@
 import dataclasses
 import math
 from collections.abc import Collection, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from tqperf.bench import soaking
-from tqperf.bench.budget import Budget
+from tqperf.bench.budget import Budget, multiplies_iterations, round_seconds
 from tqperf.bench.plan import Plan
-from tqperf.bench.strategy import SuiteRounds, Trial, Work
+from tqperf.bench.strategy import FEWEST_ROUNDS, SuiteRounds, Trial, Work
 from tqperf.bench.untimed import SAMPLING_S
 from tqperf.results.kinds import kind_named
 from tqperf.results.rows import Iteration
@@ -17,6 +17,7 @@ from tqperf.verdicts.comparing.turns import references
 from tqperf.verdicts.comparing.work import Counted, is_all_untouched
 
 _SOAKING_SHARE, _SAMPLING_SHARE, _OVERRUN = 0.2, 0.2, 0.05  # the most, of a budget
+_MARGIN = 1.5  # on the estimate of a round
 
 
 class Agenda:
@@ -29,14 +30,14 @@ class Agenda:
         self._asked_to_soak_s = plan.suite.soak_s if ("soak_s",) in plan.suite.given.overridden else None
 
     def check_budget(self, rounds: int) -> None:
-        self._budget.check(self._plan, rounds, len(self.counting().variants), self._asked_to_soak_s or 0)
+        self._budget.check(self._plan, rounds, self._round_s, len(self.counting().variants), self._asked_to_soak_s or 0)
 
     def counting(self, only: Collection[Work] | None = None) -> Trial:
         """Of references and their variants, and of the others too where hotspots, a soak or the history will use it."""
         plan, suite, twins = self._plan, self._plan.suite, references(self._suite)
         is_for_all = suite.hotspots or suite.soak_s or suite.check
         names = [name for name in self._probed() if is_for_all or name in (*twins, *twins.values())]
-        works = [work for group in plan.groups for work in group.workloads]
+        works = plan.workloads
         if suite.soak_s and not self._is_review:
             works += [work for work in soaking.long_job(plan) if work not in works]
         return Trial(names, only, purpose="counting", workloads=works)
@@ -46,7 +47,10 @@ class Agenda:
         if not (soak_s := self._plan.suite.soak_s):
             return Trial([], purpose="soaking")
         works = soaking.changed_job(self._plan, self.counted) if self._is_review else soaking.long_job(self._plan)
-        spare_s = self._asked_to_soak_s or min(soak_s, _SOAKING_SHARE * self._budget.seconds)
+        most_s = _SOAKING_SHARE * self._budget.seconds
+        if self._is_review:  # cut short, it would take a cache that is still filling for a leak
+            most_s = max(most_s, self._budget.left_s - _MARGIN * FEWEST_ROUNDS * self._round_s)
+        spare_s = self._asked_to_soak_s or min(soak_s, most_s)
         adds_lines = any(work.added_lines[1] > max(work.added_lines[0], 0) for work in self.counted.values())
         ends_early = self._is_review and not adds_lines
         return Trial(self._names, None, spare_s, purpose="soaking", workloads=works, ends_early=ends_early)
@@ -77,6 +81,10 @@ class Agenda:
             slower={match.a[0].key[1:] for match in slower},
             round=1 + max((row.round for row in rows), default=0),
         )
+
+    @cached_property
+    def _round_s(self) -> float:
+        return round_seconds(self._plan, multiplies_iterations(self._kind, self._plan.suite))
 
     def _sampling_s(self, rows: Sequence[Iteration]) -> float:
         return min(SAMPLING_S * len(self.sampling(rows).only or ()), _SAMPLING_SHARE * self._budget.seconds)

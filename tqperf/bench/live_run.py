@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tqperf.bench.budget import multiplies_iterations
 from tqperf.bench.iteration import TIMING_MARK, LiveIteration
 from tqperf.bench.plan import Plan
 from tqperf.bench.progress import follower
@@ -25,7 +26,7 @@ class LiveRun:
     """Iterations are stored as they finish, so a killed run keeps them. Spans follow at the end of each start."""
 
     writer: RunWriter
-    multiplies_iterations: bool  # a run that may take its time has more of those that are cheap
+    multiplies_iterations: bool
 
     def __init__(self, store: Store, plan: Plan) -> None:
         self.plan = plan
@@ -54,7 +55,7 @@ class LiveRun:
     def begin(self, kind: str, name: str, settings: Mapping[str, Any], total: int) -> None:
         environment = self.plan.site.environment(self.plan.nodes)
         environment["trigger"] = follower().trigger()
-        self.multiplies_iterations = kind == "breakdown" and bool(self.plan.suite.budget_s)
+        self.multiplies_iterations = multiplies_iterations(kind, self.plan.suite)
         in_turns = any(len(team) > 1 for team in self.plan.teams)
         environment["method"] = method(self.plan.forks, in_turns, self.multiplies_iterations)
         installed = environment["contents"].pop("transferqueue", None)

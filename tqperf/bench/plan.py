@@ -73,6 +73,10 @@ class Plan:
         return list({node.node_id: node for group in self.groups for node in group.placement.nodes}.values())
 
     @property
+    def workloads(self) -> list[Workload]:
+        return [work for group in self.groups for work in group.workloads]
+
+    @property
     def ray_cpus(self) -> int:
         """For an embedded Ray: all variants at once, and the commit that a bisection adds to its two ends."""
         each = [variant.backend.ray_cpus(variant.chosen) for variant in self.variants]
@@ -100,7 +104,7 @@ class Plan:
 
     @property
     def iteration_count(self) -> int:
-        per_start = sum(len(group.workloads) for group in self.groups) * (self.suite.warmup + self.suite.iterations)
+        per_start = len(self.workloads) * (self.suite.warmup + self.suite.iterations)
         return per_start * len(self.variants) * self.suite.rounds
 
 

@@ -5,6 +5,7 @@ import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from tqperf.bench.backends import BY_NAME
 from tqperf.bench.backends.base import Demand
@@ -21,6 +22,7 @@ from tqperf.cluster.sources import fetch
 from tqperf.cluster.survey import FOREIGN_CONTROLLER, Node, Site, survey_cluster, survey_host
 from tqperf.durations import STARTUP_DEADLINE_S
 from tqperf.errors import InputError, PreflightError
+from tqperf.profiling.pace import worker_pace
 from tqperf.suites.references import is_pinned, split_git_source, with_references
 from tqperf.suites.schema import CYCLE, Suite, Variant
 from tqperf.suites.workload import Workload, workloads
@@ -72,7 +74,7 @@ def plan(suite: Suite, site: Site, demand: Demand | None = None) -> Plan:
 
 def examine(suite: Suite, site: Site, demand: Demand | None = None) -> tuple[Plan, list[Obstacle]]:
     _check_reference(suite.reference)
-    suite, groups = with_references(suite), _groups(suite, site, demand)
+    suite, groups = with_references(_with_pace(suite)), _groups(suite, site, demand)
     problems = [*_site_problems(suite, site)]
     works = (work for group in groups for work in group.workloads)
     variants, warnings = [], [text for work in works if isinstance(work, ScriptedWork) for text in work.script.warnings]
@@ -93,6 +95,13 @@ def examine(suite: Suite, site: Site, demand: Demand | None = None) -> tuple[Pla
         return made, refusals
     teams, apart = form_teams(made)
     return dataclasses.replace(made, teams=teams, warnings=warnings + apart), []
+
+
+def _with_pace(suite: Suite) -> Suite:
+    """With a number in place of a profile's folder, so that the stored run does not need the folder."""
+    if not suite.job or not isinstance(suite.job.pace, str):
+        return suite
+    return dataclasses.replace(suite, job=dataclasses.replace(suite.job, pace=worker_pace(Path(suite.job.pace))))
 
 
 def _check_reference(reference: str | None) -> None:

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from functools import cached_property, partial
 
 from tqperf.bench import counting, soaking, untimed
-from tqperf.bench.budget import multiple_of_iterations
+from tqperf.bench.budget import FEWEST_SOAKED, iterations_due
 from tqperf.bench.iteration import LiveIteration
 from tqperf.bench.live_run import LiveRun
 from tqperf.bench.scenarios.choose import play
@@ -24,7 +24,7 @@ from tqperf.verdicts.explaining.leaks import may_have_new_growth, soak_drifts
 
 _SHORTEST_START_S = 2.0
 _TURNS_TO_A_START = 3  # in time. Forked starts differ little, but an interval needs several
-_LOOK_EVERY = 24  # iterations of a review's soak
+_FIRST_LOOK, _LOOK_EVERY = 48, 24  # iterations of a review's soak
 
 
 class Round:
@@ -102,7 +102,12 @@ class Round:
     def start(self, variant: str) -> Session:
         """All of `to_start` start together, at the first call."""
         self.live.doing(f"starting {variant}, {self.label}")
-        self._starts = self._starts or self._open(self)
+        if not self._starts:
+            try:
+                self._starts = self._open(self)
+            except MeasurementError as error:  # of what all variants share, so that another try would fail alike
+                self._starts = dict.fromkeys(self.to_start, failed := Future[Session]())
+                failed.set_exception(error)
         return self._starts[variant].result()
 
     @property
@@ -114,9 +119,8 @@ class Round:
         wanted = list(filter(self._variants_at, self._workloads))
         start_s = max([_SHORTEST_START_S, *(session.start_s for session in self._sessions.values())])
         for work in wanted:
-            suite, spare_s = self._suite, self._share_s(len(wanted))
-            if self.live.multiplies_iterations:
-                self._due = suite.warmup + suite.iterations * multiple_of_iterations(work, suite.seed)
+            spare_s = self._share_s(len(wanted))
+            self._due = iterations_due(self._suite, work, self.live.multiplies_iterations)
             self._until = time.monotonic() + min(_TURNS_TO_A_START * start_s / math.sqrt(len(wanted)), spare_s)
             yield work
 
@@ -160,11 +164,15 @@ class Round:
     def soak_at(self, work: Workload) -> None:
         """A review soaks on only while the new side seems to grow faster than the base."""
         soak, twins = soaking.Soak(self.live), references(self.live.writer.manifest.suite)
-        until = time.monotonic() + self._share_s(len(self._workloads))
+        # What one workload leaves goes to the later ones.
+        waiting = len(self._workloads) - self._workloads.index(work)
+        until = time.monotonic() + (self._soak_end - time.monotonic()) / waiting
+        looked_at = None
         try:
-            for iteration in self._turns(work, 0, soaking.FEWEST_ITERATIONS, until):
-                is_look = self._trial.ends_early and iteration.index >= soaking.FEWEST_ITERATIONS
-                is_look &= not iteration.index % _LOOK_EVERY
+            for iteration in self._turns(work, 0, FEWEST_SOAKED, until):
+                is_look = self._trial.ends_early and iteration.index >= _FIRST_LOOK
+                is_look &= not iteration.index % _LOOK_EVERY and iteration.turn != looked_at
+                looked_at = iteration.turn
                 if soak.is_out_of_room or (is_look and not may_have_new_growth(soak.readings, twins)):
                     break
                 with self.guarding(iteration.variant):
@@ -183,6 +191,10 @@ class Round:
     def sample_stacks(self, variant: str, work: Workload) -> None:
         slower = [op for *place, op in self._trial.slower if place == [work.scale, work.payload]]
         untimed.sample_stacks(self._sessions[variant], work, self.live, slower, self._sampling_s)
+
+    @cached_property
+    def _soak_end(self) -> float:
+        return time.monotonic() + self._share_s(1)
 
     @cached_property
     def _sampling_s(self) -> float:

@@ -22,6 +22,7 @@ from tqperf.probe import counter, server_log, usage
 from tqperf.probe.inside import Servers
 from tqperf.probe.operation import Operation
 from tqperf.probe.transfers import Readings
+from tqperf.suites.workload import is_under_load
 
 Question = Callable[[Any], Any]  # runs in another process, and is given its client or its server
 Result = TypeVar("Result")
@@ -258,7 +259,8 @@ class Session:
         watched = {each: (each.name, self._pids(self.processes[each.name].address)) for each in self.clients}
         self.call_each("Starting the instruments", "watch", watched)
         if self.plan.suite.probes and self.variant.backend.uses_transferqueue:
-            started = self.ask(dict.fromkeys(self.servers, server_log.start_log))
+            start_log = partial(server_log.start_log, with_own_time=is_under_load(self.plan.suite))
+            started = self.ask(dict.fromkeys(self.servers, start_log))
             self._logging = [name for name, works in started.items() if works]
             if not all(started.values()):
                 self.warnings.append(NO_MESSAGES)

@@ -20,7 +20,6 @@ from tqperf.results.rows import KEPT_MEMORY, SOAK, Iteration, KeptMemory, SoakRe
 from tqperf.suites.workload import Workload, with_fresh_partitions
 from tqperf.verdicts.comparing.work import Counted
 
-FEWEST_ITERATIONS = 48
 # Readings thin out as the job goes on, and only a few iterations are held, so that a soak of hours takes no more room.
 _FEWEST_BETWEEN, _SPACING, _HELD = 2, 0.02, 32
 _FIRST_READINGS = 16  # one after each iteration: enough to judge a leak so fast that the soak must end
@@ -32,7 +31,7 @@ _TRACED_STRETCHES, _TRACED_ITERATIONS = 3, 6
 
 def long_job(plan: Plan) -> list[Workload]:
     """The smallest cycle, in one partition and then in fresh ones. A suite without the cycle soaks what it has."""
-    works = [work for group in plan.groups for work in group.workloads]
+    works = plan.workloads
     if not (cycles := [work for work in works if not isinstance(work, ScriptedWork)]):
         return works
     smallest = min(cycles, key=lambda work: work.writers * work.samples * work.fields * work.length)
@@ -49,7 +48,7 @@ def changed_job(plan: Plan, counted: Counted) -> list[Workload]:
         edited[key[1:3]] |= {edit.label for edit in work.edits}
     # Among what runs outside the counted calls is the making of a partition.
     chosen = usual if any(work.doubt for work in counted.values()) else []
-    for each in (usual[0], *(work for group in plan.groups for work in group.workloads)):
+    for each in (usual[0], *plan.workloads):
         if edited[each.scale, each.payload].difference(*(edited[one.scale, one.payload] for one in chosen)):
             chosen.append(each)
     return chosen

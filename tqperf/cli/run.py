@@ -39,8 +39,8 @@ def command(
     Parameters
     ----------
     suite_and_overrides
-        A shipped suite (quick, the default; nightly, review, rl-step, soak, baseline, gdr, payloads) or a YAML file,
-        then overrides.
+        A shipped suite (quick, the default; nightly, review, rl-step, stream, soak, capacity, baseline, gdr, payloads)
+        or a YAML file, then overrides.
     verbose
         Also show the stage trees, one for every iteration too, and the details that otherwise only the page has.
     fail_on_regression

@@ -27,6 +27,9 @@ class Place:
     interval: tuple[float, float] | None
     rounds: int
     confirmed: bool  # its figures are of the final
+    limit: str | None = None  # the server that saturates first
+    saturates_at_workers: float | None = None
+    headroom: float | None = None  # how many times `job.workers` that is
 
 
 class Race:
@@ -85,14 +88,17 @@ def wholes(rows: Sequence[Iteration]) -> list[Iteration]:
     ]
 
 
-def ranking(rows: Sequence[Iteration], first_final: int | None, tolerance: float) -> list[Place]:
-    """Of a run's iterations, the best first."""
+def ranking(
+    rows: Sequence[Iteration], first_final: int | None, tolerance: float, chosen: str | None = None
+) -> list[Place]:
+    """Of a run's iterations, the best first: the fastest, unless another is `chosen`."""
     every = wholes(rows)
     final = [row for row in every if first_final is not None and row.round >= first_final]
     # All had the same turns, so they are ranked by the times that the report shows.
     finalists = sorted(_ranked(final), key=lambda name: middle_mean([r.total_s for r in final if r.variant == name]))
     if not (names := list(dict.fromkeys([*finalists, *_ranked(every)]))):
         return []
+    names.sort(key=lambda name: name != chosen)
     best, own = names[0], [row for row in final or every if row.variant == names[0]]
     best_s = middle_mean([row.total_s for row in own])
     found = [match for name in names[1:] for match in rows_of([(best, name)], final if name in finalists else every)]

@@ -14,7 +14,7 @@ from tqperf.experiments.tuning_report import RACE, tuning_files
 from tqperf.redaction import redact_override
 from tqperf.suites.effects import refuse_overrides, with_fixed
 from tqperf.suites.load import load_suite
-from tqperf.suites.schema import Variant
+from tqperf.suites.schema import RL_STEP, STREAM, TrainingJob, Variant
 from tqperf.verdicts.assessment import assess
 
 BUDGET_S = 540.0
@@ -71,5 +71,7 @@ def tune_job(
         variants[label] = load_suite(suite, [*overrides, *changes]).variants[name]
     plain = with_fixed(base, "tune", reference=None, check=False, ceilings=False, soak_s=None)
     budget_s = BUDGET_S if base.budget_s is None else base.budget_s
-    tuned = dataclasses.replace(plain, name=f"tune-{base.name}", variants=variants, budget_s=budget_s)
+    has_steps = base.probes and not {RL_STEP, STREAM}.isdisjoint(base.scenario)
+    job = base.job or (TrainingJob() if has_steps else None)
+    tuned = dataclasses.replace(plain, name=f"tune-{base.name}", variants=variants, budget_s=budget_s, job=job)
     return TuningJob(tuned, results, ray_address, "tune")

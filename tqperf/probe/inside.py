@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 from operator import itemgetter
 
 from tqperf.probe.operation import Message, Operation, Span, Wait, slices
@@ -56,7 +56,7 @@ class Servers:
         self._by_thread: dict[tuple[str, int], list[Served]] = defaultdict(list)
         self._offsets: dict[tuple[str, str], _Offset] = defaultdict(_Offset)
         for process, log in logs.items():
-            for served in map(Served._make, log.served):
+            for served in starmap(Served, log.served):
                 self._by_request[served.request] = process, served
                 self._by_thread[process, served.thread].append(served)
 
@@ -72,13 +72,15 @@ class Servers:
         return self._offsets[client, server].value
 
     def _joined(self, operation: Operation) -> Operation:
-        waits = [wait for exchange in self._exchanges(operation) for wait in self._waits(operation, *exchange)]
+        exchanges = list(self._exchanges(operation))
+        waits = [wait for exchange in exchanges for wait in self._waits(operation, *exchange)]
+        own = [(process, served.kind, served.own_s) for *_, process, served in exchanges if served.own_s is not None]
         collecting = dict(operation.gc_by_process_s)
         for process, log in self._logs.items():
             if (operation.process, process) in self._offsets:
                 start = operation.clock_s - self.offset(operation.process, process)
                 collecting[process] = _within(log.collections, start, start + operation.total_s)
-        return dataclasses.replace(operation, waits=waits, gc_by_process_s=collecting)
+        return dataclasses.replace(operation, waits=waits, served=own, gc_by_process_s=collecting)
 
     def _exchanges(self, operation: Operation) -> Iterator[tuple[Message, Message, str, Served]]:
         messages = {message.id: message for message in operation.messages}

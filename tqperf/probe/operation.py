@@ -74,6 +74,7 @@ class Operation:
     clock_s: float = 0  # its start, by that process's `perf_counter`
     messages: Sequence[Message] = ()
     waits: Sequence[Wait] = ()  # once it is joined to the servers' logs
+    served: Sequence[tuple[str, str, float]] = ()  # likewise: each request's server and kind, and its own time there
     cpu_by_process_s: Mapping[str, float] = field(default_factory=dict)
     rss_by_process_bytes: Mapping[str, int] = field(default_factory=dict)
     gc_by_process_s: Mapping[str, float] = field(default_factory=dict)

@@ -50,11 +50,11 @@ class _InHand(local):
     answered: tuple[Any, ...] | None = None
 
 
-def note_messages(patches: Patches, served: OnServed | None = None) -> None:
+def note_messages(patches: Patches, served: OnServed | None = None, arriving: Callable[[], None] | None = None) -> None:
     """Place this after the other probes, so that a message belongs to the span that waits, not to one that encodes.
 
     A server's thread decodes a request, encodes the reply and sends it, so no handler needs a probe. Each such request
-    is passed to `served`.
+    is passed to `served`. `arriving` is called before each message is decoded.
     """
     import zmq
 
@@ -65,6 +65,8 @@ def note_messages(patches: Patches, served: OnServed | None = None) -> None:
 
     @functools.wraps(decode)
     def decoding(*args: Any, **kwargs: Any) -> Any:
+        if arriving:
+            arriving()
         start = perf_counter()
         message = decode(*args, **kwargs)
         if call := current_call():

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, NamedTuple
 
+from tqperf.probe.own_clock import OwnClock
 from tqperf.probe.patches import Patches, message_class, note_messages
 
 MOST_ENTRIES = 300_000
@@ -24,6 +25,7 @@ class Served(NamedTuple):
     worked: float
     encoded: float
     sent: float
+    own_s: float | None = None  # for which it kept its thread, less the thread's waits for a core
 
 
 @dataclass(frozen=True)
@@ -67,10 +69,14 @@ class Collections:
 class ServerLog:
     """Of the controller or a storage unit, from its creation until `remove`. It keeps the latest entries."""
 
-    def __init__(self) -> None:
+    def __init__(self, with_own_time: bool = False) -> None:
         self._served: deque[tuple[Any, ...]] = deque(maxlen=MOST_ENTRIES)
         self._patches = Patches()
-        note_messages(self._patches, self._served.append)
+        if with_own_time:
+            clock = OwnClock()
+            note_messages(self._patches, lambda entry: self._served.append((*entry, clock.stop())), clock.start)
+        else:
+            note_messages(self._patches, self._served.append)
         self._collections = Collections()
 
     def taken(self) -> Log:
@@ -81,10 +87,10 @@ class ServerLog:
         self._collections.remove()
 
 
-def start_log(server: Any) -> bool:
+def start_log(server: Any, with_own_time: bool = False) -> bool:
     """Run inside a server. False if its TransferQueue does not pass messages as the known releases do."""
     if found := message_class() is not None:
-        server._tqperf_log = ServerLog()
+        server._tqperf_log = ServerLog(with_own_time)
     return found
 
 

@@ -11,11 +11,13 @@ from dataclasses import dataclass
 UNATTRIBUTED = "unattributed"
 EVENT_LOOP, SOCKET_WAIT = "event_loop", "socket_wait"
 STEP = "step"  # all the calls of a script; its stages are their kinds
+EMPTY = ".empty"  # ends the kind of a call that found too few samples
 OUTBOUND, QUEUE, INBOUND, IN_TRANSIT, OTHER = "outbound", "server_queue", "inbound", "in_transit", "other"
 SERVER_PARTS = ("server_decode", "server_work", "server_encode")
 MASTER_PARTS = ("master_lookup", "master_allocate", "master_commit", "master_remove")
 MASTER_LOOKUP, MASTER_ALLOCATE, MASTER_COMMIT, MASTER_REMOVE = MASTER_PARTS
 DATA = "data"
+MASTER = "Mooncake master"  # as a process
 
 
 @dataclass(frozen=True)
@@ -100,11 +102,16 @@ CALLS = {
         "kv_batch_get": "#009E73",
         "kv_batch_put": "#004488",
         "client.kv_retrieve_meta": "#997700",
+        "client.async_kv_retrieve_meta": "#997700",
+        "client.get_meta.empty": "#EE3377",
         "client.get_meta": "#997700",
         "client.get_data": "#BBCC33",
+        "client.async_get_data": "#BBCC33",
         "client.put": "#33BBEE",
+        "client.async_put": "#33BBEE",
         "client.set_custom_meta": "#EE7733",
         "client.kv_retrieve_keys": "#555555",
+        "client.async_kv_retrieve_keys": "#555555",
         "client.check_consumption_status": "#555555",
         "kv_clear": "#CC3311",
         "client.clear_partition": "#CC3311",
@@ -138,6 +145,11 @@ def call_kind(function: str, tags_only: bool) -> str:
 
 def is_client(process: str) -> bool:
     return process.startswith(("writer", "reader"))
+
+
+def code_part(stage: str, in_client: bool) -> str:
+    """Names the client's or the servers' share of a stage."""
+    return f"{stage}/{'client' if in_client else 'server'}"
 
 
 def role_of(process: str) -> str:

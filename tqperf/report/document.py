@@ -37,6 +37,8 @@ def run_document(assessment: Assessment) -> dict[str, Any]:
         "comparisons": [comparison_json(comparison) for comparison in assessment.comparisons],
         "growth": [dataclasses.asdict(line) for line in assessment.growth],
         "drifts": [drift.json() for drift in assessment.drifts],
+        "load": [dataclasses.asdict(curve) for curve in assessment.load],
+        "capacity": [dataclasses.asdict(server) for server in assessment.capacity],
         "ceilings": [dataclasses.asdict(ceiling) for ceiling in run.ceilings],
         "shares": [dataclasses.asdict(share) for share in assessment.shares],
         "findings": [dataclasses.asdict(finding) for finding in assessment.findings],

@@ -12,7 +12,7 @@ from tqperf.report.review import cell_namer, of_versions
 from tqperf.results.run import Run
 from tqperf.suites.schema import INSTALLED
 from tqperf.verdicts.assessment import Assessment
-from tqperf.verdicts.compare import TOLERANCE, Comparison
+from tqperf.verdicts.compare import Comparison
 from tqperf.verdicts.comparing.turns import references
 
 SHORT_COMMIT = 8  # digits
@@ -58,8 +58,7 @@ def _verdict(assessment: Assessment) -> tuple[str, str]:
     if outcome.status != "ok" or not compared:
         return "failed", "Not everything was measured on both sides."
     # An open cell that is surely no slower than the tolerance allows cannot speak against a speed-up.
-    tolerance = assessment.run.manifest.suite.get("tolerance", TOLERANCE)
-    could_be_slower = any(not found.interval or found.interval[1] > 1 + tolerance for found in unsettled)
+    could_be_slower = any(not found.interval or found.interval[1] > 1 + found.tolerance for found in unsettled)
     if faster and not could_be_slower:
         return "faster", _largest(faster, compared)
     if faster:

@@ -18,9 +18,10 @@ from tqperf.report.comparison import differences_text, part_clause, stage_clause
 from tqperf.stats.steps import FEWEST_POINTS
 from tqperf.suites.references import split_git_source
 from tqperf.suites.schema import CYCLE
-from tqperf.suites.workload import scenario_label
+from tqperf.suites.workload import scenario_label, split_load_label
 from tqperf.verdicts.changes import STATES, Change, Check, Trend
 from tqperf.verdicts.comparing.environment import CONTENT
+from tqperf.verdicts.comparing.evidence import CHANGED_CODE
 from tqperf.verdicts.history.health import Problem
 from tqperf.verdicts.history.occasions import count_occasions
 from tqperf.verdicts.history.restarts import Restart, Shift
@@ -28,6 +29,7 @@ from tqperf.verdicts.history.series import SeriesPoint
 
 _UNCHANGED = " The code under test, its libraries and the settings are the same, so it is the host."
 _ALIKE = " The reference changed alike, so it is not the code under test."
+_OF_CODE = " The whole call is too noisy to show it, so this is from the time of the code that changed then."
 UNKNOWN_REPOSITORY = "REPOSITORY"
 _SET_BY_BISECT = ("name", "rounds", "ceilings", "check", "variants", "budget_s", "soak_s", "reference")
 _PLAIN = re.compile(r"[a-z][\w-]*|\d+x\d+x\d+")  # what YAML reads as the same text without quotes
@@ -65,6 +67,7 @@ def sentence(change: Change, state: bool = True) -> str:
         f"{change.series.name}: {f'{change.state}, ' * state}",
         f"{size(change)} ({levels(change)}) from {where(change.first)}{cause}.",
         f" {last} is {where(good)}." if is_sure else f" It lies between {where(good)} and {where(bad)}.",
+        change.basis == CHANGED_CODE and _OF_CODE,
         change.state == "host" and (_UNCHANGED if change.unchanged else _ALIKE),
         builds and f" Under test: {builds}.",
         also and f" Also changed: {also}.",
@@ -130,6 +133,7 @@ def change_json(change: Change) -> dict[str, Any]:
     return _levels_json(change) | {
         "index": change.first.index,
         "state": change.state,
+        "basis": change.basis,
         "stage": change.stage,
         "stage_deltas_s": change.stage_deltas_s,
         "part_deltas_s": change.part_deltas_s,
@@ -197,7 +201,7 @@ def bisect_command(change: Change) -> str | None:
     # A manifest does not name its suite's file, so the command spells out how the suite differs from a shipped one.
     base_name, base = _shipped(run.name)
     wanted = {key: value for key, value in run.suite.items() if key not in _SET_BY_BISECT}
-    if scripts := [each for each in wanted.get("scenario", ()) if scenario_label(each) == scale]:
+    if scripts := [each for each in wanted.get("scenario", ()) if scenario_label(each) == split_load_label(scale)[0]]:
         wanted["scenario"] = scripts
     else:
         wanted |= {"payloads": [payload], "scenario": [CYCLE], "step": base["step"]}

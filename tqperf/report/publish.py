@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from tqperf.probe.stages import moves_payload
 from tqperf.report import words
 from tqperf.report.breakdown import breakdown_chart, inside_chart
+from tqperf.report.capacity_chart import load_chart
 from tqperf.report.comparison_charts import comparison_charts
 from tqperf.report.drift_chart import drift_chart
 from tqperf.report.load_charts import ceilings_chart, clients_chart, growth_chart
@@ -47,6 +48,7 @@ def render_files(assessment: Assessment, report: Document | None = None) -> dict
         **numbered("inside", (inside_chart(rows, name) for rows in split)),
         **comparison_charts(assessment.comparisons),
         **numbered("growth", _growth_charts(assessment)),
+        **numbered("load", _load_charts(assessment)),
         **numbered("drift", (drift_chart(part, assessment.drifts, name) for part in parts(soaks, _SOAKS_A_CHART))),
         **numbered("clients", (clients_chart(part, name) for part in parts(concurrent, _BARS_A_CHART))),
         **numbered("ceilings", (ceilings_chart(part, name) for part in parts(shares, _BARS_A_CHART))),
@@ -60,6 +62,12 @@ def _breakdown_pages(assessment: Assessment) -> list[Sequence[list[Cell]]]:
         return parts(scales, _SCALES_A_CHART)
     groups = grouped(scales, lambda row: row[0].payload).values()
     return [part for group in groups for part in parts(group, _SCALES_A_CHART)]
+
+
+def _load_charts(assessment: Assessment) -> Iterator[bytes]:
+    servers = grouped(assessment.capacity, lambda each: (each.variant, each.scenario))
+    for curve in assessment.load:
+        yield load_chart(curve, servers.get((curve.variant, curve.scenario), []), assessment.run.manifest.name)
 
 
 def _growth_charts(assessment: Assessment) -> Iterator[bytes]:

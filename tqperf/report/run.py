@@ -8,6 +8,7 @@ from typing import Any
 from tqperf.probe.stages import in_order, stage
 from tqperf.redaction import redact
 from tqperf.report import words
+from tqperf.report.capacity import capacity_answer, capacity_section
 from tqperf.report.code import culprit_section, hotspot_section, work_section
 from tqperf.report.comparison import comparison_tables, hidden_stages, stage_section, verdict_lines
 from tqperf.report.drifts import drift_answer, drift_section
@@ -85,10 +86,15 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
         work_section(assessment),
     ]
     changes = [culprit_section(assessment), Section("Comparisons", comparisons)]
-    # A brief page opens only its first section, which should bear out the headline.
-    changes.insert(1 if any(each.new for each in assessment.drifts) else 2, drift_section(assessment.drifts))
+    capacity, growth = capacity_section(assessment), drift_section(assessment.drifts)
+    if _is_soak(assessment):
+        chief = [growth, capacity, *times, *changes]
+    else:
+        # A brief page opens only its first section, which should bear out the headline.
+        changes.insert(1 if any(each.new for each in assessment.drifts) else 2, growth)
+        chief = [*changes, capacity, *times] if is_review else [capacity, *times, *changes]
     evidence = [
-        *([*changes, *times] if is_review else [*times, *changes]),
+        *chief,
         Section("Load and limits", limits),
         Section("Environment", environment, "detail"),
         Section(
@@ -100,9 +106,15 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
 
 
 def _is_brief(assessment: Assessment) -> bool:
-    """A review, a night or a soak is read for its verdict, and has more cells than a screen has lines."""
+    """A review, a night, a soak or a sweep of the load is read for its verdict, and has too many cells for a screen."""
     suite = assessment.run.manifest.suite
-    return bool(references(suite) or suite.get("check") or suite.get("soak_s"))
+    return bool(references(suite) or suite.get("check") or suite.get("soak_s") or assessment.load)
+
+
+def _is_soak(assessment: Assessment) -> bool:
+    """Whether the soak is what the run is for, and its few timed rounds only go with it."""
+    suite = assessment.run.manifest.suite
+    return bool(assessment.drifts and not (references(suite) or suite.get("check") or suite.get("budget_s")))
 
 
 def _answer(assessment: Assessment) -> list[Block]:
@@ -113,7 +125,9 @@ def _answer(assessment: Assessment) -> list[Block]:
     growth = drift_answer(run, assessment.drifts, is_review)
     if versions and is_review:
         return [*growth, *answer] if any(each.new for each in assessment.drifts) else [*answer, *growth]
-    answer += growth
+    answer += [*capacity_answer(assessment), *growth]
+    if assessment.load or _is_soak(assessment):
+        return answer
     twins = [twin for twin, own in references(run.manifest.suite).items() if own in run.variants]
     variants = [found for found in assessment.comparisons if found.a.variant not in twins]
     answer += verdict_lines(variants, most=1) if _is_brief(assessment) else verdict_lines(variants)
@@ -126,7 +140,7 @@ def _chief_findings(assessment: Assessment, without: Collection[str]) -> list[st
     chosen: dict[tuple[str, str], str] = {}
     for each in sorted(assessment.findings, key=lambda each: each.evidence.get("goes_with") not in (VALUES, BOTH)):
         if each.seconds >= least_s and each.kind != "master" and each.variant not in without:
-            chosen.setdefault((each.kind, each.variant if each.kind == "cost" else ""), each.text)
+            chosen.setdefault((each.kind, each.variant if each.kind in ("cost", "starved") else ""), each.text)
     return list(chosen.values())
 
 

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 
 from tqperf.probe.inside import apportioned
-from tqperf.probe.stages import in_order, moves_payload
+from tqperf.probe.stages import code_part, in_order, is_client, moves_payload
 from tqperf.probe.statements import AT_IMPORT, digest_of
 from tqperf.results.rows import Cell, Iteration, RequestCount, Subject, WorkRow
 from tqperf.stats.summary import grouped, mean_parts, middle_half, middle_mean, percentiles, variation
@@ -26,14 +26,20 @@ def with_counts(cells: Iterable[Cell], work: Iterable[WorkRow], requests: Iterab
             ran[cell.key],
             (row for row in ran.get((cell.variant, "", "", ""), ()) if row.function == AT_IMPORT),
         )
+        parts = grouped(own, lambda row: code_part(row.stage, is_client(row.process)))
         return dataclasses.replace(
             cell,
             lines=sum(row.lines for row in own),
             requests=sum(row.requests for row in asked.get(cell.key, ())),
-            code_digest=digest_of(*sorted({digest for row in (*own, *at_import) for digest in row.digests})),
+            code_digest=_digest([*own, *at_import]),
+            code_parts={part: _digest(rows) for part, rows in parts.items()},
         )
 
     return [counted(cell) if cell.key in ran else cell for cell in cells]
+
+
+def _digest(rows: Iterable[WorkRow]) -> str:
+    return digest_of(*sorted({digest for row in rows for digest in row.digests}))
 
 
 def _cell(rows: Sequence[Iteration]) -> Cell:

@@ -95,6 +95,8 @@ class Iteration(Subject):
     path_shares: dict[str, float] = field(default_factory=dict)  # of Mooncake's bytes: process, host and link
     latencies_s: list[float] = field(default_factory=list)  # of each of the `calls`
     calls_per_s: float | None = None  # while any of them was in flight
+    # Of a whole step, in a run with `job` or a sweep of the load: the servers' own time, by server and request.
+    served_s: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @property
     def counts(self) -> bool:
@@ -137,6 +139,7 @@ class Cell(Subject):
     lines: float | None = None  # of TransferQueue that one call runs, if its work was counted
     requests: float | None = None
     code_digest: str | None = None  # of the statements that it runs, and of what runs at import
+    code_parts: dict[str, str] = field(default_factory=dict)  # such digests by STAGE/client and STAGE/server
 
 
 @dataclass(frozen=True, kw_only=True)

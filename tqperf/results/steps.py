@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from tqperf.probe.inside import apportioned, split
+from tqperf.probe.inside import apportioned, split, summed
 from tqperf.probe.operation import Operation, Span, attribute
 from tqperf.probe.stages import STEP, in_order
 from tqperf.results.rows import Iteration
@@ -38,6 +38,7 @@ def step_rows(operations: Sequence[Operation], probed: bool = True, **common: An
         cpu_by_process_s=total_parts(each.cpu_by_process_s for each in phases),
         gc_by_process_s=total_parts(each.gc_by_process_s for each in phases),
         rss_by_process_bytes=dict(phases[-1].rss_by_process_bytes) if phases else {},
+        served_s=summed({server: {kind: own_s}} for each in calls for server, kind, own_s in each.served),
     )
     return [whole, *(row(kind, own, **_mean_call(own, probed)) for kind, own in kinds.items())]
 

@@ -60,7 +60,7 @@ class Estimate:
         if running:
             quantile = running_quantile(confidence, self.freedom, min(self.rounds))
         else:
-            quantile = _quantile(self.freedom, confidence)
+            quantile = student_quantile(self.freedom, confidence)
         reach = math.exp(min(quantile * self.error, 50.0)) if self.error else 1.0
         return self.ratio / reach, self.ratio * reach
 
@@ -169,12 +169,12 @@ def rounds_to_settle(estimate: Estimate, confidence: float, tolerance: float, mo
     variance = max(estimate.error**2 - estimate.drift, 0) / sum(1 / count for count in estimate.rounds)
     for count in range(max(3, min(estimate.rounds) + 1), most + 1):
         freedom = count - 1 + _MOST_BORROWED * estimate.borrowed if estimate.paired else 2 * count - 2
-        if _quantile(freedom, confidence) * math.sqrt(2 * variance / count + estimate.drift) < room:
+        if student_quantile(freedom, confidence) * math.sqrt(2 * variance / count + estimate.drift) < room:
             return count
     return None
 
 
-def _quantile(freedom: float, confidence: float) -> float:
+def student_quantile(freedom: float, confidence: float) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(freedom, (1 + confidence) / 2))

@@ -83,6 +83,7 @@ class LevelStep:
     before: float
     after: float
     undone: bool  # a later level is back at `before`, or past it
+    stage: str | None = None  # whose changed code shows it, where the values themselves are too noisy
 
 
 @dataclass(frozen=True)

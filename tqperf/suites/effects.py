@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 from functools import reduce
 
 from tqperf.errors import InputError
-from tqperf.suites.schema import CYCLE, RL_STEP, STREAM, Suite
+from tqperf.suites.schema import COPIES, CYCLE, CYCLE_AXES, PROMPTS, RL_STEP, SCENARIOS, STREAM, WORKERS, Suite
 from tqperf.suites.workload import workloads
 
-OF_THE_CYCLE = ("scales", "payloads", "sweep", "writers", "readers")
+OF_THE_CYCLE = ("scales", "payloads", "writers", "readers")
 
 
 def check_effects(suite: Suite) -> None:
@@ -42,7 +42,19 @@ def refuse_versions(suite: Suite, command: str) -> None:
 
 def check_replay(suite: Suite, variant: str, clients: int) -> None:
     """`suite` is as it was loaded."""
-    unused = ("name", "scenario", "step", "iterations", "rounds", "budget_s", "tolerance", "reference", "paired")
+    unused = (
+        "name",
+        "scenario",
+        "sweep",
+        "step",
+        "job",
+        "iterations",
+        "rounds",
+        "budget_s",
+        "tolerance",
+        "reference",
+        "paired",
+    )
     unused_switches = [key for key in ("soak_s", "ceilings", "check", "hotspots", "trim_heap") if getattr(suite, key)]
     refuse_overrides(suite, [*OF_THE_CYCLE, *unused, *unused_switches], "a replay plays its trace once, as it is")
     others = [f"variants.{name}" for name in suite.variants if name != variant]
@@ -55,14 +67,8 @@ def _idle(suite: Suite) -> Iterator[tuple[Collection[str], Collection[str], str]
     """Keys without effect in this suite, the keys that make it so, and the reason."""
     if CYCLE not in suite.scenario:
         yield OF_THE_CYCLE, ["scenario"], "it belongs to the scenario cycle. 'step' sizes rl-step and stream"
-    if RL_STEP not in suite.scenario and STREAM not in suite.scenario:
-        yield ["step"], ["scenario"], "it belongs to the scenarios rl-step and stream"
-    if RL_STEP not in suite.scenario:
-        yield ["step.polls", "step.poll_s"], ["scenario"], "only the scenario rl-step polls"
-    if not suite.step.polls:
-        yield ["step.poll_s"], ["step"], "'step.polls' is 0"
-    if suite.sweep and suite.sweep.over == "clients":
-        yield ["writers", "readers"], ["sweep"], "the sweep over clients sets it"
+    yield from _idle_in_steps(suite)
+    yield from _idle_in_sweeps(suite)
     if suite.hotspots and not suite.probes:
         yield ["hotspots"], ["probes"], "stacks are sampled only with probes=true"
     ours = {name: own for name, own in suite.variants.items() if own.backend != "Ray"}
@@ -76,6 +82,35 @@ def _idle(suite: Suite) -> Iterator[tuple[Collection[str], Collection[str], str]
         yield ["fork"], ["variants"], "an accelerator does not survive a fork"
     if on_devices and CYCLE in suite.scenario and not any(work.has_tensors for work in workloads(suite)):
         raise InputError(f"'variants.{on_devices[0]}.device' has no effect: these payloads stay on the CPU.")
+
+
+def _idle_in_steps(suite: Suite) -> Iterator[tuple[Collection[str], Collection[str], str]]:
+    if RL_STEP not in suite.scenario and STREAM not in suite.scenario:
+        yield ["step", "job"], ["scenario"], "it belongs to the scenarios rl-step and stream"
+    if STREAM not in suite.scenario:
+        yield ["step.outruns"], ["scenario"], "it belongs to the scenario stream"
+    if RL_STEP not in suite.scenario:
+        yield ["step.polls"], ["scenario"], "only the scenario rl-step polls"
+    if RL_STEP not in suite.scenario and not suite.step.outruns:
+        yield ["step.poll_s"], ["scenario", "step"], "only the scenario rl-step polls, and stream with 'step.outruns'"
+    if not suite.step.polls and not suite.step.outruns:
+        yield ["step.poll_s"], ["step"], "'step.polls' is 0"
+    if not suite.probes:
+        yield ["job"], ["probes"], "the servers are timed only with probes=true"
+
+
+def _idle_in_sweeps(suite: Suite) -> Iterator[tuple[Collection[str], Collection[str], str]]:
+    over, scenarios = suite.sweep and suite.sweep.over, set(suite.scenario)
+    if over in CYCLE_AXES and CYCLE not in scenarios:
+        yield ["sweep"], ["scenario"], f"'{over}' belongs to the scenario cycle. A step has 'workers' and 'prompts'"
+    if over in (WORKERS, PROMPTS) and scenarios.isdisjoint((RL_STEP, STREAM)):
+        yield ["sweep"], ["scenario"], f"'{over}' belongs to the scenarios rl-step and stream. The cycle has 'clients'"
+    if over == COPIES and scenarios.issubset(SCENARIOS):
+        yield ["sweep"], ["scenario"], "'copies' belongs to a profile, as in scenario=FOLDER"
+    if over == "clients":
+        yield ["writers", "readers"], ["sweep"], "the sweep over clients sets it"
+    if over == PROMPTS:
+        yield ["step.prompts"], ["sweep", "step"], "the sweep over prompts sets it"
 
 
 def _value(suite: Suite, key: str) -> object:

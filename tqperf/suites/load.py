@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence, Set
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,23 +21,28 @@ from tqperf.suites.references import with_enough_rounds
 from tqperf.suites.schema import (
     BACKENDS,
     CYCLE,
+    CYCLE_AXES,
+    LOAD_AXES,
     MOST_CLIENTS,
+    RL_STEP,
     SCENARIOS,
+    WORKERS,
     Given,
     Suite,
     SweepAxis,
+    TrainingJob,
     TrainingStep,
     Variant,
     split_names,
 )
-from tqperf.suites.workload import scenario_label, workloads
+from tqperf.suites.workload import scenario_label, steps, workloads
 from tqperf.validation import DEEPEST_YAML, adapter, check_yaml_size, rule_of
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 _MOST_FILE_BYTES = 1_000_000
 _MOST_TRAJECTORIES = 200_000
 _UNREADABLE = (yaml.YAMLError, OmegaConfBaseException, RecursionError, ValueError)
-_SCHEMAS = {"variants": Variant, "sweep": SweepAxis, "step": TrainingStep}
+_SCHEMAS = {"variants": Variant, "sweep": SweepAxis, "step": TrainingStep, "job": TrainingJob}
 # Any other key holds a number, a choice or a place, which the results show in any case.
 _FREE_TEXT = ("transferqueue", "config", "settings", "env")
 
@@ -48,9 +53,7 @@ def load_suite(suite: str | Path = "quick", overrides: Sequence[str] = ()) -> Su
     if not os.path.isfile(path):
         raise InputError(f"'{suite!s:.300}' is neither a shipped suite nor a file. {suggest(str(suite), SHIPPED)}")
     written = _read_suite(path)
-    changed, scenarios = {_parts(override)[0] for override in overrides}, written.get("scenario", ())
-    if changed.intersection(OF_THE_CYCLE) and "step" not in changed and CYCLE in scenarios and len(scenarios) > 1:
-        overrides = [f"scenario={CYCLE}", *overrides]  # whoever names a scale gets that scale
+    changed = {_parts(override)[0] for override in overrides}
     if "rounds" in changed and written.pop("budget_s", None):  # a budget would add rounds
         written.pop("soak_s", None)  # which was a share of it
     interpolation = Interpolation()
@@ -58,6 +61,7 @@ def load_suite(suite: str | Path = "quick", overrides: Sequence[str] = ()) -> Su
         with interpolation:
             settings, overridden = _overridden(written, overrides, interpolation)
         loaded = _validated(settings, Given(frozenset(settings), overridden), interpolation.from_environment)
+        loaded = _narrowed(loaded, changed)
         _check_values(loaded)
         check_effects(loaded)
     except InputError as error:
@@ -65,6 +69,22 @@ def load_suite(suite: str | Path = "quick", overrides: Sequence[str] = ()) -> Su
         raise InputError(redact_text(str(error))) from None
     _conceal(loaded, interpolation)
     return with_enough_rounds(loaded)
+
+
+def _narrowed(suite: Suite, changed: Set[str]) -> Suite:
+    """Whoever names a scale gets that scale, and whoever sweeps a load gets no cycle."""
+    if CYCLE not in suite.scenario or len(suite.scenario) == 1 or "scenario" in changed:
+        return suite
+    over = suite.sweep.over if suite.sweep and "sweep" in changed else None
+    is_of_the_cycle = over in CYCLE_AXES or not changed.isdisjoint(OF_THE_CYCLE)
+    if is_of_the_cycle and "step" not in changed and over not in LOAD_AXES:
+        kept = [CYCLE]
+    elif over in LOAD_AXES and not is_of_the_cycle:
+        kept = [name for name in suite.scenario if name != CYCLE]
+    else:
+        return suite
+    given = dataclasses.replace(suite.given, overridden=suite.given.overridden | {("scenario",)})
+    return dataclasses.replace(suite, scenario=kept, given=given)
 
 
 def split_arguments(words: Sequence[str]) -> tuple[str | None, list[str]]:
@@ -98,7 +118,8 @@ def _read_suite(path: Path) -> dict[Any, Any]:
 
     written: dict[Any, Any] = {"name": path.stem} | read_yaml(path)
     variants = listed.values() if isinstance(listed := written.get("variants"), dict) else ()
-    for settings, key in [(written, "reference"), *((variant, "transferqueue") for variant in variants)]:
+    folders = [(written, "reference"), (written.get("job"), "pace"), *((own, "transferqueue") for own in variants)]
+    for settings, key in folders:
         if isinstance(settings, dict) and key in settings:
             settings[key] = anchored(settings[key])
     if "scenario" in written:
@@ -214,10 +235,6 @@ def _check_values(suite: Suite) -> None:
     suite.scenario = list(dict.fromkeys(map(_scenario, suite.scenario)))
     if len(set(map(scenario_label, suite.scenario))) < len(suite.scenario):
         raise InputError("The folders in 'scenario' need different names, since results are stored under them.")
-    if suite.step.workers > suite.step.prompts:
-        raise InputError("'step.prompts' must be at least 'step.workers', so that every worker has one.")
-    if suite.step.prompts * suite.step.trajectories > _MOST_TRAJECTORIES:
-        raise InputError(f"A step may have up to {_MOST_TRAJECTORIES:,} trajectories in all.")
     plain = [name for name, own in suite.variants.items() if not own.reference_of]
     for name, variant in suite.variants.items():
         if variant.reference_of and variant.reference_of not in plain:
@@ -226,10 +243,27 @@ def _check_values(suite: Suite) -> None:
         for parts in _keys_set(("variants", name), {"config": variant.config, "settings": variant.settings}):
             if len(parts) > 2 and re.search("[:=]", parts[-1]):
                 raise InputError(f"'{_shown_key(parts)}' is no key. Write `key: value`, with the space.")
-    if suite.sweep and len(suite.sweep.values) < 2:
+    _check_sizes(suite)
+
+
+def _check_sizes(suite: Suite) -> None:
+    sweep = suite.sweep
+    if sweep and len(sweep.values) < 2:
         raise InputError("'sweep.values' needs two or more different whole numbers.")
-    if suite.sweep and suite.sweep.over == "clients" and suite.sweep.values[-1] > MOST_CLIENTS:
-        raise InputError(f"A sweep over clients may go up to {MOST_CLIENTS}, not {suite.sweep.values[-1]}.")
+    if sweep and sweep.over in ("clients", WORKERS) and sweep.values[-1] > MOST_CLIENTS:
+        raise InputError(f"A sweep over {sweep.over} may go up to {MOST_CLIENTS}, not {sweep.values[-1]}.")
+    for step in (suite.step, *steps(RL_STEP, suite).values()):
+        if step.workers > step.prompts:
+            raise InputError("'step.prompts' must be at least 'step.workers', so that every worker has one.")
+        if step.prompts * step.trajectories > _MOST_TRAJECTORIES:
+            raise InputError(f"A step may have up to {_MOST_TRAJECTORIES:,} trajectories in all.")
+        if (rollout_s := step.due_s(0, -(-step.prompts // step.workers) * step.trajectories)) > suite.deadline_s / 2:
+            raise InputError(
+                f"At 'step.pace' {step.pace:g}, a rollout takes {rollout_s:,.0f} s, over half of 'deadline_s'. "
+                "Raise either. 'job.pace' says how fast your own job's workers are, and slows no measurement."
+            )
+    if sweep and sweep.over == WORKERS and suite.step.prompts % suite.step.workers:
+        raise InputError("A sweep over workers gives each as many prompts: 'step.workers' must divide 'step.prompts'.")
     workloads(suite)
 
 

@@ -1,6 +1,7 @@
 # Enough rounds for verdicts, followed by a check of the history.
 scenario: [cycle, rl-step]
 scales: [tiny, small]
+step: {prompts: 8, trajectories: 2}
 iterations: 6
 rounds: 5
 budget_s: 1800

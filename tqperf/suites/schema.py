@@ -1,5 +1,6 @@
 """What a suite may say. pydantic checks it by these annotations."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import InitVar, dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any
@@ -27,7 +28,10 @@ ITEM_BYTES = {
 }
 INSTALLED = "installed"  # as a source of TransferQueue
 VARIANT_SETTINGS = ("backend", "device", "config", "settings", "env", "libraries")  # all but the code under test
-SWEEP_AXES = ("samples", "fields", "length", "clients")
+CYCLE_AXES = ("samples", "fields", "length", "clients")
+WORKERS, PROMPTS, COPIES = LOAD_AXES = ("workers", "prompts", "copies")  # of a step, and of a profile
+SWEEP_AXES = (*CYCLE_AXES, *LOAD_AXES)
+USUAL_PACE = 10.0  # as when 8 workers take a minute over 1,024 prompts of 5 trajectories
 COMPARING_ROUNDS = 3  # by default; an interval from one round leaves out the spread between starts
 MOST_CLIENTS = 256
 _LONGEST_BUDGET_S = 43_200  # the history takes a run without a status after a day for killed
@@ -52,6 +56,14 @@ def _one_of(choices: Sequence[str]) -> AfterValidator:
     return AfterValidator(choose)
 
 
+def _pace_or_folder(value: Any) -> float | str | None:
+    if value is None or (isinstance(value, str) and os.path.isdir(os.path.expanduser(value))):
+        return value and os.path.abspath(os.path.expanduser(value))
+    if type(value) not in (int, float) or not 1e-6 <= value <= 1e6:
+        raise ValueError("It must be a positive number of trajectories a second, or a profile's folder.")
+    return float(value)
+
+
 def split_names(value: Any) -> Any:
     return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
 
@@ -61,6 +73,7 @@ Text = Annotated[str, BeforeValidator(lambda it: str(it) if isinstance(it, int |
 Names = Annotated[list[Text], BeforeValidator(split_names)]
 Clients = Annotated[int, _within(1, MOST_CLIENTS)]
 Deadline = Annotated[float, _within(1e-9, 1e9, "It must be a positive number of seconds.")]
+Pace = Annotated[float, _within(1e-6, 1e6, "It must be a positive number of trajectories a second.")]
 _OR_EMPTY = BeforeValidator(lambda it: it or {})
 _closed = with_config(ConfigDict(extra="forbid"))
 
@@ -84,7 +97,7 @@ class Variant:
 @_closed
 @dataclass
 class SweepAxis:
-    """Repeats every scale with one dimension set to each value."""
+    """Repeats every scale, step or profile with one dimension set to each value."""
 
     over: Annotated[Text, _one_of(SWEEP_AXES)]
     values: Annotated[list[Annotated[int, _within(1, 2**63)]], AfterValidator(lambda values: sorted(set(values)))]
@@ -102,7 +115,23 @@ class TrainingStep:
     response_length: Annotated[int, _within(1, 2**24)] = 1024
     images: Annotated[int, _within(0, 64)] = 0  # in each trajectory
     polls: Annotated[int, _within(0, 10_000)] = 4  # calls of kv_list during the rollout
-    poll_s: Annotated[float, _within(0, 60)] = 0.1  # before each
+    poll_s: Annotated[float, _within(0, 60)] = 0.1  # before each, and after a `get_meta` that found too few samples
+    pace: Pace | None = None  # the trajectories that a worker writes in a second; by default all at once
+    outruns: bool = False  # in `stream`, the reader asks for batches before they are written
+
+    def due_s(self, worker: int, trajectories: int) -> float:
+        """When a worker has so many ready. The workers are staggered, so that their writes do not come together."""
+        return max(0.0, trajectories - worker / self.workers) / self.pace if self.pace else 0.0
+
+
+@_closed
+@dataclass
+class TrainingJob:
+    """The job for which the servers' capacity is worked out."""
+
+    workers: Annotated[int, _within(1, 1_000_000)] | None = None  # its size, for which the headroom is told
+    # The trajectories that a worker writes in a second, or a profile's folder. By default `step.pace`, or else 10.
+    pace: Annotated[float | str | None, BeforeValidator(_pace_or_folder)] = None
 
 
 @dataclass(frozen=True)
@@ -148,6 +177,7 @@ class Suite:
     soak_s: Annotated[float, _within(0, _LONGEST_BUDGET_S)] | None = None
     scenario: Names = field(default_factory=lambda: [CYCLE])  # shipped ones, and folders of profiles
     step: TrainingStep = field(default_factory=TrainingStep)
+    job: TrainingJob | None = None  # with it, or with a sweep over workers, a run tells the servers' capacity
     if TYPE_CHECKING:
         given: Given = Given()
     else:  # no field, so that `asdict` does not store it, while `replace` keeps it

@@ -5,7 +5,18 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from tqperf.errors import InputError, suggest
-from tqperf.suites.schema import CYCLE, ITEM_BYTES, PAYLOAD_KINDS, SCENARIOS, Suite
+from tqperf.suites.schema import (
+    CYCLE,
+    CYCLE_AXES,
+    ITEM_BYTES,
+    LOAD_AXES,
+    PAYLOAD_KINDS,
+    PROMPTS,
+    SCENARIOS,
+    WORKERS,
+    Suite,
+    TrainingStep,
+)
 
 PRESETS = {
     "tiny": (64, 4, 1024),
@@ -46,13 +57,42 @@ class Workload:
 
 def workloads(suite: Suite) -> list[Workload]:
     """Those of the cycle."""
-    found = []
+    found, sweep = [], suite.sweep if suite.sweep and suite.sweep.over in CYCLE_AXES else None
     for payload in map(_payload, suite.payloads if CYCLE in suite.scenario else ()):
         for scale in suite.scales:
             base = Workload(*_scale(scale), payload, suite.writers, suite.readers)
-            points = [_swept(base, suite.sweep.over, value) for value in suite.sweep.values] if suite.sweep else [base]
+            points = [_swept(base, sweep.over, value) for value in sweep.values] if sweep else [base]
             found += [_labelled(_checked(point)) for point in points]
     return list(dict.fromkeys(found))
+
+
+def steps(scenario: str, suite: Suite) -> dict[str, TrainingStep]:
+    """The sizes of `rl-step` or `stream`, by their labels. Along a sweep over workers, each has as many prompts."""
+    step, over = suite.step, suite.sweep and suite.sweep.over
+    if not suite.sweep or over not in (WORKERS, PROMPTS):
+        return {scenario: step}
+
+    def sized(value: int) -> TrainingStep:
+        if over == PROMPTS:
+            return replace(step, prompts=value)
+        return replace(step, workers=value, prompts=step.prompts // step.workers * value)
+
+    return {load_label(scenario, suite.sweep.over, value): sized(value) for value in suite.sweep.values}
+
+
+def is_under_load(suite: Suite) -> bool:
+    """Whether its run tells how busy the servers are."""
+    return bool(suite.job or (suite.sweep and suite.sweep.over in LOAD_AXES))
+
+
+def load_label(name: str, axis: str, value: int) -> str:
+    return f"{name}/{axis}={value}"
+
+
+def split_load_label(scale: str) -> tuple[str, int]:
+    """The scenario's own label and the load, which is 0 outside a sweep of it."""
+    match = re.fullmatch(rf"(.*)/(?:{'|'.join(LOAD_AXES)})=(\d+)", scale)
+    return (match[1], int(match[2])) if match else (scale, 0)
 
 
 def with_fresh_partitions(work: Workload) -> Workload:

@@ -13,12 +13,14 @@ from tqperf.verdicts.comparing.settling import compared_pairs, rows_of
 from tqperf.verdicts.comparing.turns import is_one_path
 from tqperf.verdicts.comparing.work import compare_work
 from tqperf.verdicts.drifts import Drift
+from tqperf.verdicts.explaining.capacity import Capacity, capacities
 from tqperf.verdicts.explaining.causes import causes
 from tqperf.verdicts.explaining.edits import edited_culprits
 from tqperf.verdicts.explaining.findings import Finding, Spikes, find_spikes, findings
 from tqperf.verdicts.explaining.growth import TOTAL, Growth, sweep_growth
 from tqperf.verdicts.explaining.hotspots import Hotspot, culprits, hotspots
 from tqperf.verdicts.explaining.leaks import run_drifts
+from tqperf.verdicts.explaining.load import LoadCurve, load_curves
 from tqperf.verdicts.explaining.shares import Share, ceiling_shares
 
 UNSTABLE = 0.25  # deviation of a cell's totals over their mean
@@ -35,6 +37,8 @@ class Assessment:
     findings: list[Finding] = field(default_factory=list)
     hotspots: list[Hotspot] = field(default_factory=list)
     drifts: list[Drift] = field(default_factory=list)
+    load: list[LoadCurve] = field(default_factory=list)
+    capacity: list[Capacity] = field(default_factory=list)
 
     @property
     def has_regression(self) -> bool:
@@ -71,6 +75,8 @@ def assess(run: Run) -> Assessment:
         findings=findings(run, known, shares, spikes),
         hotspots=hotspots(run),
         drifts=run_drifts(run, counted),
+        load=load_curves(run),
+        capacity=capacities(run),
     )
 
 

@@ -23,6 +23,7 @@ from tqperf.verdicts.comparing.environment import (
     is_unchanged,
     library_differences,
 )
+from tqperf.verdicts.comparing.evidence import CHANGED_CODE, TIME
 from tqperf.verdicts.explaining.parts import part_deltas
 from tqperf.verdicts.history.health import HEALTHS, Health, Problem, unreadable
 from tqperf.verdicts.history.notes import ACCEPT, ANNOUNCE, EXCLUDE, Note, standing_notes
@@ -57,6 +58,7 @@ class Change(Shift):
     stage: str | None
     stage_deltas_s: dict[str, float]
     part_deltas_s: Inside
+    basis: str = TIME  # or changed_code
     acceptance: Note | None = None
     announced: bool = False
     unchanged: bool = False  # the code under test, its libraries and the settings are the same at both levels
@@ -287,8 +289,9 @@ def _change(series: Series, step: LevelStep, state: str) -> Change:
         before=step.before,
         after=step.after,
         state=state,
-        stage=leading_stage(deltas, step.after - step.before),
+        stage=step.stage or leading_stage(deltas, step.after - step.before),
         stage_deltas_s=deltas,
+        basis=CHANGED_CODE if step.stage else TIME,
         part_deltas_s=part_deltas(_typical_parts(before), _typical_parts(after)),
         differences=differences,
         unchanged=other is None,

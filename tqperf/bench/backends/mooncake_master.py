@@ -6,6 +6,7 @@ from importlib import resources
 
 from tqperf.cluster.child import Child, accepts, free_ports
 from tqperf.cluster.listeners import confine, open_listeners
+from tqperf.probe.stages import MASTER
 
 # As releases 0.1.8 to 0.1.11 would start it: nothing expires and nothing is evicted.
 _FLAGS = (
@@ -44,17 +45,17 @@ def start_master(address: str, with_metadata: bool, deadline_s: float) -> Master
         return server
 
     if not with_metadata:
-        return Master([started("Mooncake master", command, rpc, metrics)], rpc, metrics, metadata, [])
+        return Master([started(MASTER, command, rpc, metrics)], rpc, metrics, metadata, [])
     # It ignores --http_metadata_server_host. It is still the one to measure, since every registration waits for it.
     serving = [*command, "--enable_http_metadata_server=true", f"--http_metadata_server_port={metadata}"]
-    master = started("Mooncake master", serving, metadata)
+    master = started(MASTER, serving, metadata)
     try:
         confine(master.pid, open_listeners(master.pid), [address])
     except OSError as error:
         master.stop()
         apart = [sys.executable, "-m", "mooncake.http_metadata_server", f"--host={address}", f"--port={metadata}"]
         servers = [
-            started("Mooncake master", command, rpc, metrics),
+            started(MASTER, command, rpc, metrics),
             started("Mooncake metadata server", [*apart, "--log-level=ERROR"], metadata),
         ]
         return Master(servers, rpc, metrics, metadata, [_SLOWER_METADATA.format(error.strerror)])

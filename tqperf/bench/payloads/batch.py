@@ -11,6 +11,7 @@ from tensordict import NonTensorStack, TensorDict
 
 from tqperf.bench.payloads.content import BLOCK_BYTES, Bytes, Content
 from tqperf.bench.payloads.layout import Field
+from tqperf.bench.payloads.templates import filled
 from tqperf.errors import MeasurementError
 
 # Data on an accelerator is brought to the host this much at a time.
@@ -97,6 +98,9 @@ def _shaped(field: Field, buffer: torch.Tensor) -> Any:
     if field.form == "text":
         data = buffer.numpy().data
         return NonTensorStack(*(str(data[start:end], "ascii") for start, end in pairwise(field.offsets.tolist())))
+    if field.form == "objects":
+        raw = buffer.numpy().tobytes()
+        return NonTensorStack(*(filled(field.template, raw[start:end]) for start, end in pairwise(field.offsets)))
     values = buffer.view(getattr(torch, field.dtype))
     if field.form == "dicts":
         return NonTensorStack(*(_as_dict(field, own) for own in values.split(field.lengths.tolist())))

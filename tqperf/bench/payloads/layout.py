@@ -1,18 +1,18 @@
 """The fields of each kind of payload. A new kind is one function here and its name in the suite schema."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle, islice
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tqperf.suites.schema import ITEM_BYTES, TrainingStep
+from tqperf.suites.schema import ITEM_BYTES
 from tqperf.suites.workload import Workload
 
 Lengths = NDArray[np.int64]
-Form = Literal["dense", "jagged", "scalar", "text", "dicts"]
+Form = Literal["dense", "jagged", "scalar", "text", "dicts", "objects"]
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,10 @@ _ANY_VALUE = {
     "bool": Bits(1),
 }
 _LETTERS = Bits(0x1F, 0x40)
-_TOKEN_IDS = Bits(0x1_FFFF)  # a vocabulary of 131,072
-_MASK = Bits(1)
-_LOG_PROBABILITIES = Bits(0x03FF_FFFF, 0xBC00_0000)  # from -2 to -1/128
-_REWARDS = Bits(0x01FF_FFFF, 0x3E00_0000)  # from 1/8 to 2
-_IMAGE_VALUES = 3 * 224 * 224
+TOKEN_IDS = Bits(0x1_FFFF)  # a vocabulary of 131,072
+MASK = Bits(1)
+LOG_PROBABILITIES = Bits(0x03FF_FFFF, 0xBC00_0000)  # from -2 to -1/128
+REWARDS = Bits(0x01FF_FFFF, 0x3E00_0000)  # from 1/8 to 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +46,7 @@ class Field:
     lengths: Lengths  # items in each sample
     bits: Bits
     parts: int = 1  # the tensors in each dict
+    template: Any = None  # of each of the objects
 
     @property
     def item_bytes(self) -> int:
@@ -70,23 +70,6 @@ def payload_bytes(work: Workload, seed: int) -> int:
     return sum(field.nbytes for field in layout(work, seed))
 
 
-def trajectory_fields(step: TrainingStep, computed: Sequence[str], seed: int) -> list[Field]:
-    """What verl stores of all the trajectories of a step. `computed` names further floats for each response token."""
-    random, count = np.random.default_rng(seed), step.prompts * step.trajectories
-    response = _text_lengths(step.response_length, count, random)
-    whole = np.repeat(_text_lengths(step.prompt_length, step.prompts, random), step.trajectories) + response
-    images = np.full(count, step.images * _IMAGE_VALUES)
-    return [
-        *(Field(name, "jagged", "int64", whole, _TOKEN_IDS) for name in ("input_ids", "position_ids")),
-        Field("attention_mask", "jagged", "int64", whole, _MASK),
-        Field("response_mask", "jagged", "int64", response, _MASK),
-        Field("rm_scores", "jagged", "float32", response, _REWARDS),
-        text("data_source", np.full(count, 32)),
-        *([numbers("multi_modal_inputs", "dicts", "float32", images, step.images)] if step.images else []),
-        *(Field(name, "jagged", "float32", response, _LOG_PROBABILITIES) for name in computed),
-    ]
-
-
 def numbers(name: str, form: Form, dtype: str, lengths: Lengths, parts: int = 1) -> Field:
     return Field(name, form, dtype, lengths, _ANY_VALUE.get(dtype, Bits(256 ** ITEM_BYTES[dtype] - 1)), parts)
 
@@ -95,7 +78,12 @@ def text(name: str, lengths: Lengths) -> Field:
     return Field(name, "text", "uint8", lengths, _LETTERS)
 
 
-def _text_lengths(limit: int, count: int, random: np.random.Generator) -> Lengths:
+def objects(name: str, template: Any, lengths: Lengths) -> Field:
+    """`template` is nested dicts and lists. An `int` or `float` in it takes 8 bytes, and each `str` shares the rest."""
+    return Field(name, "objects", "uint8", lengths, _LETTERS, template=template)
+
+
+def text_lengths(limit: int, count: int, random: np.random.Generator) -> Lengths:
     """Log-normal with a median of an eighth of the limit, at which about 2% are cut off."""
     return random.lognormal(np.log(limit / 8), 1.0, count).round().clip(1, limit).astype(np.int64)
 
@@ -128,12 +116,12 @@ def _mixed(work: Workload, random: np.random.Generator) -> list[Field]:
 
 
 def _rollout(work: Workload, random: np.random.Generator) -> list[Field]:
-    lengths = _text_lengths(work.length, work.samples, random)
+    lengths = text_lengths(work.length, work.samples, random)
     first = [
-        Field("input_ids", "jagged", "int64", lengths, _TOKEN_IDS),
-        Field("attention_mask", "jagged", "int64", lengths, _MASK),
-        Field("log_probs", "jagged", "float32", lengths, _LOG_PROBABILITIES),
-        Field("rewards", "scalar", "float32", np.ones(work.samples, np.int64), _REWARDS),
+        Field("input_ids", "jagged", "int64", lengths, TOKEN_IDS),
+        Field("attention_mask", "jagged", "int64", lengths, MASK),
+        Field("log_probs", "jagged", "float32", lengths, LOG_PROBABILITIES),
+        Field("rewards", "scalar", "float32", np.ones(work.samples, np.int64), REWARDS),
     ]
     further = islice(cycle(first), max(0, work.fields - len(first)))
     copies = [

@@ -1,5 +1,6 @@
 """The calls of one step, who makes them and in which order. A script holds shapes and no data."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +11,7 @@ from tqperf.probe.stages import call_kind
 from tqperf.suites.workload import Workload
 
 TRAINER = -1  # the reader; the writers count from 0
+PARTITION = "train"  # of the shipped scripts
 KEYLESS = "#"  # begins the name of a sample that TransferQueue knows by its index alone
 _WITH_META = ("get_data", "put", "clear_samples", "set_custom_meta", "kv_retrieve_keys")
 
@@ -29,6 +31,8 @@ class ScriptCall:
     inserts: bool = False  # it makes samples without keys
     checks_tags: bool = False  # of the samples that `get_meta` returns, which therefore have no keys
     answer: bool | None = None  # what it must return
+    retry_s: float | None = None  # a `get_meta` that finds too few samples is made again after this long
+    of_tags_alone: bool = False  # it clears keys that have no fields
 
     @property
     def bare(self) -> str:
@@ -47,6 +51,22 @@ class ScriptCall:
     def with_fresh_keys(self, stamp: str) -> "ScriptCall":
         return replace(self, samples=[each if each.startswith(KEYLESS) else each + stamp for each in self.samples])
 
+    def in_copy(self, copy: int) -> "ScriptCall":
+        """On samples and a partition of that copy's own."""
+        partition, options = self.partition and f"{self.partition}_copy_{copy}", dict(self.options)
+        if "sampling_config" in options:
+            options["sampling_config"] = options["sampling_config"] | {"partition_id": partition}
+        samples = [f"{each}_copy_{copy}" for each in self.samples]
+        return replace(self, partition=partition, samples=samples, options=options)
+
+
+def step_call(function: str, samples: Sequence[str] = (), **more: Any) -> ScriptCall:
+    return ScriptCall(function=function, partition=PARTITION, samples=samples, **more)
+
+
+def in_a_row(*calls: ScriptCall) -> Sequence[ScriptCall]:
+    return [replace(call, after=range(number)[-1:]) for number, call in enumerate(calls)]
+
 
 Phase = Mapping[int, Sequence[ScriptCall]]  # each process's part; they start together, once the phase before has ended
 
@@ -60,6 +80,23 @@ class Script:
     def calls(self) -> Iterator[ScriptCall]:
         return (call for phase in self.phases for part in phase.values() for call in part)
 
+    @property
+    def processes(self) -> int:
+        return 1 + max(process for phase in self.phases for process in phase) - TRAINER
+
+    def copied(self, copies: int) -> "Script":
+        """So many jobs that keep in step on one TransferQueue. The trainers of the later ones are among the writers."""
+        size = self.processes
+        phases = [
+            {
+                process + copy * size: [call.in_copy(copy) for call in part]
+                for copy in range(copies)
+                for process, part in phase.items()
+            }
+            for phase in self.phases
+        ]
+        return replace(self, phases=phases)
+
 
 @dataclass(frozen=True)
 class ScriptedWork(Workload):
@@ -71,17 +108,17 @@ class ScriptedWork(Workload):
 
     @classmethod
     def of(cls, name: str, payload: str, script: Script) -> "ScriptedWork":
-        written = [each for call in script.calls() for each in call.written]
+        written = Counter(each for call in script.calls() for each in call.written)
         return cls(
             name,
             len({sample for call in script.calls() for sample in call.samples}),
             len({each.name for each in written}),
             max((int(each.lengths.max()) for each in written), default=0),
             payload,
-            writers=1 + max(0, *(process for phase in script.phases for process in phase)),
+            writers=max(1, script.processes - 1),
             script=script,
-            bytes=sum(each.nbytes for each in written),
-            values=sum(len(each.lengths) for each in written),
+            bytes=sum(each.nbytes * times for each, times in written.items()),
+            values=sum(len(each.lengths) * times for each, times in written.items()),
         )
 
 
@@ -93,3 +130,4 @@ class Done:
     samples: Sequence[str | int]
     digests: Mapping[str, Sequence[int]]  # by field, one for each sample: of what it wrote or read
     tags: Mapping[tuple[str, str | int], Mapping[str, Any]] | None  # that it was told, by partition and sample
+    tries: Sequence[Operation] = ()  # before it, that found too few samples

@@ -2,6 +2,8 @@
 
 import asyncio
 import dataclasses
+import struct
+import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +16,7 @@ import numpy as np
 import torch
 
 from tqperf.bench.actor import Liveness
+from tqperf.bench.backends.base import KeyValueBackend
 from tqperf.bench.client import Client
 from tqperf.bench.payloads.batch import Batch, VerificationError
 from tqperf.bench.payloads.layout import text
@@ -21,9 +24,10 @@ from tqperf.bench.scenarios.script import KEYLESS, Done, ScriptCall
 from tqperf.probe.operation import Operation
 from tqperf.probe.points import Probe
 from tqperf.probe.recorder import OpenOperation, OpenSpan
-from tqperf.probe.stages import STEP, UNATTRIBUTED
+from tqperf.probe.stages import EMPTY, STEP, UNATTRIBUTED
 
 _MOST_THREADS = 256  # blocking calls in flight
+_TOO_FEW = "Timeout while waiting for sufficient data"
 
 
 @dataclass
@@ -33,6 +37,7 @@ class _Cue:
     meta: Any = None
     result: Any = None
     operation: OpenOperation | None = None
+    tries: list[OpenOperation] = dataclasses.field(default_factory=list)  # that found too few samples
 
 
 class ScriptClient(Client):
@@ -47,6 +52,8 @@ class ScriptClient(Client):
                 cue.data = Batch(call.written, "", f"{identity}/{number}").build()
             if call.needs_meta:
                 cue.meta = self._meta(call, indexes)
+            if call.of_tags_alone:
+                self._make_clearable(list(call.samples), str(call.partition))
 
     def perform(self, start_at: float | None) -> Operation:
         self._phase, _ = self.timed(STEP, lambda: self._loop.run_until_complete(self._perform()), 0, start_at)
@@ -61,11 +68,7 @@ class ScriptClient(Client):
         """The keys that were left, before these partitions are cleared."""
         left = _listed(self.backend.tq.kv_list())
         for partition in partitions:
-            if keys := [
-                key for own, key in left if own == partition
-            ]:  # some backends cannot clear a key without fields
-                field = text(f"tidy{self.setup.field_suffix}", np.ones(len(keys), np.int64))
-                self.backend.tq.kv_batch_put(keys=keys, partition_id=partition, fields=Batch([field], "", "").build())
+            self._make_clearable([key for own, key in left if own == partition], partition)
             self.backend.tq.get_client().clear_partition(partition)
         return left
 
@@ -79,6 +82,12 @@ class ScriptClient(Client):
         loop = asyncio.new_event_loop()
         loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
         return loop
+
+    def _make_clearable(self, keys: Sequence[str | int], partition: str) -> None:
+        """A key-value backend cannot clear a key without fields."""
+        if keys and isinstance(self.backend, KeyValueBackend):
+            field = text(f"tidy{self.setup.field_suffix}", np.ones(len(keys), np.int64))
+            self.backend.tq.kv_batch_put(keys=keys, partition_id=partition, fields=Batch([field], "", "").build())
 
     def _suffixed(self, call: ScriptCall) -> ScriptCall:
         suffix = self.setup.field_suffix
@@ -114,9 +123,23 @@ class ScriptClient(Client):
         await asyncio.gather(*tasks)
 
     def _blocking(self, cue: _Cue, function: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
-        root = self._begin(cue)
-        cue.result = function(**arguments)
-        root.close()
+        while not self._is_answered(cue, function, arguments):
+            assert cue.operation
+            cue.tries.append(cue.operation)
+            time.sleep(cue.call.retry_s or 0)
+
+    def _is_answered(self, cue: _Cue, function: Callable[..., Any], arguments: Mapping[str, Any]) -> bool:
+        """A request for too many samples gets none with `polling_mode`, and without it waits and then fails."""
+        root, may_retry = self._begin(cue), cue.call.retry_s is not None
+        try:
+            cue.result = function(**arguments)
+        except RuntimeError as error:
+            if not may_retry or _TOO_FEW not in str(error):
+                raise
+            return False
+        finally:
+            root.close()
+        return not may_retry or cue.result.size > 0
 
     def _begin(self, cue: _Cue) -> OpenSpan:
         cue.operation = OpenOperation(cue.call.kind, self.recorder.missing)
@@ -170,13 +193,17 @@ class ScriptClient(Client):
         if call.bare == "kv_retrieve_meta" or call.checks_tags:
             tags = {(partition, each): tag for each, tag in zip(samples, result.get_all_custom_meta(), strict=True)}
         assert cue.operation
-        seen = cue.operation.fields()
-        seen["started_at"] -= self._phase.started_at
         size = sum(len(piece) for values in columns.values() for value in values for _, piece in value)
         digests = {name: list(map(_digest, values)) for name, values in columns.items()}
+        tries = [dataclasses.replace(self._finished(each, 0), kind=call.kind + EMPTY) for each in cue.tries]
+        return Done(self._finished(cue.operation, size), samples, digests, tags, tries)
+
+    def _finished(self, operation: OpenOperation, size: int) -> Operation:
+        seen = operation.fields()
+        seen["started_at"] -= self._phase.started_at
         # An operation and its spans refer to each other, and collecting them would fall into a later call.
-        cue.operation.calls, cue.operation.messages = [], []
-        return Done(Operation(**seen, bytes=size), samples, digests, tags)
+        operation.calls, operation.messages = [], []
+        return Operation(**seen, bytes=size)
 
 
 Value = list[tuple[str, memoryview]]  # one sample's pieces, each with its type
@@ -215,6 +242,10 @@ def _pieces(value: Any) -> Value:
         return [(str(value.dtype), value.reshape(-1).view(torch.uint8).numpy().data)]
     if isinstance(value, dict):
         return [(f"{name} {kind}", piece) for name in sorted(value) for kind, piece in _pieces(value[name])]
+    if isinstance(value, list):
+        return [(f"{place} {kind}", piece) for place, item in enumerate(value) for kind, piece in _pieces(item)]
+    if type(value) in (int, float):
+        return [(type(value).__name__, memoryview(struct.pack("d", value)))]
     return [(type(value).__name__, memoryview(str(value).encode()))]
 
 

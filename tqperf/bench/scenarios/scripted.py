@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tqperf.bench.iteration import LiveIteration
 from tqperf.bench.scenarios.ledger import Ledger
-from tqperf.bench.scenarios.script import TRAINER, ScriptedWork
+from tqperf.bench.scenarios.script import TRAINER, Done, ScriptedWork
 from tqperf.probe.operation import Operation
 from tqperf.probe.usage import trim_heap
 
@@ -31,7 +31,7 @@ def play(iteration: LiveIteration) -> None:
         what = f"phase {number + 1} of {iteration.work.scale}"
         wholes = session.time(what.capitalize(), clients, "perform")
         made = [
-            (call, replace(done, operation=_within(whole, done.operation)))
+            (call, _on_the_drivers_clock(done, whole))
             for whole, part, taken in zip(
                 wholes, parts.values(), session.call(f"Verifying {what}", clients, "take"), strict=True
             )
@@ -39,13 +39,18 @@ def play(iteration: LiveIteration) -> None:
         ]
         ledger.enter(made)
         if number >= script.untimed:
-            iteration.operations += [*(done.operation for _, done in made), _together(wholes)]
+            iteration.operations += [each for _, done in made for each in (*done.tries, done.operation)]
+            iteration.operations.append(_together(wholes))
     (left,) = session.call("Clearing up", session.readers[:1], "tidy", ledger.occupied())
     ledger.check_tags("After the step, kv_list", left)
 
 
-def _within(whole: Operation, call: Operation) -> Operation:
-    return replace(call, started_at=whole.started_at + call.started_at, process=whole.process)
+def _on_the_drivers_clock(done: Done, whole: Operation) -> Done:
+    *tries, last = (
+        replace(call, started_at=whole.started_at + call.started_at, process=whole.process)
+        for call in (*done.tries, done.operation)
+    )
+    return replace(done, operation=last, tries=tries)
 
 
 def _together(wholes: list[Operation]) -> Operation:

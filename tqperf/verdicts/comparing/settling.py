@@ -80,4 +80,4 @@ def _running(
         verdict, width = "inconclusive", math.inf
         if estimate.spans_rounds and (interval := estimate.interval(confidence, running=True)):
             verdict, width = judge(estimate, confidence, limit, running=True), interval[1] / interval[0]
-        yield *weigh(verdict, estimate, own, joint, tolerance, running=True), width
+        yield *weigh(verdict, estimate, own, joint, limit, running=True), width

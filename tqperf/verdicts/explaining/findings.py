@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tqperf.probe.stages import DATA, MASTER_PARTS, SOCKET_WAIT, STEP, moves_payload, operation, role_of
+from tqperf.probe.stages import DATA, EMPTY, MASTER, MASTER_PARTS, SOCKET_WAIT, STEP, moves_payload, operation, role_of
 from tqperf.results.rows import Cell, Iteration, OfCell
 from tqperf.results.run import Run
 from tqperf.stats.summary import grouped
@@ -24,17 +24,17 @@ _GOES_WITH = {
     BOTH: "goes with both the bytes and the number of values",
     CALLS: "is a cost of each call, whatever it moves",
 }
+_BLOCKING_S = 0.05  # far longer than it takes to answer that there is nothing
 _SPIKE = 1.3  # times the median of its round
 _CHANCE = 0.005  # of a recurrence by chance, in one cell
 _LOWEST_RATE = 0.05
-_MASTER = "Mooncake master"
 _LONG_MASTER_WAIT = 0.25  # of a call's time
 _SMALL_VALUE_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finding(OfCell):
-    kind: str  # cost, bottleneck, queue, sockets, spikes, master, master_wait or small_values
+    kind: str  # cost, bottleneck, queue, sockets, starved, spikes, master, master_wait or small_values
     seconds: float  # of a call, that it is about
     text: str
     evidence: dict[str, Any]
@@ -61,7 +61,7 @@ def findings(
     found = [_cost(each, shares) for each in causes if each.seconds[0] >= _LARGE_STAGE * each.cell.total_s]
     found += [finding for each in causes for finding in _small_values(each)]
     for cell in run.cells:
-        found += _master_wait(cell)
+        found += [*_master_wait(cell), *_starved(cell, run)]
         if cell.op == STEP or (cell.bytes == largest and moves_payload(cell.op)):
             found += _bottleneck(cell)
         found += [*_queue(cell), *_sockets(cell), *_spikes(cell, spikes[cell.key], run), *_master(cell, run)]
@@ -138,6 +138,29 @@ def _queue(cell: Cell) -> Iterator[Finding]:
         yield _finding("queue", cell, waited_s, text, behind_s=cell.behind_s)
 
 
+def _starved(cell: Cell, run: Run) -> Iterator[Finding]:
+    """A request that waits for samples in the controller's one thread keeps out the writes that would bring them."""
+    if not cell.op.endswith(EMPTY):
+        return
+    steps = run.measured[*cell.key[:3], STEP]
+    tries = sum(row.calls or 0 for row in run.measured[cell.key]) / len(steps)
+    text = (
+        f"In {cell.variant}, the reader outruns the workers: {tries:,.1f} calls of get_meta in a step find too few "
+        f"samples, and take {format_seconds(cell.total_s)} each."
+    )
+    others = (each for each in run.cells if each.key[:3] == cell.key[:3] and "get_meta" not in each.op)
+    held = {each.op: sum(s for name, s in each.behind_s.items() if name.startswith("GET_META")) for each in others}
+    op = max(held, key=held.__getitem__)
+    blocks = cell.total_s > _BLOCKING_S and held[op] > LONG_QUEUE * cell.total_s
+    if blocks:
+        text += (
+            f" Meanwhile the controller serves nobody else: {op} waits behind them for {format_seconds(held[op])} on "
+            "average. Set controller.polling_mode, and let the reader ask again."
+        )
+    seconds = statistics.fmean(row.total_s for row in steps)  # it decides the whole step
+    yield _finding("starved", cell, seconds, text, empty=tries, blocks_others=blocks, held_up_s=held[op])
+
+
 def _sockets(cell: Cell) -> Iterator[Finding]:
     if (waited_s := cell.stages_s.get(SOCKET_WAIT, 0)) > LONG_QUEUE * cell.total_s:
         text = (
@@ -174,7 +197,7 @@ def _spikes(cell: Cell, spikes: Spikes, run: Run) -> Iterator[Finding]:
 def _master(cell: Cell, run: Run) -> Iterator[Finding]:
     counted = (row for row in run.shapes if row.key == cell.key and row.counts and row.samples == cell.samples)
     counts = next((row.master_counts for row in counted), {})
-    cpu_s = cell.cpu_by_process_s.get(_MASTER)
+    cpu_s = cell.cpu_by_process_s.get(MASTER)
     if counts and cpu_s is not None and moves_payload(cell.op):
         requests = sum(count for name, count in counts.items() if name.endswith("_requests"))
         waits = _master_parts(cell)
@@ -191,7 +214,7 @@ def _master_parts(cell: Cell) -> dict[str, float]:
 
 
 def _master_wait(cell: Cell) -> Iterator[Finding]:
-    waits, cpu_s = _master_parts(cell), cell.cpu_by_process_s.get(_MASTER)
+    waits, cpu_s = _master_parts(cell), cell.cpu_by_process_s.get(MASTER)
     waited_s = sum(waits.values())
     if not waits or waited_s < _LONG_MASTER_WAIT * cell.total_s:
         return

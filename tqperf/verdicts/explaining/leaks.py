@@ -1,7 +1,7 @@
 """From a soak's readings to what grows, whether that is new, and the code behind it."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -36,11 +36,11 @@ def run_drifts(run: Run, counted: Counted) -> list[Drift]:
     return found
 
 
-def soak_drifts(readings: Readings) -> Iterator[Drift]:
+def soak_drifts(readings: Readings, metrics: Iterable[str] = METRICS) -> Iterator[Drift]:
     """Of one variant at one workload."""
     first = readings[0]
     place: dict[str, Any] = {"variant": first.variant, "scale": first.scale, "payload": first.payload}
-    for metric in METRICS:
+    for metric in metrics:
         for name in getattr(first, metric):
             if metric == TIME:
                 yield replace(_slowing(readings, name), **place)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from tqperf.stats.steps import SHORTEST, Shape, find_steps
+from tqperf.verdicts.history.edits import edited_nights, with_code_steps
 from tqperf.verdicts.history.series import SeriesPoint
 
 _LONGEST_PAUSE_S = 12 * 3600
@@ -16,9 +17,8 @@ def shape_of(points: Sequence[SeriesPoint], min_change: float) -> tuple[Shape, b
     values, edges = [point.reading.value for point in points], [*_starts(points), len(points)]
     occasions = len(edges) - 1
     if occasions == len(points):
-        codes = [point.reading.code_digest for point in points]
-        edited = [at for at, pair in enumerate(pairwise(codes), 1) if all(pair) and pair[0] != pair[1]]
-        return find_steps(values, min_change, edited), True
+        readings = [point.reading for point in points]
+        return with_code_steps(find_steps(values, min_change, edited_nights(readings)), readings, min_change), True
     if occasions <= SHORTEST:  # too few to show their own noise, but the repeats can raise a suspicion
         return find_steps(values, min_change), False
     shape = find_steps([statistics.median(values[start:end]) for start, end in pairwise(edges)], min_change)

@@ -13,7 +13,8 @@ from tqperf.results.kinds import kind_named
 from tqperf.results.run import UNFINISHED, Manifest, Outcome
 from tqperf.results.store import Store
 from tqperf.verdicts.comparing.environment import environment_differences
-from tqperf.verdicts.history.series import Reading, Series, SeriesPoint, cell_readings, digest, rebuilt_readings
+from tqperf.verdicts.history.readings import cell_readings, rebuilt_readings
+from tqperf.verdicts.history.series import Reading, Series, SeriesPoint, digest
 from tqperf.verdicts.history.serving import serving_readings, settled
 
 Ending = Literal["ok", "failed", "interrupted", "unfinished"]
