@@ -245,7 +245,7 @@ class Job:
             variant = next(variant for variant in plan.variants if variant.name == name)
 
             def log(process: str, text: str) -> None:
-                self.live.log(f"{name}, {round.label}, {process}", text)
+                self.live.log.add(f"{name}, {round.label}, {process}", text)
 
             return Session(plan, variant, group, self.client_class, round.number, log, self._launcher, round.is_counted)
 

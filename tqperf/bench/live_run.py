@@ -10,6 +10,7 @@ from tqperf.bench.budget import multiplies_iterations
 from tqperf.bench.iteration import TIMING_MARK, LiveIteration
 from tqperf.bench.plan import Plan
 from tqperf.bench.progress import follower
+from tqperf.bench.run_log import RunLog
 from tqperf.bench.session import Session
 from tqperf.redaction import redact, redact_text
 from tqperf.results.rows import CEILINGS, CELLS, ITERATIONS, SPANS, WAITS, Ceiling, Iteration, SpanRow, WaitRow
@@ -18,8 +19,6 @@ from tqperf.results.schema import Row, StoredTable
 from tqperf.results.store import Store
 from tqperf.results.writer import RunWriter
 from tqperf.verdicts.comparing.environment import method
-
-_MOST_LOG_CHARACTERS = 20_000_000
 
 
 class LiveRun:
@@ -49,8 +48,7 @@ class LiveRun:
         self._spans: list[SpanRow] = []
         self._sessions: list[Session] = []
         self._began = time.monotonic()
-        self._log: list[str] = []
-        self._log_room = _MOST_LOG_CHARACTERS
+        self.log = RunLog()
 
     def begin(self, kind: str, name: str, settings: Mapping[str, Any], total: int) -> None:
         environment = self.plan.site.environment(self.plan.nodes)
@@ -83,11 +81,6 @@ class LiveRun:
             if used_s / budget_s < done / total:
                 done, total, unit = used_s, budget_s, "seconds of the budget"
         follower().doing(activity[0].upper() + activity[1:], done, total, unit)
-
-    def log(self, source: str, text: str) -> None:
-        if text.strip() and self._log_room > 0:
-            self._log.append("".join(f"[{source}] {line}\n" for line in text[: self._log_room].splitlines()))
-            self._log_room -= len(text)
 
     def add(self, *parsed: LiveIteration) -> None:
         rows = [row for iteration in parsed for row in iteration.rows]
@@ -125,8 +118,8 @@ class LiveRun:
             if TIMING_MARK in log:
                 self.writer.write(f"tq-timing-{number}.log", redact_text(log).encode())
         self.writer.write_json("starts.json", {"starts": list(map(_start, self._sessions))})
-        self.log("driver", follower().output())
-        self.writer.write("run.log", redact_text("".join(self._log)).encode(errors="replace"))
+        self.log.add("driver", follower().output())
+        self.writer.write("run.log", redact_text(self.log.text()).encode(errors="replace"))
 
     def run(self) -> Run:
         """The run so far."""
