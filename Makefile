@@ -9,7 +9,7 @@ MOONCAKE = mooncake$(if $(call has,_cuda13),-cuda13,$(if $(call has,),-cuda12))
 NO_CIRCLES := import graphlib, grimp; graph = grimp.build_graph('tqperf'); \
 	graphlib.TopologicalSorter({name: graph.find_modules_directly_imported_by(name) for name in graph.modules}).prepare()
 
-.PHONY: run test test-system test-rdma lint setup setup-dev setup-system setup-cuda12 setup-cuda13
+.PHONY: run test test-system test-rdma lint reference docs setup setup-dev setup-system setup-cuda12 setup-cuda13
 
 # make run ARGS="nightly scales=[small]"
 run: setup
@@ -33,6 +33,17 @@ lint: setup-dev
 	$(BIN)/mypy tqperf
 	$(BIN)/lint-imports
 	$(BIN)/python -c "$(NO_CIRCLES)"
+	$(BIN)/python docs/tools/reference.py --check
+
+# Writes docs/reference/ from the code.
+reference: setup-dev
+	$(BIN)/python docs/tools/reference.py
+
+# The manual as a site that needs no network. A link or an anchor that leads nowhere fails it.
+docs: .venv/.docs
+	$(BIN)/sphinx-build --quiet --fresh-env --nitpicky --fail-on-warning --conf-dir docs/tools . build/site
+	cp build/site/README.html build/site/index.html
+	@echo "Open build/site/index.html"
 
 setup: .venv/.base
 setup-dev: .venv/.dev
@@ -51,6 +62,10 @@ setup-cuda12 setup-cuda13: setup-%: setup
 
 .venv/.dev: .venv/.base
 	$(INSTALL) --editable ".[dev,darshan,$(MOONCAKE),raystore,yuanrong]"
+	touch $@
+
+.venv/.docs: .venv/.base
+	$(INSTALL) --editable ".[docs]"
 	touch $@
 
 .tools/releases/.done: Makefile | .venv/.base

@@ -1,4 +1,4 @@
-# The deployments, for `tqperf serve` and for a process work pool. See docs/operations.md.
+# The deployments, for `tqperf serve` and for a process work pool. See docs/nightly.md.
 #
 #   prefect work-pool create tqperf --type process
 #   prefect deploy --all --prefect-file deployments/prefect.yaml
@@ -7,6 +7,10 @@
 # The worker runs the tqperf that is installed beside it, so nothing is built, pushed or pulled. The store and the Ray
 # cluster are the worker's TQPERF_RESULTS and RAY_ADDRESS, unless a run's parameters say otherwise. `serve` takes the times
 # from its flags.
+#
+# A worker starts each run in a folder that it then deletes. So there a relative store, the default included, counts from
+# TQPERF_HOME, and a suite, a trace or a followed folder needs an absolute path. `prefect deploy` applies this file again:
+# it resets the times and parameters, and leaves `nightly` paused if you paused it.
 name: tqperf
 build: []
 push: []

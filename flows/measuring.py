@@ -1,4 +1,16 @@
-"""What every measuring flow needs in order to run unattended."""
+"""What every measuring flow needs in order to run unattended.
+
+**Runs take turns.** On a host they share a file lock in `TQPERF_HOME` (default `~/.tqperf`). Deployments, and runs on
+an existing Ray cluster, also take the global concurrency limit `tqperf-cluster` on the configured Prefect server. A run
+waits up to six hours for its turn, and then runs preflight. A bisection keeps the host until it ends. A killed run
+frees the limit in about a minute. If separate clusters share a server, give each its own `TQPERF_CLUSTER=NAME`, which
+makes the limit `tqperf-NAME`. On your own server set
+`PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE=prefect.server.concurrency.lease_storage.filesystem`: by default a restart
+during a run leaves the limit taken, until `prefect gcl update tqperf-cluster --active-slots 0`.
+
+**Missed nights do not pile up.** After an outage, or a stop of `serve`, only the latest due run of a deployment
+measures. The earlier ones end as `Skipped`.
+"""
 
 import functools
 import inspect

@@ -1,7 +1,13 @@
-# A Prefect server on PostgreSQL, an S3 store and a worker. See docs/containers.md.
+# A Prefect server on PostgreSQL, an S3 store and a worker. See docs/nightly.md.
 #
 #   (umask 077; for name in POSTGRES_PASSWORD S3_SECRET_KEY; do echo "$name=$(openssl rand -hex 24)"; done > infra/.env)
 #   docker compose -f infra/compose.yaml up --build --detach
+#
+# The UI is at http://127.0.0.1:4200, and the bucket s3://tqperf at http://127.0.0.1:9000 with the access key tqperf.
+# infra/.env may also set TQPERF_FOLLOW, and SEAWEEDFS_IMAGE for another build of the S3 server. After a change to
+# deployments/prefect.yaml, run the following. What you change in the UI stays until that file or tqperf's version does.
+#
+#   docker compose -f infra/compose.yaml run --rm setup
 name: tqperf
 
 x-tqperf: &tqperf

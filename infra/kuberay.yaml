@@ -1,4 +1,4 @@
-# A Ray cluster with two GPU and RDMA nodes, for the suites baseline and gdr. See docs/containers.md.
+# A Ray cluster with two GPU and RDMA nodes, for the suites baseline and gdr. See docs/gpus.md.
 #
 # It needs the KubeRay operator, NVIDIA's device plugin, the kernel module nvidia_peermem, an RDMA device plugin, a
 # network plugin that enforces NetworkPolicy, and a namespace that allows IPC_LOCK. RoCE also needs Multus, macvlan and
@@ -8,7 +8,14 @@
 #   kubectl create secret generic tqperf --from-env-file=tqperf.env
 #
 # tqperf.env holds PREFECT_API_URL, TQPERF_RESULTS, the store's keys, TQPERF_FOLLOW and RAY_AUTH_TOKEN
-# (openssl rand -hex 32).
+# (openssl rand -hex 32). Create the work pool and the deployments, and see what is still missing:
+#
+#   kubectl exec HEAD_POD -c prefect-worker -- tqperf doctor gdr
+#
+# The Prefect worker runs Ray drivers, so it shares the head's processes, /tmp/ray and /dev/shm. A driver that cannot see
+# the processes is refused. On RoCE, a pod's own network gives the adapter an active port and no GID, hence the second
+# network. The policy does not cover that one, on which Ray's ports can be reached. The pods run as root with IPC_LOCK,
+# since each client pins its segment and its buffer, far past the usual memlock limit.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

@@ -1,4 +1,12 @@
-"""What a run shows in the Prefect UI. Losing any of it costs no result, so nothing here raises."""
+"""What a run shows in the Prefect UI. Losing any of it costs no result, so nothing here raises.
+
+The run's Artifacts tab holds its progress and one page with the headline, the errors, the check of the history, the
+summary, the warnings, the charts and the overrides. Progress counts the suite's iterations or a replay's requests; with
+a budget, it counts its seconds while those are behind. A run that settles early goes to 100%. After a retry, the page
+is that of the last attempt. A refused, partial or failed measurement is a failed flow run that still has this page. A
+regression leaves the run completed. Regressions and bad nights emit events that can call a webhook, and `check
+--max-age` notices nights that never ran.
+"""
 
 import re
 import time

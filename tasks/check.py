@@ -1,4 +1,21 @@
-"""The check of the history that ends a nightly run, and the events that make a bad night heard."""
+"""The check of the history that ends a nightly run, and the events that make a bad night heard.
+
+A suite with `check: true`, such as `nightly`, ends with the check. It is shown in the run's Prefect artifact, at the
+end of the output of `tqperf run`, and under `check` in the run's JSON. `tqperf run --fail-on-regression` turns the
+check on for any suite and, if the run itself went well, exits as `tqperf check` would; a check that could not run gives
+2.
+
+- `tqperf.regression.confirmed`. Emitted: Once for each regression, with the resource `tqperf.series.ID`. Payload,
+  besides `message`: The change's JSON, `confirmed_by` (the run), and the `headline` with which `message` begins.
+- `tqperf.health.failing`. Emitted: Each night that fails. Payload, besides `message`: The problem's JSON.
+- `tqperf.health.stale`, `tqperf.health.incomplete`. Emitted: Once for each problem. Payload, besides `message`: The
+  problem's JSON.
+- `tqperf.check.failed`. Emitted: Each night whose check could not run. Payload, besides `message`: `run_ids`.
+
+A note in the store keeps later nights from repeating an event. A night that is refused, cancelled or stopped by an
+error before its check is failing too. One that is killed can emit nothing, and Prefect emits `prefect.flow-run.Crashed`
+for a deployment's.
+"""
 
 from contextlib import suppress
 from dataclasses import asdict

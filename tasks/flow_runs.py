@@ -1,4 +1,27 @@
-"""A measuring run's entry in Prefect: its name, its earlier attempts, the runs that wait for it, and old ones."""
+"""A measuring run's entry in Prefect: its name, its earlier attempts, the runs that wait for it, and old ones.
+
+A run is named for its suite and its id in the store, but a name that somebody may have typed is never lost. One that
+you give, or that the form has filled in, stays. One that Prefect has drawn for a run started by hand follows in
+brackets. So find runs by their tags:
+
+- The suite, and a review's `base` and `new` as given: The start, so refused runs have them too.
+- The id in the store; each commit, whole and as eight digits: When the run enters the store.
+- The verdict, such as `slower`: The end.
+
+Each task is named for its step, variant, scale and iteration. A run that is due while another measures is
+`WaitingItsTurn`, and its state names the other. A run that you cancel or delete stops, is stored as cancelled, and adds
+no point to the history. Suspend does the same, and the state says so: a measurement cannot go on in new processes.
+
+In the form, a box of `overrides` may hold several, parted by spaces, commas or lines. Quote a text that itself holds a
+setting's `key=`.
+
+Most of what a run adds to Prefect's database is events, which Prefect deletes after seven days. A page's charts take at
+most 400 kB; the rest are named, and lie in the store.
+
+Runs and their pages are kept for good. To drop old ones, set `TQPERF_PREFECT_DAYS` for `serve`, the worker or `tqperf
+run`. Each run then deletes up to five flow runs of `tq-breakdown` and `tq-replay` that ended more than that many days
+ago, with their tasks and pages. Their results stay in the store, and other flows are never touched.
+"""
 
 import os
 import re

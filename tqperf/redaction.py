@@ -1,4 +1,28 @@
-"""Keeps secrets out of whatever leaves the process: `redact` is for parsed data, and `redact_text` for the rest."""
+"""Keeps secrets out of whatever leaves the process: `redact` is for parsed data, and `redact_text` for the rest.
+
+A name does not tell whether a variable holds a secret, so the values of a variant's `env`, and of the nodes' `MC_` and
+`TQ_` variables, are not stored. There are two exceptions, which are kept because they explain a time:
+
+- numbers and switches in variables that begin with `CUDA_`, `GLOG_`, `MALLOC_`, `MC_`, `MKL_`, `NCCL_`, `OMP_`, `TQ_`,
+  `UCX_` or `WITH_NVIDIA_`;
+- a short list in `tqperf/redaction.py`, which has `PYTHONPATH`, `LD_PRELOAD` and the names of devices.
+
+Any other value becomes `***` and eight digits of a slow hash, so that runs with different values are different series.
+The hash cannot be undone, though it would confirm a guess. A variable that is named like a credential, such as
+`HF_TOKEN`, gets no hash, so replacing it starts no new series. Prefect sees such an override as `KEY=***`, and a run
+that is retried from there is refused.
+
+These are hidden as well, in the store, in what is printed and in Prefect:
+
+- any value, list or mapping under a key that is named like a credential, such as `password`, at any depth of a suite or
+  an override;
+- a variant's `config`, `settings` or `transferqueue`, the `reference` and the suite's name, where they come from
+  `${oc.env:NAME}`. They get a hash. Numbers and choices such as `iterations` stay, since the results show them anyway;
+- logins in URLs, and `Authorization` headers.
+
+Logs and messages lose a hidden value, and each line of one, where it has eight characters or more. They also lose the
+control characters that a terminal would obey.
+"""
 
 import dataclasses
 import functools

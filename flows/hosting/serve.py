@@ -1,4 +1,23 @@
-"""Serving the deployments from this process."""
+"""Serving the deployments from this process.
+
+A schedule that fails preflight starts paused. The reason is printed, and stands in the deployment's description; mend
+it and restart `serve`. Ctrl-C or SIGTERM cancels a run in progress. The history is in Prefect's database
+(`~/.prefect`), with that of `tqperf run`. The server has no login, so reach it from elsewhere with `ssh -L
+4200:127.0.0.1:4200 HOST`. Where small differences matter, keep the server off the measured hosts.
+
+**What you change in the UI stays.** A start sets a time, a pause, a parameter or a description only if its own value
+for it differs from that of the last start, which it keeps in the Prefect variable `tqperf-serve`. So a schedule that
+you paused, edited, added or deleted stays so, and `serve` prints the schedules as they really are. Delete that variable
+to have the next start set everything from its flags.
+
+- The server that `serve` started dies, or gives no answer for two minutes: `serve` says so and starts it again. A run
+  in progress goes on.
+- A server of your own is away for some minutes: `serve` says so and exits 2, and a run in progress ends with it.
+- `serve` is killed: Its run stops within seconds, and is stored as cancelled. If the server has died too, the next
+  `serve` on that host ends the run there.
+- A second `serve` starts on the same server: With the same settings it shares the runs, and may stop at any time. With
+  others it is refused.
+"""
 
 import asyncio
 import os

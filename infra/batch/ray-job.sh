@@ -5,8 +5,18 @@
 #   NODES      an array of the job's distinct hosts; the job file itself runs on the first
 #   on_node    a function: `on_node HOST COMMAND...` replaces its shell with COMMAND on HOST
 #
-# Optional variables: TQPERF_RAY_PORT (default: a free one), TQPERF_RAY_HEAD (the head's address, to pick a network),
-# TQPERF_RAY_CPUS (each node's logical CPUs) and TQPERF_RAY_START_S (the wait for all nodes, default 300).
+# The job's status is the command's, or 3 if Ray did not start. These variables are optional:
+#   TQPERF_BATCH         the folder of the job files, when submitting from outside the checkout
+#   TQPERF_RAY_HEAD      the head's address, to pick a network (default: the first node's name)
+#   TQPERF_RAY_PORT      its port (default: a free one)
+#   TQPERF_RAY_CPUS      each node's logical CPUs (default: the first node's cores, and at least 8)
+#   TQPERF_RAY_START_S   the wait for all nodes (default: 300)
+#
+# Each job has a port, a token and a private temporary folder, and no dashboard or pages of metrics. A job of one node
+# listens only on loopback, unless TQPERF_RAY_HEAD is set. With several nodes, Ray's head, raylets, workers and its
+# agents' gRPC listen on every interface, since Ray binds no other way. The token guards them, and traffic is not
+# encrypted. Ray's other agents and its client server on port 10001 listen on the node's address. So do TransferQueue
+# and Mooncake while a command measures, and nothing guards those.
 
 # For `sh -c SCRIPT FOLDER COMMAND...`. Two nodes may share a /tmp, but a folder of somebody else's is refused.
 IN_PRIVATE_FOLDER='mkdir -m 700 "$0" 2>/dev/null; [ -O "$0" ] && [ ! -L "$0" ] && exec "$@"; echo "Cannot make $0" >&2; exit 1'

@@ -1,4 +1,4 @@
-"""The names of docs/python.md, and of the sections that it links to, keep their parameters and attributes."""
+"""The names of docs/reference/python.md keep their parameters and attributes."""
 
 import inspect
 import io

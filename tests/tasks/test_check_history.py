@@ -16,7 +16,7 @@ pytestmark = pytest.mark.cluster
 
 @pytest.fixture
 def webhook(on_prefect):
-    """The messages that the automation of docs/history.md delivers to a local server."""
+    """The messages that the automation of docs/nightly.md delivers to a local server."""
     from prefect.automations import Automation, CallWebhook, EventTrigger
     from prefect.blocks.webhook import Webhook
 

@@ -1,4 +1,11 @@
-"""A run's budget, which covers all that it does from when it has the host to itself."""
+"""A run's budget, which covers all that it does from when it has the host to itself.
+
+`budget_s`, or `--budget`, covers a whole run from when it has the host to itself: starting Ray, counting, the soak, the
+rounds, the search for culprits and the report. No round after the second begins unless it is likely to fit, and one
+that runs late is cut short. Up to a fifth is kept back for sampling once a call seems slower. A budget that is too
+short for two rounds is refused with the time that they need, as estimated for two slow cores. On a host that is slower
+still, those two rounds overrun it.
+"""
 
 import math
 import time

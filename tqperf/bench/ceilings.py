@@ -1,4 +1,18 @@
-"""How fast the hardware moves bytes with nothing in the way: the best of a few plain copies."""
+"""How fast the hardware moves bytes with nothing in the way: the best of a few plain copies.
+
+Once in a run, the writer times plain copies of 128 MiB and keeps the best of four: memory to memory on one thread, one
+TCP stream to the reader, and with an accelerator, pinned copies both ways. Reports show the rates of `transfer`, `d2h`
+and `h2d` as a share of these. `transfer` is held against the memory copy for shared memory, and against the TCP stream
+for TCP, ZeroMQ and a Ray GET from another node. A share explains a stage only where its cost goes with the bytes. A
+backend that uses several streams, or keeps part of the data local, can pass 100%.
+
+Mooncake's bytes take several paths at once. The bytes of each are held against that path's own ceiling: the memory copy
+within a process, and the TCP stream only if that stayed on the host or crossed a link as they did. The path that is
+nearest to its ceiling is shown, and named in `shares[].path`.
+
+RDMA's ceiling is not timed. It is the rate that the ports in use state, so it includes the protocol's overhead, and
+PCIe or NUMA placement may set a lower one. Where a port states none, there is no share.
+"""
 
 import socket
 import threading

@@ -1,4 +1,15 @@
-"""Counts the work of a session's calls in iterations that are not timed, and makes rows of it."""
+"""Counts the work of a session's calls in iterations that are not timed, and makes rows of it.
+
+Every run with a reference counts both sides. A suite with `hotspots`, `soak_s` or `check` counts every variant.
+
+Each side gets a start of its own, which is not timed. After a warm-up, two iterations are traced in the clients, the
+controller and the storage units. A line of TransferQueue counts for the call on whose behalf it runs, in whichever
+thread or coroutine. In a server, that is from decoding the call's request to sending the reply, which leaves out idle
+loops. Of two counts that differ by timing, the smaller is taken. Requests are those to the controller and the units,
+and their bytes include the replies.
+
+Counting needs `probes`. If it fails, a warning says so, and time alone judges.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

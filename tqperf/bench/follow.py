@@ -1,4 +1,13 @@
-"""What a nightly follows: a branch or a folder of TransferQueue, measured beside a fixed reference."""
+"""What a nightly follows: a branch or a folder of TransferQueue, measured beside a fixed reference.
+
+A nightly finds a slow commit only if it measures new commits. `--follow SOURCE`, or `TQPERF_FOLLOW` in the environment
+of `serve`, a worker or `tqperf run`, names a branch or a folder. It applies to every suite with `check: true`, in each
+variant that has no `transferqueue` of its own. Each night fetches the source anew, and measures it in turns with the
+suite's reference, by default the installed TransferQueue.
+
+A suite that follows nothing says so in the output of `serve`, in its deployment's description, and in each night's
+report.
+"""
 
 import os
 from dataclasses import replace

@@ -1,4 +1,13 @@
-"""What a variant needs of one node's memory, accelerators and RDMA adapters."""
+"""What a variant needs of one node's memory, accelerators and RDMA adapters.
+
+On one node, a run needs 2.5 GiB plus four times the payload. In general, a node needs the sum of these:
+
+- Ray and the servers: 1.7 GiB, and 270 MiB for each storage unit past the second.
+- Each client: 0.4 GiB, and one payload for a writer or two for a reader.
+- The stored data: The node's share. Over RDMA, each client pins its whole segment and `local_buffer_size` (1 GiB),
+  which count instead.
+- Bookkeeping: 3 kB a value and 2.4 kB a sample, as SimpleStorage grew at `10000x10x1` and `100000x1x1`.
+"""
 
 import math
 from collections.abc import Iterator

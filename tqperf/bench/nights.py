@@ -1,4 +1,16 @@
-"""Which runs are nights, and storing one that was refused, so that `check` cannot take its silence for health."""
+"""Which runs are nights, and storing one that was refused, so that `check` cannot take its silence for health.
+
+Only a night can emit `tqperf.health.failing`, or make `check` say `failing`. A night that is refused before it measures
+is stored as a failed run, with the reason.
+
+- By a schedule, or with `prefect deployment run … --tag night`: Always, unless it is a review or a replay.
+- Otherwise as a deployment, or from a terminal: Never.
+- By cron or a script: `tqperf run` or the flow, with no terminal as standard input: If its suite has `check: true`.
+
+A script's refusal may be somebody's first try, so it counts only for `nightly`, or for a suite that the store has seen.
+Bad input, such as an unknown branch, counts only if the same settings once ran, and a suite that cannot be read does
+not count. Without `check: true`, a script's failed measurement still fails `check` once its suite has six runs.
+"""
 
 from collections.abc import Mapping
 from dataclasses import asdict

@@ -1,4 +1,25 @@
-"""What a started variant really is, set against what was asked for."""
+"""What a started variant really is, set against what was asked for.
+
+Mooncake takes TCP when it finds no adapter, and TransferQueue takes the host path when CUDA is not initialised, both
+without a word. So each is read back, from the following, and stored with each cell:
+
+- Mooncake's transport: Each client's entry in the metadata server; with `P2PHANDSHAKE` or etcd, whether the process has
+  an adapter open.
+- `metadata`: The server that the first client was set up with: `p2p`, `http` or `etcd`.
+- `adapter_gbit_per_s`: The rates that a client's open RDMA ports state, added up; of several clients, the lowest.
+- GDR: Each client's staging buffer, and a `d2d` span in every PUT and GET.
+- Device: The tensors that were sent and those that came back.
+- Nodes, TransferQueue version and commit: Each process.
+- `link_bytes`: The byte counters of the RDMA ports that the client has open, or without any, of the interface that has
+  the node's address. They include other jobs' traffic. It is null where they cannot be read; Soft-RoCE has none.
+
+A mismatch fails the variant. With `allow_fallback=true` it runs, and every table and title says what really ran. A
+variant that asks for RDMA gets `MC_TCP_MAX_QUEUED_TRANSFERS_PER_PEER=65535`, or GDR's batches would not pass over TCP.
+GPU and adapter topology are in the manifest.
+
+Across two nodes, both hold part of the data, so each operation sends only part of the payload over the link.
+`gbit_per_s` is application throughput; compare `link_bytes` with the link's rate.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,14 @@
-"""A suite made ready for one site: what runs, where, and with which settings."""
+"""A suite made ready for one site: what runs, where, and with which settings.
+
+The writer goes to the head and the reader to the next node, if there is one. A suite with GPU or NPU data passes over
+nodes that have none free. `writer_nodes` and `reader_nodes` choose by address, host name or Ray node id, and several
+clients take the listed nodes in turn. TransferQueue places its controller and storage units itself. The node of every
+process is stored with each cell.
+
+Each client reserves one GPU or one `NPU` resource, or an equal part of one where a node has fewer than clients.
+
+The workers of a training step take the nodes in turn too.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

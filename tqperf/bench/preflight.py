@@ -1,4 +1,39 @@
-"""Finds out, in seconds and before anything is allocated, whether a site can run a suite."""
+"""Finds out, in seconds and before anything is allocated, whether a site can run a suite.
+
+`tqperf doctor [SUITE] [key=value…]` shows what `tqperf run` checks first. A refusal exits 2 and says what to do. What
+may go wrong, but cannot be known beforehand, is a warning.
+
+A suite is refused for these:
+
+- Memory: A node has too little free, within its container's limit.
+- Segments: A `global_segment_size` that you set cannot hold the payload.
+- Ray CPUs: Fewer are free than the controller and the storage units reserve, one each, or a node lacks one for a unit
+  that TransferQueue pins to it. `tq.init` would wait for good.
+- Devices: A client's node has no free GPU or NPU, or `CUDA_VISIBLE_DEVICES` or `ASCEND_RT_VISIBLE_DEVICES` hides them.
+  NPU data is refused on Mooncake, because TransferQueue would hand it device addresses.
+- GPU memory: The clients do not fit the emptiest GPU. Each needs 0.5 GiB, its payload and GDR's staging buffer, and a
+  GDR reader a second payload. It is a warning if they fit only some GPUs, or if `nvidia-smi` gives no figure.
+- RDMA ports: No port is active, has a writable file in `/dev/infiniband` and is allowed by `device_name`,
+  `MC_MS_FILTERS`, `MC_TE_FILTERS` and `MC_IB_PORT`; or none of those has a GID, as in a RoCE pod without a second
+  network. It is a warning if only some lack a GID.
+- Memlock: Without `CAP_IPC_LOCK`, `ulimit -l` is below what one client pins, counted once for each adapter. It is a
+  warning if there is no room for a payload besides.
+- Peer memory: For GDR, `nvidia_peermem` is not loaded and `WITH_NVIDIA_PEERMEM=0` does not choose DMA-BUF. Since
+  TransferQueue ignores a failed registration, each client also registers its staging buffer as it starts, outside any
+  timer, and fails if it cannot.
+- `config.yaml`: That of the version under test is malformed.
+- Libraries: A node lacks a package, or cannot load Mooncake, Yuanrong, CUDA or `torch_npu`.
+- External master: A client's node cannot connect to it.
+- Store: It cannot be written.
+
+The variants of a round are alive together if they fit. If they do not, each takes turns with its reference alone, or
+else they run one after another, and a warning says why. They do not fit when:
+
+- together they need more memory or Ray CPUs than are free, by the same rules;
+- they must share one GPU and may not fit its memory, or there are several GPUs but fewer than all their clients, so
+  that Ray would put a writer and its reader on the same one;
+- they name the same external Mooncake master, which would put one variant's data in the other's segments.
+"""
 
 import contextlib
 import dataclasses

@@ -1,4 +1,17 @@
-"""One start of one variant: a private TransferQueue with its clients, and every call into its processes."""
+"""One start of one variant: a private TransferQueue with its clients, and every call into its processes.
+
+Every wait has a deadline. A call that has run for three seconds is also checked for dead processes, since a dead
+controller would make it wait for good. The message names the iteration, the operation and the cause.
+
+The failed variant is not started again, the others still run, finished iterations are kept, and the run exits 3 with
+the status `partial`, or `failed` if nothing was measured. What TransferQueue, Mooncake and Prefect printed is in the
+run's `run.log`.
+
+Ctrl-C, SIGTERM and cancellation in Prefect end everything that the run started and write its status. Each server runs
+under a small supervisor that ends it, by process id, when tqperf's end of a pipe closes, so SIGKILL leaves no process
+or temporary folder behind either. Two runs on one host have separate ports, folders and processes, and they take turns
+if they share a `TQPERF_HOME`, or a temporary Prefect server's database.
+"""
 
 import contextlib
 import secrets

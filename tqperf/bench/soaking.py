@@ -1,4 +1,19 @@
-"""A long job in small: many iterations in one session, with readings of its processes on the way."""
+"""A long job in small: many iterations in one session, with readings of its processes on the way.
+
+A soak plays thousands of small iterations in one session of each variant, with fresh keys in each. It does so first in
+one partition, and then with a fresh partition in each step, where list asks for all partitions as verl's trainer does.
+On the way it reads the memory, descriptors and threads of every process, Mooncake's master included, and the time of
+each call.
+
+`soak_s` turns this on for any suite, and is shared among the workloads. It soaks the smallest scale of the cycle, or
+the suite's other scenarios if it has no cycle. Unless `soak_s` is given on the command line, the soak of a `run` takes
+at most a fifth of `budget_s`. Readings are stored every five seconds, so `tqperf report` opens a soak that was killed.
+It ends early if its processes gain a quarter of the free memory, or one gains 2,000 descriptors or threads.
+
+`ab` soaks both sides in turns, at the fewest workloads that run all the changed code. It stops after 48 steps unless
+the new side seems to grow faster. It then goes on for `soak_s`, or for what the budget has beyond two rounds. Every
+soak has at least 24 steps.
+"""
 
 import statistics
 import time

@@ -1,4 +1,9 @@
-"""The `tqperf` command."""
+"""The `tqperf` command.
+
+Each command but `serve` takes `--format json`, and those that show a report take `--format markdown`. The exit status
+is 0 if all is well, 1 for a regression and nothing else, 2 for bad usage, input, output or preflight, 3 for a failed
+measurement or a failing history, and 4 for a fault in tqperf itself. `profile` exits as its program did.
+"""
 
 import contextlib
 import gc

@@ -39,7 +39,7 @@ def command(
     timezone
         The zone of both schedules, such as `Europe/Berlin`.
     nightly_suite
-        The suite of tq-breakdown/nightly: a shipped one or a YAML file.
+        The suite of tq-breakdown/nightly: a shipped one, or a YAML file with `check: true`.
     gdr_suite
         The same for tq-breakdown/gdr.
     ray_address

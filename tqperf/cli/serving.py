@@ -24,8 +24,12 @@ def command(
         Folders of Slurm jobs, single jobs, folders of results, or result files.
     slo
         A latency limit that a point must meet to rank, such as `'ttft.p99<=2s'`. Repeat it, or separate by commas.
+        The metrics are `ttft`, `ttfo`, `tpot`, `itl` and `e2e`, and the statistics `mean`, `median`, `max` and `pNN`.
+        The time needs a unit.
     gpus
         The GPU count of every point, or `JOB=COUNT` or `FOLDER=COUNT` for some. It outranks metadata and file names.
+        A job's count wins, and then the nearest folder's. A sweep's parameter (`max_num_seqs=32=4`) or a word of a
+        server's name (`disaggregated=4`) may stand for a folder.
     time_unit
         The unit of latencies for which a file names none. Default: s.
     date

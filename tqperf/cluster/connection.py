@@ -1,4 +1,12 @@
-"""Joins an existing Ray cluster, or starts a private one on loopback."""
+"""Joins an existing Ray cluster, or starts a private one on loopback.
+
+tqperf runs on Linux. Without an address it starts a private Ray on loopback and ends it afterwards. With `--ray-address
+HOST:PORT` (or `auto`, or `RAY_ADDRESS`) it joins that cluster, from one of its nodes, and leaves it running. Every node
+needs tqperf in Ray's Python environment, and the driver needs the cluster's token if Ray uses one. Ray must be 2.52 or
+later.
+
+Start Ray with `RAY_worker_niceness=0` if other work shares the nodes: its workers otherwise run at nice 15.
+"""
 
 import contextlib
 import json

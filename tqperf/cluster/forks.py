@@ -1,4 +1,17 @@
-"""Keeps a fork server on each node that has clients, for as long as a job lasts."""
+"""Keeps a fork server on each node that has clients, for as long as a job lasts.
+
+Most of a start is five processes that each import Ray, torch and tensordict. So a run imports those and its own code
+once on each node, and forks its clients, controllers and storage units from that process. Each then loads its own
+TransferQueue. The variants of a round start together. Forked processes share their address layout and hash seed for the
+length of a run.
+
+Nothing is forked if a variant uses an accelerator, has libraries of its own, or sets a variable that could be read
+during those imports (any but `MC_*`, `MOONCAKE_*` and `TQ_*`), or if the nodes have tqperf in different places.
+`starts.json` says which way each start went.
+
+The embedded Ray also skips its own import before a forked worker. Forking and taking turns each move some times by a
+tenth, so `check` and `compare` list `method` among the differences.
+"""
 
 import contextlib
 import secrets

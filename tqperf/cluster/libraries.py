@@ -1,4 +1,11 @@
-"""A variant's own versions of libraries. They go before the installed ones on its path, and nothing is installed."""
+"""A variant's own versions of libraries. They go before the installed ones on its path, and nothing is installed.
+
+A library is `NAME==VERSION` or the path of a wheel, of up to 2 GiB unpacked. pip fetches it once, without its
+dependencies, for the driver's Python and platform. It is cached and copied like TransferQueue, so your environment
+stays as it is. Ray cannot be named, a library that the clients do not load is refused, and preflight checks the
+installed ones. Sides with other libraries are judged by time, and their processes are not forked, so allow a longer
+budget.
+"""
 
 import hashlib
 import io

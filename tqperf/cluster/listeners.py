@@ -1,4 +1,25 @@
-"""Confines sockets that listen on every interface, where their program offers no other address to bind."""
+"""Confines sockets that listen on every interface, where their program offers no other address to bind.
+
+- Ray. On an embedded Ray: Loopback, with a token whatever `RAY_AUTH_MODE` says, and a folder that other users cannot
+  enter. On a cluster: As you started it.
+- TransferQueue, Mooncake, Yuanrong. On an embedded Ray: Loopback. On a cluster: The node's address in Ray, which
+  Mooncake also announces. `local_hostname` and `MC_TCP_BIND_ADDRESS` add theirs.
+- NIXL. On an embedded Ray: Loopback and the RDMA ports. On a cluster: The node's interface and the RDMA ports, unless
+  `UCX_NET_DEVICES` is set.
+
+Only Ray asks for a token, and **TransferQueue unpickles what arrives**. So whoever can reach those addresses during a
+run can run code as you. That includes the host's other users, unless tqperf has a container or a network namespace of
+its own.
+
+Mooncake's clients, with the port for their counters, and its metadata server can only bind every interface, so tqperf
+confines their sockets a moment after they open. `ss -ltn` then shows `0.0.0.0%lo`. On a cluster it still shows
+`0.0.0.0`, and a filter on the socket drops what is sent to any other address. For the metadata server this takes
+`pidfd_getfd`, which Docker denies without `--cap-add SYS_PTRACE`. Mooncake's Python server then runs in its place, and
+a warning says that `register` is slower. `P2PHANDSHAKE` needs neither.
+
+Nothing that tqperf starts sends telemetry: the embedded Ray has a private home folder that keeps it from asking cloud
+metadata addresses, and Prefect's analytics are off.
+"""
 
 import contextlib
 import ctypes

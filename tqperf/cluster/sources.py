@@ -1,4 +1,18 @@
-"""The TransferQueue under test: a release, a folder or a git commit, kept apart from the installed one."""
+"""The TransferQueue under test: a release, a folder or a git commit, kept apart from the installed one.
+
+A variant's `transferqueue` is one of these:
+
+- `installed`: The one in tqperf's environment, which is the default.
+- `0.1.9`: That release, fetched once with pip.
+- `../TransferQueue`: A checkout, or the package's folder, as it is when the run starts. In a file the path is relative
+  to the file.
+- `git+URL@REF`: That commit. A branch is fetched again in every run, so a nightly follows it.
+
+The `transfer_queue` package alone is cached below `TQPERF_HOME` (default `~/.tqperf`), copied to every node, and put
+first on the path of the clients, the controller and the storage units. Each of them reports what it loaded; the version
+and commit are stored, and a difference between them fails the variant. A folder with uncommitted edits is stored as
+`COMMIT-dirty`. Dependencies are not installed, so that TransferQueue is the only thing that varies.
+"""
 
 import compileall
 import hashlib

@@ -30,6 +30,18 @@ _NOTHING_FOUND = {
 
 
 def bisection_json(result: Bisected) -> dict[str, Any]:
+    """The keys of `tqperf bisect`.
+
+    - `outcome`: `found`, `range`, `no_slowdown` or `inconclusive`.
+    - `commit`, `subject`: The first slow commit; null unless `found`.
+    - `candidates[]`, `last_good`: The commits that can be the first slow one, and the one before them.
+    - `stage`, `ratio`, `comparison`: The change from `last_good`, with the keys of `tqperf compare`.
+    - `untouched[]`: The commits that were left out, since they change nothing that the cell runs.
+    - `certain`: Whether every step was conclusive.
+    - `good`, `bad`, `ends[]`: The two ends, and their comparisons.
+    - `steps[]`: `commit`, `verdict` (`good`, `bad`, `skipped`), `rounds`, `ratio` to the good end, `certain`, `reason`.
+    - `run_ids[]`, `warnings[]`: The stored steps, and their warnings.
+    """
     found, change = result.bisection, result.bisection.change
     commit = found.candidates[0] if found.outcome == "found" else None
     return {

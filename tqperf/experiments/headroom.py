@@ -1,4 +1,9 @@
-"""Settles a tuning by the servers' capacity, where this host's times cannot."""
+"""Settles a tuning by the servers' capacity, where this host's times cannot.
+
+With `rl-step` or `stream`, the variants that are not slower than the fastest go by the workers that they can serve. One
+serves more than another if that is 15% more, and outside the interval of either. Of those that no other outdoes, the
+fastest is the best.
+"""
 
 import dataclasses
 from collections.abc import Mapping

@@ -1,4 +1,13 @@
-"""Ranks variants by the time of a whole scenario: sure losers leave early, and the rest meet again on fresh starts."""
+"""Ranks variants by the time of a whole scenario: sure losers leave early, and the rest meet again on fresh starts.
+
+`tune` starts from a suite with one variant, by default `rl-step`. `--try` takes a key of the backend's config, or one
+of the variant's such as `env.NAME` or `settings.controller.polling_mode`. Repeat it to try up to 32 combinations.
+
+The variants take turns, and are ranked by the time of the whole scenario. The heats have at least two rounds and up to
+40% of `--budget` (9 minutes), and drop those that are surely slower than the leader. The rest, and always the best two,
+meet in a final on fresh starts, of three rounds or more, or two if the budget ends. Only the final counts for them,
+because the leader of the heats was also chosen for its luck.
+"""
 
 import dataclasses
 import time

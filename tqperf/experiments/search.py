@@ -1,4 +1,31 @@
-"""Bisection over noisy measurements. It knows nothing of git or Ray."""
+"""Bisection over noisy measurements. It knows nothing of git or Ray.
+
+`bisect` names the first slow commit, the stage that grew and the function, and exits 1 if there is one. It measures the
+suite with each variant's `transferqueue` set to the commit, so narrow the suite to one cell, as the command that
+`tqperf check` prints does. `--op` follows one operation or kind of call. `--max-rounds` (8) limits each step, in place
+of the suite's `rounds` and `budget_s`.
+
+1. The two ends take turns, on fresh starts in each round, until some cell is surely `slower` or none is left open. The
+   cell with the highest lower bound is followed from then on.
+2. The commits between them are taken along first parents; a merge stands for its branch. The ends' counted work shows
+   which functions differ in that cell. Only the commits that change one of those are halved, first those in whose
+   functions more or fewer lines run. If something differs outside the calls, every commit that changes the package
+   counts. If that finds no commit that is slower than the one before it, or meets one that does not run, all the
+   commits are halved.
+3. Each commit takes turns with both ends, which stay alive from one commit to the next. It is bad if it shows more than
+   a third of the whole slowdown and is slower than the good end. It is good if it shows less and the bad end is slower
+   than it. A third, and not half, finds the first of two equal steps.
+4. One round is enough if the gap is clear beside the spread between starts that the ends showed. Otherwise all three
+   start afresh for another. If the rounds run out, the nearer level is taken and the result is marked as not certain.
+5. A commit that cannot be loaded or fails a measurement is skipped. If skipped commits lie next to the first slow one,
+   the result is a range.
+6. The first slow commit and the last good one are compared again on fresh starts. If it is `slower`, that gives its
+   ratio and stage. If not, the two are classified afresh and the search goes on from there. After three such tries the
+   outcome is `inconclusive`, and no commit is named.
+
+Each step is stored as a run of kind `bisect`, with variants named `NAME@COMMIT`. `tqperf report` opens it and `tqperf
+check` leaves it out.
+"""
 
 import dataclasses
 import math

@@ -1,4 +1,9 @@
-"""Compares two versions of TransferQueue."""
+"""Compares two versions of TransferQueue.
+
+A version is a release, a folder, `git+URL@REF` or `installed`. With `--repo`, anything else that does not begin with
+`/`, `.` or `~` is a branch, tag or commit of that repository. The run needs no Prefect, is stored with the kind `ab`,
+and has the JSON of any run.
+"""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,22 @@
-"""Metrics for Prometheus. A run's and a profile's have no times, to be scraped; the history's do, to be backfilled."""
+"""Metrics for Prometheus. A run's and a profile's have no times, to be scraped; the history's do, to be backfilled.
+
+The metrics of a run or a profile have no timestamps, so they suit a Pushgateway or the node exporter's textfile
+collector. Those of the history have their runs' times, and are for backfilling:
+
+```sh
+tqperf export history --as openmetrics
+promtool tsdb create-blocks-from openmetrics history.prom /var/lib/prometheus/data
+```
+
+Prometheus drops what is older than its retention, 15 days by default, so raise `--storage.tsdb.retention.time`. Of two
+points of one series in the same second, the later stays. Import `infra/grafana.json` as a dashboard.
+
+All metrics are gauges, and their names begin with `tqperf_`. What was not measured has no sample. A cell's labels are
+`suite`, `variant`, `scale`, `payload` and `op`, and in the history also `series`.
+
+A profile's labels are `call` and `site`. The two `_info` metrics have `run_id`, `status`, `version` and `commit` as
+labels. `slower` is absent while a cell is inconclusive.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,7 +35,7 @@ from tqperf.verdicts.assessment import Assessment
 
 Labels = Mapping[str, str | None]
 
-_HELP = {
+HELP = {
     "call_seconds": "The time of a call, as the mean over the middle half of its iterations.",
     "stage_seconds": "A stage's share of that time.",
     "call_latency_seconds": "A percentile of single calls.",
@@ -55,7 +73,7 @@ class _Gauges:
 
     def collect(self) -> Iterator[Metric]:
         for name, series in self._values.items():
-            metric = Metric(f"tqperf_{name}", _HELP[name], "gauge")
+            metric = Metric(f"tqperf_{name}", HELP[name], "gauge")
             for labels, values in series.items():
                 for at in sorted(values, key=lambda at: at or 0):
                     metric.add_sample(metric.name, dict(labels), values[at], at)

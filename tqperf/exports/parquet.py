@@ -1,4 +1,12 @@
-"""One table as one Parquet file."""
+"""One table as one Parquet file.
+
+A run's rows have the columns of its stored table, after `run_id`, `run_name`, `run_started_at` and `run_status`.
+
+- A profile: `call`, `op`, `site`, `actor`, `process`, `started_at`, `total_s`, `bytes` (null unless every size is
+  known), `keys`, `failed`, `stages_s`.
+- The history: `series`, `series_id`, `suite`, `variant`, `scale`, `payload`, `op`, `at`, `run_id`, `version`, `commit`,
+  `value`, `unit`, `stages_s`, `change` (the state of one that begins there), `regressed`.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,4 +1,17 @@
-"""What can be exported, and in which formats. Each function writes one file, and returns what the user should know."""
+"""What can be exported, and in which formats. Each function writes one file, and returns what the user should know.
+
+The source is a profile's folder or one of its files, a stored run, or `history`. `latest` counts only the kinds of run
+that the format takes. A run that is partial or failed is exported with a warning.
+
+- `chrome` (default). A measuring run: Timeline of its spans. A profile: Timeline of its calls.
+- `speedscope`. A measuring run: Stacks of each cell. A profile: Stacks of each process.
+- `openmetrics`. A measuring run: Cells and verdicts. A profile: Totals of each call site. The history: Every point,
+  with its time. A replay: Latency and rates.
+- `parquet`. A measuring run: A row for each cell. A profile: A row for each call. The history: A row for each point. A
+  replay: A row for each request. A serving sweep: A row for each point.
+
+`--format json` prints `files`, `warnings`, and the count under `operations`, `cells`, `requests` or `points`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,11 @@
-"""Where the time went, as stacks for speedscope."""
+"""Where the time went, as stacks for speedscope.
+
+A cell's stacks add up to its time. Below each stage stand its sampled stacks if the run has any, and otherwise the
+parts of its waits. A profile's stacks are the calling line, the call and the stage. Their time is summed over calls, so
+calls that overlap count in full. The order of stacks means nothing: use the views Left Heavy and Sandwich.
+
+Of a profile, only `chrome` has the calls that had not returned. The other formats count them in a warning.
+"""
 
 import json
 from collections import defaultdict

@@ -1,6 +1,16 @@
 """What the scales and columns of old files mean, and the iteration that a reader makes of one call's columns.
 
 A column is named here without its leading `put.` or `get.`.
+
+The old fields become these stages:
+
+- `retrieve_meta`, `meta_processing`, `notify`, `set_custom_meta`, `d2d`: The same name.
+- `key_val_gen`, `key_gen`: `key_gen`.
+- `classify`, `scatter`, `gather`: `classify`.
+- `rdma`, whatever the protocol: `transfer`.
+- `py_overhead`; under GDR, the loop's total less `d2d` and `rdma`: `loop_overhead`.
+- `merge_to_tensordict`: `merge`.
+- The rest of the total, even if negative: `unattributed`.
 """
 
 import re

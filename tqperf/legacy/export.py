@@ -1,4 +1,14 @@
-"""A run as the three files that the old breakdown script left in `--output_dir`."""
+"""A run as the three files that the old breakdown script left in `--output_dir`.
+
+In the CSV that tqperf writes:
+
+- A row is one measured PUT and GET of one client. No cell is empty, and a column without values is left out.
+- The stages come from tqperf's probes, so a released TransferQueue fills them too. A private build's `[TQ-TIMING]`
+  lines fill the remaining columns, or all of them with `probes=false`.
+- As in the old files, `classify` includes `d2h`, and the GET times leave out `h2d`.
+- A stage that has no old column gets one such as `get.tqperf.register_s`, and several rounds add the column `round`.
+- A payload other than `dense` is named with its scale: `small (jagged)`.
+"""
 
 import re
 import tempfile

@@ -1,4 +1,38 @@
-"""An old file as a run, and its way into the store."""
+"""An old file as a run, and its way into the store.
+
+Each file becomes one run of kind `import`, dated by `--date` or else by the file's last change. A file of the same
+format with the same scales, sizes and totals is stored only once, whatever it is called. A refused file does not stop
+the others, and the exit status is then 2. The JSON has `imports[]` of `file`, `run_id` and `new`.
+
+Imports of one format and variant form the series `imported/VARIANT/…` for `tqperf check`. The old files name no
+hardware, so give those of different clusters different `--variant` names.
+
+- `breakdown_results.csv`. Default variant: `gdr` where GDR batches ran, else `baseline`. Total: `kv_batch_*.total_s`,
+  else the wall column.
+- A log with `[TQ-TIMING]` lines, raw or from Ray. Default variant: The same. Total: The `kv_batch_*` line's.
+- `perftest.py`'s CSV. Default variant: The backend, with `-gpu` or `-gdr` if asked for. Total: `put_time` and
+  `get_time`. The first row is the warm-up; there are no stages.
+
+What a file does not say stays unknown: the transport, the nodes, the version, and whether `perftest.py`'s `use_gdr`
+took effect. These cases give a warning or a refusal:
+
+- A CSV from a released TransferQueue, with zeros for stages: Wall times only.
+- A log without `[TQ-TIMING]` lines: Refused.
+- A log without `kv_batch_*` lines: Its totals cover only the inner part of each call, and `compare` refuses to set it
+  against whole calls. Use that run's CSV.
+- A log cut short, or a damaged line: The unfinished call or the line is left out.
+- A log without `=== scale=… ===` headings: The scale is recognised by its size, and any warm-up counts as measured.
+- A log of no known scale: Its size is the sum of the batch lines, which are rounded. Without them it is refused.
+
+Files may be saved again by a spreadsheet (input files); a preset's `data_gb` may then be rounded to two decimals. The
+limits are 256 MiB a file and 100,000 rows.
+
+A side that faces an old file is put in the file's terms, and a warning names each adjustment: `h2d` is taken off its
+GET, `d2h` joins `classify`, and a stage that the file did not time counts as `unattributed`.
+
+With `compare --baseline`, the chart goes to `gdr_breakdown_comparison.png` beside that file unless `--output` names
+another.
+"""
 
 import dataclasses
 import os

@@ -1,4 +1,20 @@
-"""The old breakdown script's flags as a suite and overrides."""
+"""The old breakdown script's flags as a suite and overrides.
+
+- `--backend_config FILE`: The `backend` section of a whole TransferQueue config becomes the one variant, `main`, and
+  the other sections its `settings`, where they differ from the defaults. A setting that TransferQueue does not have is
+  left out with a warning. With `auto_init: true`, or no such key, tqperf starts the Mooncake master itself.
+  `gdr_buffer_size` in bytes becomes `gdr_staging_buffer_mb`.
+- `--head_node_ip IP`: The Ray node of the writer and the master. tqperf joins the running cluster.
+- `--worker_node_ip IP`: The reader's node; by default the head. With both flags, `localhost` and `127.0.0.1` in
+  `metadata_server` and `master_server_address` become the head's address.
+- `--device cpu|gpu|npu`: Where the payload lives.
+- `--num_warmup N`, `--num_iters N`: Iterations per scale; with `--backend_config` the defaults are 1 and 3.
+- `--scales A B…`: With `--backend_config` the default is `small`.
+- `--output_dir DIR`: Also write `breakdown_results.csv`, `breakdown_raw_tqtiming.log` and `breakdown_chart.png` there.
+
+The flags also work on top of a suite, except `--backend_config`, and `key=value` overrides win over them. The run is
+stored like any other. A second variant's CSV and log carry its name, as in `breakdown_results_gdr.csv`.
+"""
 
 import json
 import os

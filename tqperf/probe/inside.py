@@ -1,4 +1,13 @@
-"""Joins a client's calls to what the servers noted, and so splits each stage that waits for a server into parts."""
+"""Joins a client's calls to what the servers noted, and so splits each stage that waits for a server into parts.
+
+tqperf notes each request inside the controller and the storage units, and joins it to the client's call by its id. That
+splits every stage that waits for a server, in `run`, `replay` and `profile`, on releases 0.1.8 to 0.1.11. The parts add
+up to their stage. They are in `inside_s`, the stage tree, `inside.png` and Perfetto.
+
+No request or reply arrives before it was sent, which bounds the offset between two clocks. `in_transit` is used where
+that leaves an error above a tenth of the time on the way. A replay splits about its last 10,000 requests, and a profile
+the first 10,000 calls of each process.
+"""
 
 import dataclasses
 import math

@@ -1,4 +1,12 @@
-"""Puts the probes on the TransferQueue that this process has loaded."""
+"""Puts the probes on the TransferQueue that this process has loaded.
+
+If a function to be probed has gone, its time would fall into its caller's stage, making one stage too small and the
+other too large. So in each operation that runs that caller, both stages are absent and their time is `unattributed`.
+`missing_stages` names them, and comparisons and the history count them as `unattributed` on the other side too. Results
+that lack that column, and profiles, get the same treatment for any stage that only one side has on the same data path.
+
+Probes cover the releases 0.1.8 to 0.1.11.
+"""
 
 import importlib
 import inspect

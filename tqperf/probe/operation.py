@@ -1,4 +1,12 @@
-"""One finished call to TransferQueue, the instruments that describe it, and the attribution of its time to stages."""
+"""One finished call to TransferQueue, the instruments that describe it, and the attribution of its time to stages.
+
+Mooncake moves batches on four threads and SimpleStorage overlaps coroutines, so summed spans would exceed the wall time
+several times over. tqperf sweeps over the spans' edges and shares each instant equally among the innermost open spans;
+a parent that waits for its children gets none. The plain sum is kept as `busy_s`, and busy over wall is the stage's
+parallelism.
+
+Equal shares are a convention. While one coroutine serialises and another awaits its reply, each stage gets half.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,8 +19,8 @@ class Span:
     """One probed call. Times are seconds from the start of its operation."""
 
     span_id: int
-    parent_id: int | None
-    name: str
+    parent_id: int | None  # null for the whole operation
+    name: str  # the probed function
     stage: str
     thread: int
     start_s: float

@@ -1,4 +1,10 @@
-"""An operation while it runs: its probed calls, kept in memory. Nothing is printed or computed until it has ended."""
+"""An operation while it runs: its probed calls, kept in memory. Nothing is printed or computed until it has ended.
+
+Before `tq.init`, tqperf wraps functions of the TransferQueue under test. A wrapped call appends a span to memory, with
+its thread and its parent, which is carried across the event loop and thread pools.
+
+`batches` counts the `transfer` calls that succeeded, and `retries` those that failed and were repeated unseen.
+"""
 
 import functools
 import inspect

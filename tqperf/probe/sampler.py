@@ -1,4 +1,16 @@
-"""Samples the stacks of the process that it runs in, waiting threads included, by way of py-spy."""
+"""Samples the stacks of the process that it runs in, waiting threads included, by way of py-spy.
+
+With `hotspots=true`, py-spy samples the Python stacks of all processes, waiting included, in a further round that is
+never timed. It takes 150 samples a second for ten seconds of each variant, scale and payload, and for up to thirty if a
+slower operation is very short. The report lists the lines of each large stage, and the page has a flame graph for each
+operation. Time in a library goes to the line of TransferQueue that called it.
+
+Sampling slows a call, so each stage's samples are scaled to its timed seconds. A suspended coroutine is in no stack;
+its time goes to the stage's probed function.
+
+py-spy needs ptrace: `--cap-add SYS_PTRACE` in Docker, the capability `SYS_PTRACE` in Kubernetes, or
+`kernel.yama.ptrace_scope` at 0 or 1 on a host. Without it the run warns and goes on.
+"""
 
 import ctypes
 import json

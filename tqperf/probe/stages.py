@@ -25,6 +25,8 @@ class Stage:
     name: str
     label: str
     colour: str
+    meaning: str = ""  # in what its time is spent
+    large_with: str = ""  # what usually makes it large
 
 
 @dataclass(frozen=True)
@@ -50,45 +52,176 @@ OPERATIONS = {
 STAGES = {
     stage.name: stage
     for stage in (
-        Stage("retrieve_meta", "Retrieve metadata", "#332288"),
-        Stage("key_gen", "Generate keys", "#DDCC77"),
-        Stage("route", "Route to units", "#117733"),
-        Stage("classify", "Classify values", "#FFAABB"),
-        Stage("serialize", "Serialise", "#E69F00"),
-        Stage("d2h", "Device to host", "#882255"),
-        Stage("alloc", "Allocate buffers", "#44AA99"),
-        Stage("register", "Register buffers", "#D55E00"),
-        Stage("d2d", "Device to device", "#F0E442"),
-        Stage("transfer", "Transfer", "#0072B2"),
-        Stage("loop_overhead", "Batch loop", "#88CCEE"),
-        Stage("deserialize", "Deserialise", "#999933"),
-        Stage("merge", "Merge results", "#CC6677"),
-        Stage("h2d", "Host to device", "#663333"),
-        Stage("meta_processing", "Process metadata", "#CCDDAA"),
-        Stage("notify", "Notify controller", "#AA4499"),
-        Stage("set_custom_meta", "Set custom metadata", "#225555"),
-        Stage(SOCKET_WAIT, "Wait for a socket", "#775599"),
-        Stage(EVENT_LOOP, "Wait for event loop", "#EEBB88"),
-        Stage(UNATTRIBUTED, "Unattributed", "#BBBBBB"),
+        Stage(
+            "retrieve_meta",
+            "Retrieve metadata",
+            "#332288",
+            "Asking the controller about keys. For list, that is the whole operation.",
+            "Many keys, or another request that holds up the controller's only loop.",
+        ),
+        Stage(
+            "key_gen",
+            "Generate keys",
+            "#DDCC77",
+            "Listing the storage keys, values, shapes and dtypes.",
+            "Many values.",
+        ),
+        Stage(
+            "route",
+            "Route to units",
+            "#117733",
+            "SimpleStorage: dividing samples among the storage units.",
+            "Jagged fields and many units, since each unit unbinds them again.",
+        ),
+        Stage(
+            "classify",
+            "Classify values",
+            "#FFAABB",
+            "Sorting tensors from other values, cutting batches and gathering their results.",
+            "Many values.",
+        ),
+        Stage(
+            "serialize",
+            "Serialise",
+            "#E69F00",
+            "Encoding the payload. SimpleStorage makes slices contiguous here, and copies GPU data to the host.",
+            "Bytes to copy, many values, or values that are no tensors.",
+        ),
+        Stage(
+            "d2h",
+            "Device to host",
+            "#882255",
+            "Copying from the accelerator, on Mooncake's host path.",
+            "Bytes, or many small copies.",
+        ),
+        Stage("alloc", "Allocate buffers", "#44AA99", "Allocating receive buffers on the host.", "Bytes and values."),
+        Stage(
+            "register",
+            "Register buffers",
+            "#D55E00",
+            "Registering and unregistering buffers with Mooncake.",
+            "Many buffers, above all with HTTP metadata.",
+        ),
+        Stage(
+            "d2d",
+            "Device to device",
+            "#F0E442",
+            "GDR: copying to and from the staging buffer. On a GET it includes allocating on the GPU, as `h2d` does "
+            "on the host path. TransferQueue allocates and copies in one loop, and a probe for each value would slow "
+            "GDR alone.",
+            "Bytes, or many small copies.",
+        ),
+        Stage(
+            "transfer",
+            "Transfer",
+            "#0072B2",
+            "Moving or removing data. It includes the other side's work and, on Mooncake, the requests to its master. "
+            "On Yuanrong it includes encoding into shared memory.",
+            "Many values, each a frame or an object of its own, more often than with bytes.",
+        ),
+        Stage(
+            "loop_overhead",
+            "Batch loop",
+            "#88CCEE",
+            "The rest of each batch's worker, such as building pointer lists.",
+            "Many values.",
+        ),
+        Stage("deserialize", "Deserialise", "#999933", "Decoding the payload.", "As `serialize`."),
+        Stage(
+            "merge",
+            "Merge results",
+            "#CC6677",
+            "Packing the values into a TensorDict, and freeing them.",
+            "Many samples to stack or nest, and garbage collections.",
+        ),
+        Stage(
+            "h2d",
+            "Host to device",
+            "#663333",
+            "Copying to the accelerator. This is tqperf's copy, after any GET that returns host data.",
+            "Bytes, or many small copies.",
+        ),
+        Stage(
+            "meta_processing",
+            "Process metadata",
+            "#CCDDAA",
+            "Deriving field schemas and backend metadata.",
+            "Jagged fields.",
+        ),
+        Stage(
+            "notify",
+            "Notify controller",
+            "#AA4499",
+            "Telling the controller that data has arrived or gone.",
+            "Many samples and fields, or a busy controller.",
+        ),
+        Stage("set_custom_meta", "Set custom metadata", "#225555", "Sending the samples' tags.", "Many samples."),
+        Stage(
+            SOCKET_WAIT,
+            "Wait for a socket",
+            "#775599",
+            "Waiting for one of the client's pooled sockets, from release 0.1.11 on.",
+            "More calls in flight than sockets.",
+        ),
+        Stage(
+            EVENT_LOOP,
+            "Wait for event loop",
+            "#EEBB88",
+            "Waiting to be resumed around a hand-over to a task or thread. Waiting to pick up a server's reply stays "
+            "in that stage.",
+            "Many concurrent calls in one process.",
+        ),
+        Stage(UNATTRIBUTED, "Unattributed", "#BBBBBB", "The wrappers' own time.", "A missing probe."),
     )
 }
 # The parts of a stage that waits for a server.
 PARTS = {
     part.name: part
     for part in (
-        Stage(OUTBOUND, "On the way to the server", "#88CCEE"),
-        Stage(QUEUE, "Behind other requests", "#D55E00"),
-        Stage("server_decode", "The server decodes", "#999933"),
-        Stage("server_work", "The server's handler", "#117733"),
-        Stage("server_encode", "The server encodes", "#E69F00"),
-        Stage(INBOUND, "On the way back", "#332288"),
-        Stage(IN_TRANSIT, "On the way, out or back", "#44AA99"),
-        Stage(MASTER_LOOKUP, "Mooncake's master finds the values", "#882255"),
-        Stage(MASTER_ALLOCATE, "Mooncake's master allocates", "#CC6677"),
-        Stage(DATA, "Mooncake moves the bytes", "#0072B2"),
-        Stage(MASTER_COMMIT, "Mooncake's master commits", "#DDCC77"),
-        Stage(MASTER_REMOVE, "Mooncake's master removes", "#AA4499"),
-        Stage(OTHER, "The client, before and after", "#BBBBBB"),
+        Stage(
+            OUTBOUND,
+            "On the way to the server",
+            "#88CCEE",
+            "On the way there. That includes ZeroMQ's work on each frame, and a unit's proxy thread.",
+        ),
+        Stage(
+            QUEUE,
+            "Behind other requests",
+            "#D55E00",
+            "Waiting while the server served other requests. `behind_s` names them.",
+        ),
+        Stage("server_decode", "The server decodes", "#999933", "In the server, reading the request."),
+        Stage("server_work", "The server's handler", "#117733", "In the server's handler."),
+        Stage("server_encode", "The server encodes", "#E69F00", "In the server, writing the reply."),
+        Stage(INBOUND, "On the way back", "#332288", "Likewise on the way back."),
+        Stage(
+            IN_TRANSIT,
+            "On the way, out or back",
+            "#44AA99",
+            "There and back together, where two hosts' clocks are too uncertain to tell them apart.",
+        ),
+        Stage(
+            MASTER_LOOKUP,
+            "Mooncake's master finds the values",
+            "#882255",
+            "Asking the master where the values are, there and back.",
+        ),
+        Stage(MASTER_ALLOCATE, "Mooncake's master allocates", "#CC6677", "Asking the master for room in a PUT."),
+        Stage(
+            DATA,
+            "Mooncake moves the bytes",
+            "#0072B2",
+            "From handing the first value to the transport until the last has arrived.",
+        ),
+        Stage(MASTER_COMMIT, "Mooncake's master commits", "#DDCC77", "Telling the master that the values are written."),
+        Stage(MASTER_REMOVE, "Mooncake's master removes", "#AA4499", "Asking the master to remove the values."),
+        Stage(
+            OTHER,
+            "The client, before and after",
+            "#BBBBBB",
+            "In the client, before and after. It is most of `set_custom_meta`, which loops over the samples. On "
+            "Mooncake it is preparing each value's request, and waiting to get Python's interpreter lock back.",
+        ),
     )
 }
 # The kinds of call in the shipped scripts. Their colours are not those of any stage, which a chart may show too.

@@ -2,6 +2,36 @@
 
 The client's counters are sums over its threads. So they give the shares of a group of calls: those of one function, in
 one process, between two readings.
+
+Mooncake's client times its requests to the master and its transfers. `run` and `replay` read those counters, and split
+`transfer` by them. The parts add up to the stage, and stand where the other parts do, except in Perfetto: they are
+sums, and have no start.
+
+The counters are sums over the client's threads, so each part gets the share of the stage that it has of the threads'
+time. They do not tell calls apart either:
+
+- The cycle. Shares are those of: Each call. Counters are read: Once all readers have finished their GET, and after the
+  iteration.
+- `rl-step`, `stream` and other scripts. Shares are those of: All writes, all reads or all clears of one process in one
+  phase. `split_as_group` is true, and the report has a `*`, where those were several. Counters are read: Once all
+  processes have finished the phase.
+- `replay`. Shares are those of: The same for all of a client's requests, so the slowest have the same shares as the
+  rest. A warning says so. Counters are read: Before the first request and after the last.
+
+Each client serves its counters on a port of its own, which is confined like its others. `tqperf profile` opens no such
+port in your program, and leaves `transfer` whole. So does a Mooncake whose `setup` has no `client_http_port`, or one
+under `MC_STORE_CLIENT_METRIC=0`: `inside_s` then has no `transfer`, and a warning says why.
+
+Every client lends the store a segment, and the master picks one for each value. After each GET of the cycle, the reader
+asks it which. `path_shares` has the share of the bytes of that GET, and of the PUT that wrote them, on each path:
+
+- `process`: The caller's own, and the bytes were copied in memory. Over RDMA, or with `MC_STORE_MEMCPY=0`, they pass
+  through the transport all the same, and count as `host`.
+- `host`: At the caller's address.
+- `link`: At another address.
+
+Above 1,000 values, the shares are from 1,000 that are drawn by size, and are right to about three points in each
+iteration. They are left out if a value has several replicas or is on disk. They decide which ceiling applies.
 """
 
 import dataclasses

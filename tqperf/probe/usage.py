@@ -1,4 +1,9 @@
-"""What an operation cost its process, the other processes of its node, and that node's link."""
+"""What an operation cost its process, the other processes of its node, and that node's link.
+
+Each call records the CPU time and resident memory of the clients, the controller, the units and Mooncake's master, and
+the garbage collection pauses of the caller and of the servers that it asked. CPU time is all that a process used during
+the call, whoever it was for. On another node it is read from the driver, and so covers a few milliseconds more.
+"""
 
 import contextlib
 import ctypes

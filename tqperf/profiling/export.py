@@ -2,6 +2,10 @@
 
 Slices on one track must nest, but coroutines overlap. So an operation gets a track for each of its concurrent
 branches. Where that would take too many, it is one asynchronous slice, and Perfetto stacks those of one name together.
+
+In a timeline, a process gets a counter of calls in flight and four tracks, or what one call's branches need. Calls that
+do not fit are single slices, stacked by name, with stages as arguments. The controller and the units have tracks too,
+with an arrow for each request and reply.
 """
 
 import json

@@ -1,4 +1,25 @@
-"""A profile on disk: a folder with one file a process, holding a header line and then one JSON line a call."""
+"""A profile on disk: a folder with one file a process, holding a header line and then one JSON line a call.
+
+Each process writes JSON lines to `HOST-PID.tqtrace`. The header has `tqperf_trace` (2; format 1 still opens),
+`transferqueue`, `actor` and `warnings[]`.
+
+- `id`, `call`, `op`, `site`, `host`, `pid`, `tid`, `failed`: What ran, and where.
+- `keys`, `bytes`, `tag_bytes`, `partition`, `task`: Counts, and a CRC-32 of each of the two names.
+- `indexes`, `ready`: The controller's indexes of the samples that it created, wrote or cleared; the answer to
+  `check_production_status`.
+- `fields{}`: Each one's `type`, `shape` (null where lengths vary) and `bytes`.
+- `start_ns`, `total_ns`: Unix time and duration.
+- `spans`: Each is `[parent's index, function, stage, thread, start, end]`, in nanoseconds from `start_ns`.
+- `clock_ns`, `messages`: The process's monotonic clock at the start, and `[id, span's index, start, end]` of each
+  message that it encoded or decoded.
+- `open`: It had not returned. Lines of `alive_ns` extend it, until its `id` comes again.
+
+A line of `alive_ns` may also have the process's `memory_bytes`, `descriptors` and `threads`. They are read every half
+second, and after four minutes at intervals of 1/500 of the process's age.
+
+A server writes a `served` line for each request: the ids of request and reply, its kind, the thread, and by its own
+monotonic clock when it had arrived and been decoded, handled, encoded and sent.
+"""
 
 import json
 import time

@@ -1,4 +1,16 @@
-"""What grows over a profiled job: the time of its calls, its live keys and bytes, and its processes."""
+"""What grows over a profiled job: the time of its calls, its live keys and bytes, and its processes.
+
+- `total_s`: Each `call` and `site` with twelve calls or more, without failures and empty replies.
+- `live_keys`, `live_bytes`: What is left at the end of each step.
+- `memory_bytes`, `descriptors`, `threads`: Each `process`, the controller and the units included. Memory is what is
+  resident and the process's own.
+
+`per` says what an iteration is: a `step`, which ends where the job clears samples, or a `second` if the job's later two
+thirds have no clear. Fewer than twelve steps are `inconclusive`. With `--output-dir`, `growth.png` draws every drift
+over the job, from the table `growth`.
+
+What a profile does not hold is null. One of format 1 has no empty replies and no partitions.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

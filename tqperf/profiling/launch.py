@@ -1,4 +1,10 @@
-"""Runs a command with profiling switched on, and otherwise as if it had been started directly."""
+"""Runs a command with profiling switched on, and otherwise as if it had been started directly.
+
+The program keeps its descriptors, signals and exit status, and dies if tqperf is killed. `--format json` sends its
+stdout to stderr, and prints `exit_status`, `folder` and `files[]`. From Python, put `with tqperf.profile("prof"):`
+around `ray.init` and the work, and import TransferQueue's functions by name only inside it. Its workers record until
+they end.
+"""
 
 import ctypes
 import os

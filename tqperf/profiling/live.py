@@ -1,4 +1,10 @@
-"""The samples that TransferQueue held over a job, from the writes and clears of all its processes."""
+"""The samples that TransferQueue held over a job, from the writes and clears of all its processes.
+
+Live keys follow the controller's index of each sample through the recorded writes and clears, in the order of the
+hosts' clocks. So they lack what a checkpoint or an unrecorded process wrote, and still hold what such a process
+cleared. A call's bytes are shared equally among its samples. A call also slows when its payload grows or its host gets
+busier, and Mooncake's master is not recorded.
+"""
 
 import pickle
 from array import array

@@ -1,4 +1,15 @@
-"""The time in which a consumer had asked for samples, had got none, and did nothing else."""
+"""The time in which a consumer had asked for samples, had got none, and did nothing else.
+
+A reply is empty if `get_meta` or `kv_list` finds no sample, or `check_production_status` says no. A consumer starves
+from the start of an empty call to the start of the call that gets an answer to the same question: the same site,
+partition, task and fields. If none does, or its thread first moves or clears other samples, only the time until it last
+asked counts. Empty lists count only in a process that also reads.
+
+`callers[].starved_s` is the time in which any of a process's consumers starved. `starved_s` and `calls[].starved_s` are
+sums over processes. The most starved process is ranked among the bottlenecks, with the `kind` `starved`. Two kinds of
+wait do not count: one for a tag in lists that are not empty, and one inside `get_meta` without `polling_mode`, which is
+that call's own time.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,20 @@
-"""Probes this process's TransferQueue, and records each call that the program makes to it, once."""
+"""Probes this process's TransferQueue, and records each call that the program makes to it, once.
+
+Every `kv_` function, client method and checkpoint, once, under its own name. Its `op` is `put`, `get`, `list`, `clear`,
+`tag` (a write of tags alone), `meta`, `status` or `checkpoint`. Bytes are those of tensors, arrays, strings, bytes and
+numbers, inside containers too; other values get a warning. Keys, data and the names of partitions are never recorded.
+
+`tq.init` and `tq.close` are not recorded, so a job that hangs in `tq.init` leaves an empty folder. `tq.init` hangs
+unless Ray has a free CPU for the controller and one for each storage unit.
+
+- The program, and any Python that it starts: Through `PYTHONPATH`, which `python -I`, `-E` and `-S` bypass. It need not
+  have tqperf, and its own `sitecustomize` still runs.
+- Ray workers: Through the job's `runtime_env`. Every node must see the folder and tqperf under the same paths.
+- One whose own `runtime_env` sets `PYTHONPATH`: Only if the value includes `${PYTHONPATH}`.
+
+A call is written when it ends, and every half second once it is that old, so a kill hides only calls younger than a
+second. If recording fails, the process says so on stderr and goes on.
+"""
 
 import atexit
 import fcntl

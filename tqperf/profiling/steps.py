@@ -1,4 +1,10 @@
-"""A profile as a series of steps, so that two can be compared."""
+"""A profile as a series of steps, so that two can be compared.
+
+`tqperf compare A B` takes two folders, and judges the step and each kind of call. A step ends where the job clears
+samples, and a verdict needs several on each side. Calls or bytes that differ by more than 5% a step are listed. Two
+profiles did not take turns, so the interval allows for a drift of the host, and only a change of about a third or more
+is found. Measure a smaller one, or confirm a cause, by replaying one under `ab`.
+"""
 
 import dataclasses
 from collections.abc import Iterator, Sequence

@@ -1,6 +1,25 @@
 """A profile's calls, summed up so that those which overlap do not count one moment twice.
 
 Field names are the JSON keys. Processes are placed by their hosts' clocks.
+
+The job's time runs from its first call to its last, by the hosts' clocks.
+
+- `in_flight`: `busy_s`, the time with any call in flight, and `mean_in_flight` and `most_in_flight` during it.
+- `callers[]`: The same for each `process` and `actor`.
+- `calls[]`: The same for each `call` and `site`, with `count`, `bytes`, `keys`, `fields`, `p50_s`, `p90_s`, `p99_s`,
+  `stages_s`, and `inside_s` and `behind_s`.
+- `calls[].empty`, `starved_s`: Replies without samples, and the time that consumers starved.
+- `live`, `uncleared_partitions[]`, `drifts[]`: What the job keeps, and what grows.
+- `open_calls[]`: Calls that have not returned: `call`, `site`, `stage`, and `age_s` when the process last reported.
+
+In a thread's time, its concurrent calls share each moment equally. `time_sum_s` and `stages_s` are plain sums.
+
+- `live`: `keys` and `bytes` at the end, and `most_keys` and `most_bytes`. With `unsized`, the bytes are lower bounds.
+- `uncleared_partitions[]`: Each one's `partition` (the CRC-32 of its name), the `call` and `site` of its first write,
+  `fields`, `age_s`, `keys` and `bytes`. One is left out while it is younger than another from that site was at its
+  first clear.
+- `drifts[]`: A `verdict` (`growing`, `flat` or `inconclusive`), with `per_iteration` and its `interval`, and `level`
+  and `last` at the two ends.
 """
 
 import pickle

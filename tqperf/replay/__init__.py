@@ -1,4 +1,4 @@
-"""Load traces, and their replay against TransferQueue. docs/replay.md describes the names below."""
+"""Load traces, and their replay against TransferQueue."""
 
 from tqperf.replay.schedule import Schedule, read_schedule
 from tqperf.replay.shaping import Shaping

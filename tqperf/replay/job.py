@@ -1,4 +1,19 @@
-"""The job of a replay: a PUT, a GET and a clear for each request of a load trace."""
+"""The job of a replay: a PUT, a GET and a clear for each request of a load trace.
+
+The exit status is 3 if a request failed or the replay stopped early. Shed requests are a result and give a warning.
+
+`--suite` (default `quick`) and `--variant` (default: the suite's first) choose the backend, its config, the device and
+the TransferQueue version. The suite's `key=value` overrides follow the trace. Of its other keys, `warmup`, `seed`,
+`probes`, `fork`, `allow_fallback`, the deadlines and the node lists apply. An override of any other is refused.
+
+`--clients` (default 4) processes serve the requests, placed as writers and readers are. Any free client does a PUT, and
+any free client then does its GET and clear. No client is held during `latency_injection`, which lies between the two.
+Once `--backlog` (default 2,000) requests wait for a client, further ones are shed.
+
+Every GET is compared byte for byte with what was sent, and after the last clear nothing may be left. A wrong byte or an
+exception fails its request. A dead process, a call past `deadline_s`, 20 failures in a row or an interrupt ends the
+replay, and what had finished is reported.
+"""
 
 import contextlib
 import contextvars

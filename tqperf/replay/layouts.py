@@ -1,4 +1,19 @@
-"""Which columns or keys of an arrival trace hold its times and tokens, and what those times count."""
+"""Which columns or keys of an arrival trace hold its times and tokens, and what those times count.
+
+Times are dates or numbers. The report says in which unit it read numbers, and why. The first of these that applies
+decides:
+
+- `option`: That of `--time-unit`.
+- `format`: Seconds for Qwen-Bailian, BurstGPT and Vidur.
+- `name`: With `--columns`, the one in a name such as `arrival_ms` or `Time (s)`.
+- `assumed`: Milliseconds for Mooncake's keys, which other producers also use with seconds. With `--columns`, the unit
+  in which the first time is a Unix time, or else seconds; a first time that could be a spreadsheet's date (39,500 to
+  55,500) needs `--time-unit`.
+
+Under `format` or `assumed`, an implausible result gives a warning that names `--time-unit`: a whole trace in under a
+second, more than 500 requests a second over at least 100 requests, a mean gap above 100 s (one hour under `format`), or
+a first time that is a Unix time in another unit. This is judged on all rows that were read, before any speed-up.
+"""
 
 import re
 from collections.abc import Callable, Collection, Sequence

@@ -74,6 +74,19 @@ def replay_report(run: Run, summary: ReplaySummary) -> Document:
 
 
 def replay_json(run: Run, summary: ReplaySummary) -> dict[str, Any]:
+    """The keys of `tqperf replay`.
+
+    - `requests`, `span_s`, `input_tokens`, `output_tokens`, `bytes`, `peak_per_s`, `skipped`, `size_capped`,
+      `gaps_capped`, `shaping`: What is sent, over all laps and in replay time; also with `--dry-run`. Tokens are null
+      where the trace has none.
+    - `format`, `time_unit`, `time_unit_from`: `steps`, `mooncake`, `bailian`, `azure`, `burstgpt`, `vidur` or
+      `columns`, and the unit, which is null for dates and steps.
+    - `completed`, `failed`, `shed`, `unsent`: These add up to `requests`.
+    - `offered_per_s`, `achieved_per_s`, `latency_s`, `parts_s`: The last two hold `p50`, `p90` and `p99`.
+    - `timeline[]`, `interval_s`: Rates and latency in each interval. Latency counts where a request was due.
+    - `slowest`, `typical`: Mean parts and stages of the slowest 1% and of the middle half, with `inside_s` and
+      `behind_s`.
+    """
     figures = dataclasses.asdict(dataclasses.replace(summary, observed=[]))
     return {
         **outcome_json(run),

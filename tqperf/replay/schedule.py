@@ -1,4 +1,35 @@
-"""A trace of any format, as the requests to send."""
+"""A trace of any format, as the requests to send.
+
+The format is told from column names or keys. An arrival trace is a table, which follows the rules for input files, or
+JSON Lines. Any trace may be gzipped, and may come through a pipe.
+
+- Step table. Columns or keys: `request_rate` (a second); optional `step`, `latency_injection` and `p99_latency` (ms),
+  `node_N_cpu`, `node_N_mem`, `node_N_io` (0 to 1). Notes: Rows are ordered by `step`. Unused columns, gaps and
+  utilisation above 1 give a warning.
+- Mooncake. Columns or keys: `timestamp` (ms), `input_length`, `output_length`. Notes: `hash_ids` is not used: no data
+  is shared between requests.
+- Qwen-Bailian. Columns or keys: Mooncake's, with `chat_id` and `parent_chat_id`; `timestamp` is in s. Notes: Each turn
+  of a chat is a request of its own.
+- Azure LLM inference. Columns or keys: `TIMESTAMP` (a date), `ContextTokens`, `GeneratedTokens`. Notes: `NumImages` of
+  the multimodal trace adds nothing to a request's size.
+- BurstGPT. Columns or keys: `Timestamp` (s), `Request tokens`, `Response tokens`. Notes: Requests with 0 response
+  tokens had failed, and are skipped and counted.
+- Vidur. Columns or keys: `arrived_at` (s), `num_prefill_tokens`, `num_decode_tokens`.
+- Any other. Columns or keys: `--columns time=NAME,input=NAME,output=NAME`, or the names alone in that order. Notes:
+  `input` and `output` count tokens. Without `output`, a request's size counts its input only.
+
+Arrival traces are streamed and must be in order of time. Rows before the window are checked for their time only, and
+reading stops at the window's end. Damaged gzip data is an error, but gzip's checksum is only reached by a window that
+runs to the end.
+
+These are the limits:
+
+- Rows of an arrival trace: 500,000,000.
+- Steps, over all laps: 1,000,000.
+- Requests: 2,000,000; 10,000,000 with `--dry-run`.
+- Clients: 256.
+- `latency_injection`: One hour.
+"""
 
 import os
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""The settings that turn a trace into requests."""
+"""The settings that turn a trace into requests.
+
+Times are written like `90`, `500ms`, `10m` or `2h`. An option that does not apply to the trace is refused.
+"""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -19,24 +22,24 @@ MissingSteps = Literal["idle", "hold"]
 class Shaping:
     """The window is cut first, then sped up, then its idle gaps are capped, and then it is looped."""
 
-    start_s: float = 0.0  # the window, in trace time
+    start_s: float = 0.0  # the window, in trace time from the first row; its end is excluded
     duration_s: float | None = None
-    speedup: float = 1.0
-    loop: int = 1  # how many times the window is played
-    bytes_per_token: int = 16
-    max_request_mib: float = 256.0
-    # Arrival traces
-    max_gap_s: float | None = None  # in replay time
+    speedup: float = 1.0  # divides all times but injected delays
+    loop: int = 1  # laps; those of an arrival trace lie one mean gap apart
+    bytes_per_token: int = 16  # a request is one tensor of (input + output tokens) × this many bytes
+    max_request_mib: float = 256.0  # larger requests are cut to this, and counted
+    max_gap_s: float | None = None  # arrivals: the longest idle gap, in replay time
+    # Arrivals: space the requests of one instant evenly up to the next. Mooncake's timestamps are about 3 s apart, so
+    # without this its requests come in bursts.
     spread_ties: bool = False
-    time_unit: TimeUnit | None = None
-    keep_failed: bool = False
-    columns: str | None = None  # "time=…,input=…,output=…"
-    # Step tables
-    step_s: float = 1.0
-    missing_steps: MissingSteps = "idle"
-    poisson: bool = False
+    time_unit: TimeUnit | None = None  # arrivals: the unit of numeric timestamps
+    keep_failed: bool = False  # BurstGPT: send failed requests too
+    columns: str | None = None  # arrivals: the columns or keys to read, as `time=…,input=…,output=…`
+    step_s: float = 1.0  # steps: the length of one, which the table does not state
+    missing_steps: MissingSteps = "idle"  # steps: a skipped number is idle, or with `hold` repeats the load before it
+    poisson: bool = False  # steps: draw Poisson arrivals. Otherwise they are even, and fractions carry to the next step
     seed: int = 0
-    request_tokens: int = 1024
+    request_tokens: int = 1024  # steps: the tokens of every request
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> Self:

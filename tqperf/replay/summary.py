@@ -1,4 +1,22 @@
-"""What a replay's requests add up to: rates and latency, overall and over time, and where the slowest waited."""
+"""What a replay's requests add up to: rates and latency, overall and over time, and where the slowest waited.
+
+Latency runs from the time a request was due to the end of its clear. It is the sum of these parts:
+
+- `lateness`: By the generator, before it noticed that the request was due. Above 10 ms at p99 gives a warning.
+- `queue`: Waiting for a free client, before the PUT and before the GET.
+- `handoff`: In Ray's two calls to the clients and back. This is tqperf's cost, not TransferQueue's.
+- `put`, `get`, `clear`: In TransferQueue, each split into stages.
+- `injected`: In the step's `latency_injection`.
+
+Preparing and verifying data (`check_s`) is taken out of the latency, but it does occupy a client. Percentiles are by
+nearest rank over completed requests. The offered rate is requests over `span_s`, and the achieved rate is completed
+requests over that span or the time to the last completion, whichever is longer. After an early stop, both cover only
+the time until then.
+
+A run of kind `replay` holds a row for each request in `requests/`, the table's observations in `steps/`, `report.html`
+and two charts. One shows rates and p50, p90 and p99 over time, beside the trace's `p99_latency` and node columns. The
+other shows the parts and stages in which the slowest 1% spent their time. `tqperf report` renders them again.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

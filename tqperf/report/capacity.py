@@ -73,7 +73,7 @@ def limit_text(curve: LoadCurve) -> str:
     if curve.limit == HOST:
         return f"The host's cores were the limit ({busy}), and no server was."
     if curve.limit == CLIENTS:
-        return f"The clients were the limit (one was {busy}), and no server was."
+        return f"The clients were the limit ({curve.points[-1].busy[CLIENTS]:.1f} cores busy), and no server was."
     return f"The {curve.limit} was the limit ({busy})."
 
 
@@ -109,7 +109,7 @@ def _knee(curve: LoadCurve) -> str:
     rate = f"{words.spelled(round(most), curve.unit)} a second"
     if curve.knee is None:
         return f"throughput keeps up with all {last.load:,} {curve.over}, at {rate}."
-    return f"throughput levels off at {rate}, with the knee at {workers(curve.knee)} {curve.over}. {limit_text(curve)}"
+    return f"throughput reaches {rate}, with the knee at {workers(curve.knee)} {curve.over}. {limit_text(curve)}"
 
 
 def _servers_table(found: Sequence[Capacity]) -> Table:
@@ -145,7 +145,7 @@ def _curve_table(curve: LoadCurve) -> Table:
             "Busiest server": words.percent(
                 max((share for name, share in point.busy.items() if name not in (CLIENTS, HOST)), default=None)
             ),
-            "Busiest client": words.percent(point.busy.get(CLIENTS)),
+            "Clients' cores": words.known("{:.2f}".format, point.busy.get(CLIENTS)),
             "Host": words.percent(point.busy.get(HOST)),
         }
         for point in curve.points

@@ -17,7 +17,7 @@ _MOST_TICKS = 9
 def load_chart(curve: LoadCurve, servers: Sequence[Capacity], name: str) -> bytes:
     """`servers` are those of the curve's variant and scenario, if their capacity is known."""
     title = f"{label(name, 40)}: {label(curve.variant, 30)} at {label(curve.scenario, 30)}, against {curve.over}"
-    lines = ["Every load kept up." if curve.knee is None else f"Beyond the knee: {limit_text(curve)}"]
+    lines = ["Every load kept up." if curve.knee is None else limit_text(curve)]
     with chart(11, 4.2) as figure:
         panels = titled(figure, title, lines).subplots(1, 3 if servers else 2)
         _draw_throughput(panels[0], curve)
@@ -38,7 +38,7 @@ def _draw_throughput(axes: Axes, curve: LoadCurve) -> None:
     if curve.knee is not None:
         axes.hlines(max(rates), curve.knee, loads[-1], color=MUTED, linestyle=":")
         axes.plot(curve.knee, max(rates), "D", color=SLOWER, label=f"knee at {workers(curve.knee)}")
-    axes.legend(loc="lower right")
+    axes.legend(loc="upper left")
 
 
 def _draw_latency(axes: Axes, curve: LoadCurve) -> None:

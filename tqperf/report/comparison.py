@@ -33,6 +33,29 @@ _UNCHANGED = "The code under test, its libraries and the settings are the same, 
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
+    """An entry of `comparisons[]`.
+
+    - `scale`, `payload`, `op`, `bytes`, `a`, `b`: The cell, and the two variants.
+    - `a_total_s`, `b_total_s`, `a_gbit_per_s`, `b_gbit_per_s`: Each side; if they are `paired`, over the turns that
+      both had.
+    - `ratio`, `interval`, `confidence`, `verdict`, `tolerance`, `paired`, `rounds`: The result, and what it rests on.
+    - `basis`, `work`, `changed_code`: As below.
+    - `drift`: Between two runs, the deviation of one run's time that the interval allows for.
+    - `stage`, `stage_deltas_s`: The leading stage, and B less A in each.
+    - `part_deltas_s`: B less A by stage and part, where both sides split a stage alike. Parts have no verdict of their
+      own.
+    - `stage_verdicts`: By stage: `verdict`, `a_s`, `b_s`, and `interval_s` of B less A, which is null if it would say
+      nothing.
+    - `culprits[]`: The functions that grew or shrank.
+    - `rounds_needed`, `budget_needed_s`: What would settle it; null above 100 rounds, or 20 times the budget.
+
+    - `basis`: `time`, `changed_code` or `work`. `ratio` and `interval` are always those of the whole time.
+    - `work`: `changed`, `doubt`, and `lines`, `requests` and `request_bytes` of one call as `[a, b]`; null unless both
+      sides were counted.
+    - `changed_code`: `ratio` and `interval`; null unless the call runs a changed function.
+
+    `compare` adds `differences[]` of `name`, `a` and `b`, `warnings[]` and `files[]`.
+    """
     return {
         "scale": comparison.scale,
         "payload": comparison.payload,

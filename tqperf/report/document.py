@@ -1,4 +1,8 @@
-"""A run's JSON document, whose keys are a promise to scripts."""
+"""A run's JSON document, whose keys are a promise to scripts.
+
+These keys keep their meaning from release to release. Values are in seconds and bytes, and null is "not measured",
+never zero.
+"""
 
 import dataclasses
 from typing import Any
@@ -26,6 +30,17 @@ def outcome_json(run: Run) -> dict[str, Any]:
 
 
 def run_document(assessment: Assessment) -> dict[str, Any]:
+    """The keys of `tqperf run`, `ab` and `report`.
+
+    - `run_id`, `kind`, `name`, `started_at`, `status`, `cancelled`, `errors`, `warnings`: The run, and how it ended.
+    - `verdict`, `headline`: Null without a headline.
+    - `files`: Its charts, its page and its other files.
+    - `cells[]`: The columns of the table `cells`, with `placement`.
+    - `comparisons[]`, `growth[]`, `drifts[]`, `load[]`, `capacity[]`, `ceilings[]`, `shares[]`, `findings[]`,
+      `hotspots[]`: Each has its own keys.
+    - `check`: That of `tqperf check`, if the suite ends with it.
+    - `ranking[]`, `config`: Of `tqperf tune`: the places, and TransferQueue's config for the best.
+    """
     run, headed = assessment.run, headline(assessment)
     return outcome_json(run) | {
         "name": run.manifest.name,

@@ -1,4 +1,22 @@
-"""The verdict on a version: what its report is headed with, and whether to merge it."""
+"""The verdict on a version: what its report is headed with, and whether to merge it.
+
+The first verdict that holds is given:
+
+- Slower. Means: A cell is `slower`, even if the run then failed. Merge: No.
+- Leak. Means: Something grows that does not grow in the base. Merge: No.
+- Cancelled, Failed. Means: Not everything was measured on both sides. Merge: Not on this evidence.
+- Faster. Means: A cell is `faster`, and no open cell could be slower. Merge: Yes.
+- Faster, partly undecided; Undecided. Means: Cells are still open. The headline names them, and what would settle them.
+  Merge: Not yet.
+- No change. Means: No cell is open, slower or faster. Merge: Yes.
+
+A night is headed Slower, and not `ok`, if it is slower than its reference or the history confirms a regression. Any
+other run is headed by its name and status.
+
+Below the headline each cause is told once: the function, its process and line, the statements that only one side ran in
+it, and the calls that it costs. Two causes stand there, and any others under Culprits. Untouched cells are one count.
+In the history's answer, the series that changed with one run are one item.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,15 @@
-"""A check of the history as a report."""
+"""A check of the history as a report.
+
+A slowdown between two known commits comes with a `bisect` command, which measures that cell with the settings of the
+first slow run. A variable whose value the store hides is taken from your shell. If the run measured the installed
+TransferQueue, put its repository in place of `REPOSITORY`.
+
+`accept` and `exclude` add a JSON file to the store's `notes/` and change no run; `--undo` takes either back. `check`
+rewrites the self-contained page `history/report.html` in the store, or writes `--output FILE.html`. Each change and
+each dot links to its run's report, if the run has one. The links are relative, so they work in a folder, in a copy of
+it, and wherever a bucket is served over HTTP. An `--output` page links to the bucket's own web address. No link is
+signed, so the browser needs its own right to read the bucket.
+"""
 
 import os
 import re

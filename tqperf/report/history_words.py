@@ -111,6 +111,20 @@ def where(point: SeriesPoint) -> str:
 
 
 def check_json(check: Check) -> dict[str, Any]:
+    """The keys of `tqperf check`.
+
+    - `health`, `problems[]`: The health, and for each problem its `health`, `message` and `run_ids`.
+    - `regressions`: The number of confirmed changes.
+    - `changes[]`: `series`, `series_id`, `index` (the first point at the new level, from 0), `run_id`, `ratio` (new
+      level over old), `before`, `after`, `unit`, `state`, `basis`, `stage`, `stage_deltas_s`, `part_deltas_s`, `good`
+      and `bad` (each with `index`, `run_id`, `origin`, `version` and `commit`), `differences`, `reason` and `bisect`.
+    - `jumps[]`: `series`, `series_id`, `earlier_series_id`, `run_id`, `ratio`, `before`, `after`, `unit`, `changed` and
+      `differences`.
+    - `series[]`: `series`, `series_id`, `points`, `level`, `unit`, `higher_is_better`, `noise`, `smallest_change` and
+      `ended`.
+    - `excluded[]`, `warnings[]`, `files[]`: The excluded runs, each with `run_id` and `reason`; what qualifies the
+      result; and the page.
+    """
     return {
         "status": "ok",
         "health": check.health,

@@ -18,6 +18,11 @@ def listing_report(listing: Listing) -> Document:
 
 
 def listing_json(listing: Listing) -> dict[str, Any]:
+    """The keys of `tqperf runs`.
+
+    `store`, `warnings`, and `runs[]` of `run_id`, `kind`, `name`, `status`, `cancelled`, `started_at`, `finished_at`
+    and `errors`.
+    """
     return {"store": listing.store, "runs": [_entry(*run) for run in listing.runs], "warnings": listing.warnings}
 
 

@@ -1,4 +1,27 @@
-"""The charts and the page of a measuring run."""
+"""The charts and the page of a measuring run.
+
+- `breakdown.png`. Drawn for: every run. Shows: A row for each scale and a panel for each operation. A bar is a
+  variant's stages; a dot is one iteration's total. Variants share a panel's axis, and each panel has its own.
+- `inside.png`. Drawn for: servers that were probed. Shows: The same bars, divided into the parts of their waits.
+- `comparison.png`, `stage-deltas.png`. Drawn for: several variants. Shows: Each variant beside the first or its
+  reference, with ratio, interval and verdict, and the change in each stage and in the parts of Mooncake's `transfer`.
+- `growth.png`. Drawn for: a sweep. Shows: Each stage against the swept value, on logarithmic axes. A stage steeper than
+  the dotted line grows faster than linearly; a flagged one is thick. Stages under 1% at every point are left out.
+- `load.png`. Drawn for: a sweep of the load. Shows: Throughput with its knee, latency, and how busy each server is.
+- `drift.png`. Drawn for: a soak. Shows: What each process holds, and each call's time.
+- `clients.png`. Drawn for: several clients. Shows: Their rate together, and each one's time.
+- `ceilings.png`. Drawn for: known ceilings. Shows: `transfer`, `d2h` and `h2d` as a share of a plain copy on the same
+  hardware. For RDMA, the ceiling is the stated rate of the ports in use.
+- `report.html`. Drawn for: every run, failed ones too. Shows: The verdict, all charts, flame graphs and tables, CPU
+  time, page faults, memory, nodes, the environment and the resolved suite.
+
+A stage has one colour everywhere, even one that tqperf does not know by name. A hatched bar is a total without stages
+(`probes=false`, or an imported file). What does not fit one image goes on in `breakdown-2.png` and so on.
+
+A run's folder never changes, so `tqperf report --output` must name another place. Use it for a killed run, which has
+iterations but no charts. `report` exits 0 whatever the run's status was, and `runs` warns of a run that it cannot read
+and lists the rest.
+"""
 
 from collections.abc import Iterator, Sequence
 

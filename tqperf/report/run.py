@@ -1,4 +1,27 @@
-"""A measuring run as a report."""
+"""A measuring run as a report.
+
+Titles and table notes are built from what the actors observed: backend, transport, Mooncake's metadata mode, GDR or
+host path, device, number of nodes and TransferQueue version. What was not recorded is left out. With
+`allow_fallback=true`, a variant that did not get what it asked for is named `gdr (fallback)` in every row, and the line
+beneath says how it differed.
+
+Each scale has a summary. `--verbose` adds its stage tree, in which `3.5× parallel` is a stage's time summed over
+threads and tasks, divided by its share of wall time. A comparison that is not settled says which way it leans, and what
+would settle it.
+
+- Time: Mean over the middle half of the iterations, ranked by total. The stages add up to it.
+- p50, p90, p99: Percentiles of all calls, which show the spikes that Time leaves out.
+- Calls, Calls/s: The calls in one step, and their rate while any is in flight.
+- Spread: Sample deviation of all totals over their mean. Above 25%, a warning calls the cell unstable.
+- n: Measured calls, over all rounds and clients. Warm-up is left out.
+- Rate: One client's payload over Time, in 10⁹ bits a second.
+- All clients: All payloads over the time from the clients' common start to the last one's end.
+- Batches: Calls to the storage layer in one operation.
+- Retried: Iterations in which TransferQueue retried without saying so.
+
+A dash, or a missing column, means "not measured" and never zero. "GET less PUT" is a rough guess at the lookup in
+Mooncake's master, and is shown only where `transfer` is not split.
+"""
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

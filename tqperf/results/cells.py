@@ -1,4 +1,11 @@
-"""Iterations to cells."""
+"""Iterations to cells.
+
+Medians of stages do not add up. A cell's `total_s` and `stages_s` are therefore means over the same iterations: the
+middle half when ranked by total, over all rounds. `median_s` is the plain median.
+
+Every percentile that tqperf computes is of single calls, by nearest rank, so it is a time that was measured. The cell
+`step` has those of whole steps. A p90 needs 10 values and a p99 needs 100; with fewer it is null, and not shown.
+"""
 
 import dataclasses
 import statistics

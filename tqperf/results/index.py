@@ -3,6 +3,17 @@
 It keeps the files themselves and nothing computed from them, so it stays right when tqperf reads them in a new way. A
 copy is used only while the bucket's listing gives its file the same size and time. The index is replaced whole, so of
 two writers one wins, and the next check reads whatever that one had not seen.
+
+`tqperf check` keeps a copy of the manifests, statuses, cells and notes that it has read in `history/index-1.parquet`.
+It uses a copy only while the bucket lists that file with the same size and time, so a nightly check downloads the index
+and the new run. The index holds nothing computed. You may delete it, a damaged one is rebuilt, two checks may write it
+at once, and keys that may only read get the same result. A folder has no index, and is read whole every time.
+
+Listing a bucket costs a request for each 1,000 files, and a nightly run with references has a few hundred. So every
+file is listed only up to 20,000 files. Beyond that, new, deleted and renamed runs and all notes are still seen at once,
+as are changes to the five newest runs and to the five newest that had not ended. The other runs are listed again up to
+ten a day, which takes 128 days for 1,100 runs. After changing an old run's files, run `tqperf check --reread`, which
+reads everything and rebuilds the index.
 """
 
 import copy

@@ -1,4 +1,22 @@
-"""Bytes in a folder or a bucket, through `pyarrow.fs`."""
+"""Bytes in a folder or a bucket, through `pyarrow.fs`.
+
+The store is `--results URI`, else `TQPERF_RESULTS`, else `./results`. A bucket takes these credentials:
+
+- `s3://BUCKET/PREFIX`: `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, `AWS_PROFILE`, or the machine's role.
+  `AWS_ENDPOINT_URL` names a store other than Amazon's.
+- `gs://BUCKET/PREFIX`: `GOOGLE_APPLICATION_CREDENTIALS`, `gcloud auth application-default login`, or the machine's
+  account.
+
+The bucket must exist, and the keys must be able to list, read, write and delete below `PREFIX`. They need no right to
+the bucket as a whole. On S3 that is `s3:GetObject`, `s3:PutObject` and `s3:DeleteObject` on `BUCKET/PREFIX/*`, and
+`s3:ListBucket` where `s3:prefix` is like `PREFIX/*`. On `gs://`, finding the runs lists every file below `PREFIX/runs`,
+because Arrow cannot list that store's folders.
+
+A bad URI, bucket or key is refused before anything is measured. Keep keys in the environment of `serve` or the worker.
+Keys in a URI work, and every flow hides them in its parameters, states, logs, events and pages. But typed as a run's
+parameter in the UI or to `prefect deployment run`, they reach Prefect's database first, and are hidden there only when
+the run starts. Saved as a deployment's default, they stay.
+"""
 
 import mimetypes
 import os

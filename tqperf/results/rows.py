@@ -14,10 +14,10 @@ from tqperf.results.schema import StoredTable
 class OfCell:
     """Belongs to one operation of one variant, at one scale and payload."""
 
-    variant: str
-    scale: str
-    payload: str
-    op: str
+    variant: str  # the configuration under test
+    scale: str  # the size, or the name of a scenario of many calls
+    payload: str  # the kind of data
+    op: str  # `put`, `list`, `get` or `clear`; in other scenarios `step` or a kind of call
 
     @property
     def key(self) -> tuple[str, str, str, str]:
@@ -33,14 +33,14 @@ class Subject(OfCell):
     """What was measured, as it was observed. Iterations and cells both carry it."""
 
     bytes: int  # one client's payload; list and clear carry it too, though they do not move it
-    samples: int | None = None
+    samples: int | None = None  # the shape of that payload
     fields: int | None = None
     length: int | None = None
-    writers: int = 1
+    writers: int = 1  # the number of clients
     readers: int = 1
-    backend: str | None = None
+    backend: str | None = None  # this and the following, up to the commit, are as observed
     transport: str | None = None  # tcp, rdma, zmq, shm or ray
-    gdr: bool | None = None
+    gdr: bool | None = None  # whether the data took the GDR path
     metadata: str | None = None  # how Mooncake's clients learn of each other's buffers: p2p, http or etcd
     adapter_gbit_per_s: float | None = None  # the stated rate of the RDMA ports in use, at the slowest client
     device: str | None = None
@@ -48,8 +48,9 @@ class Subject(OfCell):
     nodes: dict[str, str] = field(default_factory=dict)  # process (writer, reader, controller…) to node address
     tq_version: str | None = None
     tq_commit: str | None = None
-    # Only in scenarios of many calls. `bytes`, `samples` and `fields` are then what the whole step writes.
-    calls: int | None = None  # of this kind in one step
+    # In a scenario of many calls: those of this kind in one step. `bytes`, `samples` and `fields` are then what the
+    # whole step writes.
+    calls: int | None = None
     moved_bytes: int | None = None  # by those calls
     missing_stages: list[str] | None = None  # those that had no probe, and whose time is in `unattributed`
 
@@ -67,25 +68,24 @@ class Iteration(Subject):
     round: int  # from 0
     iteration: int  # from 0 within a round, warm-up included
     warmup: bool = False
-    client: int = 0
+    client: int = 0  # its number among the writers or the readers
     started_at: datetime | None = None
-    total_s: float
+    total_s: float  # the call's wall time
     window_s: float | None = None  # with several clients: from their common start to the last one's end
     stages_s: dict[str, float] = field(default_factory=dict)  # adds up to total_s; empty without probes
     busy_s: dict[str, float] = field(default_factory=dict)  # each stage's own time, summed over threads and tasks
-    batches: int | None = None
-    retries: int | None = None
-    verified: bool | None = None
-    cpu_s: float | None = None
+    batches: int | None = None  # the `transfer` calls that succeeded
+    retries: int | None = None  # those that failed and were repeated unseen
+    verified: bool | None = None  # an iteration is stored once all its operations have passed
+    cpu_s: float | None = None  # of the calling process, like the faults and the memory
     minor_faults: int | None = None
     major_faults: int | None = None
     rss_bytes: int | None = None
     peak_rss_bytes: int | None = None
     link_bytes: int | None = None  # sent and received by the client's node, loopback left out
     turn: int | None = None  # from 0 within the run; variants that took turns share it
-    inside_s: dict[str, dict[str, float]] = field(
-        default_factory=dict
-    )  # by stage and part; parts add up to their stage
+    # By stage and part; parts add up to their stage.
+    inside_s: dict[str, dict[str, float]] = field(default_factory=dict)
     behind_s: dict[str, float] = field(default_factory=dict)  # `server_queue`, by the request that was being served
     cpu_by_process_s: dict[str, float] = field(default_factory=dict)  # during the call, whoever it was for
     rss_by_process_bytes: dict[str, int] = field(default_factory=dict)  # after it
@@ -105,11 +105,11 @@ class Iteration(Subject):
 
 @dataclass(frozen=True, kw_only=True)
 class Cell(Subject):
-    """The measured iterations of one variant, scale, payload and operation."""
+    """The measured iterations of one variant, scale, payload and operation. Columns mean what they do in those."""
 
-    n: int
-    total_s: float  # total_s, stages_s and busy_s are means over the middle half, ranked by total
-    median_s: float
+    n: int  # measured calls, over all rounds and clients
+    total_s: float  # a mean over the middle half, ranked by total, like the stages
+    median_s: float  # the plain median
     gbit_per_s: float | None = None  # one client's rate; PUT and GET only
     aggregate_gbit_per_s: float | None = None  # all clients together, when there are several
     client_s: list[float] = field(default_factory=list)  # each client's own total_s, when there are several
@@ -121,7 +121,7 @@ class Cell(Subject):
     batches: int | None = None
     retried: int = 0  # iterations with hidden retries
     cpu_s: float | None = None
-    page_faults: float | None = None
+    page_faults: float | None = None  # minor and major
     peak_rss_bytes: int | None = None
     link_bytes: int | None = None
     inside_s: dict[str, dict[str, float]] = field(default_factory=dict)
@@ -129,15 +129,16 @@ class Cell(Subject):
     path_shares: dict[str, float] = field(default_factory=dict)
     cpu_by_process_s: dict[str, float] = field(default_factory=dict)
     rss_by_process_bytes: dict[str, int] = field(default_factory=dict)  # the most
-    # The rest is of all iterations, since pauses and queues are what makes the slowest.
     p99_s: float | None = None  # that of `latency_s`
+    # In garbage collections. This and the next two are means over all iterations, since pauses and queues are what
+    # makes the slowest.
     gc_s: float | None = None
     gc_by_process_s: dict[str, float] = field(default_factory=dict)
     behind_s: dict[str, float] = field(default_factory=dict)
     latency_s: dict[str, float] = field(default_factory=dict)  # the percentiles of single calls, or of whole steps
     calls_per_s: float | None = None
     lines: float | None = None  # of TransferQueue that one call runs, if its work was counted
-    requests: float | None = None
+    requests: float | None = None  # likewise
     code_digest: str | None = None  # of the statements that it runs, and of what runs at import
     code_parts: dict[str, str] = field(default_factory=dict)  # such digests by STAGE/client and STAGE/server
 

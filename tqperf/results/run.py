@@ -27,13 +27,16 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    run_id: str
-    kind: str  # breakdown, bisect, import, replay or serving
+    run_id: str  # begins with the time in UTC, so ids sort
+    kind: str  # breakdown, ab, tune, bisect, import, replay or serving
     name: str  # of the suite, trace or file
     started_at: datetime
     suite: dict[str, Any] = field(default_factory=dict)  # the resolved settings
+    # `hardware`, `load` and `topology` by node; the `method`; the `trigger` (`schedule`, `script` or `hand`);
+    # `versions` and `variables` of the writer's node; the `commits`; and digests of the libraries' `contents`, of each
+    # variant's own `libraries`, of each variant's TransferQueue (`under_test`) and of the `references`.
     environment: dict[str, Any] = field(default_factory=dict)
-    format_version: int = FORMAT_VERSION
+    format_version: int = FORMAT_VERSION  # what wrote the run, with `tqperf_version`
     tqperf_version: str = __version__
 
     @classmethod
@@ -51,7 +54,9 @@ class Outcome:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     finished_at: datetime | None = None
-    cancelled: bool = False  # by Ctrl-C, SIGTERM or Prefect; the status then says what had been measured
+    # By Ctrl-C, SIGTERM or Prefect. The status then says what had been measured, and the run still has its charts and
+    # page. A signal during the report waits for its end.
+    cancelled: bool = False
 
     @property
     def word(self) -> str:

@@ -3,6 +3,9 @@
 Parquet's own checksums cover the pages' data, but not their headers or the footer, where one bit can rename a column.
 So each file also carries a digest of all its other bytes. That lies in the gap before the footer, which readers skip
 and which a tool that rewrites the file drops.
+
+tqperf verifies both. A file without them, such as one that another tool has rewritten, opens all the same. The JSON
+files have no checksum.
 """
 
 import dataclasses

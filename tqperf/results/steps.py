@@ -1,4 +1,12 @@
-"""The calls of one step as rows: one for the whole step, and one for each kind of call."""
+"""The calls of one step as rows: one for the whole step, and one for each kind of call.
+
+The cell `step` is the time with any call in flight. Its stages are the kinds of call, and calls that overlap share each
+moment equally. Each kind is also a cell, whose time and stages are those of its mean call, with percentiles and calls a
+second. A kind is named for its function, with `.tags` for a write of tags alone. Spans are stored for the slowest call
+of each kind.
+
+All scenarios but the cycle need CPU data and a backend of TransferQueue's.
+"""
 
 import statistics
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,40 @@
-"""The result store, with one folder per run, and the listing of what it holds."""
+"""The result store, with one folder per run, and the listing of what it holds.
+
+```text
+runs/20260105-020000-nightly-3fa1/
+  manifest.json              written first
+  iterations/part-*.parquet  a part for each iteration, or with a budget for each round and scale
+  spans/part-*.parquet       a part for each round; with a budget, the first round alone has spans
+  waits/part-*.parquet       beside the spans
+  ceilings/, shapes/, samples/, functions/, work/, request_counts/, soak/, kept_memory/
+  cells/part-*.parquet       the summary, which can be rebuilt from iterations
+  starts.json                each start's duration, real config, MC_* and TQ_* variables, and processes
+  race.json                  of a tuning: the round in which its final began
+  run.log                    what TransferQueue, Mooncake and Prefect printed
+  tq-timing-N.log            only if a private build printed [TQ-TIMING] lines
+  *.png, report.html
+  status.json                written last
+notes/                       accepted levels, excluded runs, and what has been announced
+comparisons/                 charts and pages from `tqperf compare`
+history/report.html          the latest check of the history, drawn anew each time
+history/index-1.parquet      in a bucket: a copy of what that check read
+```
+
+A run's files are never rewritten. A run without `status.json` is still going or was killed, and reads as `partial`.
+
+Any Parquet reader can query it:
+
+```sql
+SELECT variant, scale, op, median(total_s), median(stages_s['transfer'])
+FROM 'results/runs/*/iterations/*.parquet'
+WHERE NOT warmup
+GROUP BY ALL;
+```
+
+This is format 1. Every later release opens it, unchanged or through a migration, and `tests/fixtures/store-format-1`
+holds a small store that checks so. New columns and files do not change the number, so read several runs by column name
+(`union_by_name` in DuckDB). A run in a newer format is refused with a message.
+"""
 
 import dataclasses
 import json

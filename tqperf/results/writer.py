@@ -1,4 +1,9 @@
-"""Writes one run's folder: in the store or, while that is down, in a spool on this host. Files are only ever added."""
+"""Writes one run's folder: in the store or, while that is down, in a spool on this host. Files are only ever added.
+
+If the store fails during a run, the run moves whole to `TQPERF_HOME/spool/` and goes on. A warning gives the folder.
+The next run that starts on that host with the same store uploads it, and until then `tqperf runs` names it and `tqperf
+report --results FOLDER` reads it. The check of the history is left to that next night.
+"""
 
 import dataclasses
 import hashlib

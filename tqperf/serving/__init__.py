@@ -1,4 +1,4 @@
-"""LLM serving sweeps as one table of points. docs/serving.md describes the names below."""
+"""LLM serving sweeps as one table of points."""
 
 from tqperf.results.points import Point
 from tqperf.serving.ranking import Front, Limit, Ranking, parse_limit, rank

@@ -1,4 +1,9 @@
-"""A result counts once, however many files repeat it. A rerun differs from it in its time or its figures."""
+"""A result counts once, however many files repeat it. A rerun differs from it in its time or its figures.
+
+A result counts once. One with the same time and figures in another file, such as a sweep's `summary.json`, is a copy,
+and the point names the file that holds least else. A rerun differs in its time or figures, and is a point of its own.
+So are equal results of two jobs or two servers, and equal lines of one file if their duration was rounded.
+"""
 
 import os
 import re

@@ -1,4 +1,18 @@
-"""When a result was measured. The time of reading is never taken for it."""
+"""When a result was measured. The time of reading is never taken for it.
+
+- `result`: The tool's own time, or a `date`, `timestamp` or `start_time` that was added. One without a zone is taken as
+  UTC.
+- `job`: The job's name or metadata.
+- `name`: A date such as `20260104` or `2026-01-04` in the file's name, or else in the four folders above it.
+- `option`: `--date`.
+
+SGLang writes no time, and its own file names (`sglang_1228_…`) lack the year. That comes from the files' times if all
+in the folder were last written on the day of their name; else from a date in a folder's name, from `--date`, which is
+then that of the latest file, or from a folder named for the year.
+
+A result without a date is ranked and stored, but left out of the history with a warning until it is read again with
+one. The first date that it gets stands. Undated jobs need none, since Slurm numbers them in order.
+"""
 
 import os
 import re

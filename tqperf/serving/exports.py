@@ -1,4 +1,36 @@
-"""A serving sweep for scripts and spreadsheets. The keys and columns are a promise."""
+"""A serving sweep for scripts and spreadsheets. The keys and columns are a promise.
+
+- `status`: `failed`: no completion or no output token; it has no latencies and never ranks. `partial`: some requests
+  failed, or the run was cancelled; it ranks and is marked. Otherwise `ok`.
+- `output_tps_per_gpu`: Output tokens a second over all GPUs, prefill included.
+- `tps_per_user`: 1 / mean TPOT. Where a tool gives no mean, the median stands in and `tps_per_user_from` is `p50`.
+  NVIDIA's own mean of per-request speeds is `reported_tps_per_user`.
+- `ttft_s`, `tpot_s`, `itl_s`, `e2e_s`: Each statistic that the file has, in seconds. NVIDIA's `inter_token_latency` is
+  TPOT here, and its `inter_chunk_latency` is ITL.
+- `ttfo_s`: AIPerf's time to the first output token. For a reasoning model, this is what genai-perf calls TTFT.
+- `isl`, `osl`, `measured_isl`, `measured_osl`: Nominal lengths, and tokens over completed requests.
+- `concurrency`, `request_rate`, `arrivals`: The cap and the offered rate, null if there is none. `arrivals` is `rate`,
+  `unlimited` or `trace`.
+- `streaming`: Null if unknown. Where it is false, only `e2e_s` is kept, since the tools then report the whole latency
+  as TTFT; such a point does not rank.
+- `deployment`, `folder`, `server`, `server_settings`: The deployment in words, its two sources, and the SGLang settings
+  that it spells or abbreviates.
+- `repeat`: The `run_number` that `vllm bench sweep` gave it.
+- `within_slo`, `pareto`: Whether the point meets every limit, and whether it is on its front.
+
+Unknown values are null. The JSON document also has `fronts[]` (with the `point_id` of the `best`), `missing[]` and
+`new_points`. CSV has the same keys, with a column such as `ttft_p99_s` for each statistic.
+
+`--format legacy` prints the blocks of NVIDIA Dynamo's `parse.py`, newest job first, with these differences:
+
+- A job has one block for each result folder.
+- TP is the known GPUs per worker, or blank.
+- A failed run is `failed` and a missing value `n/a`, never 0.
+- Output TPS/User is filled for every tool: NVIDIA's own figure where there is one, else 1 / TPOT.
+
+Every format also stores the run, with `report.html`, `points.csv` and the charts. The 12 workloads with the most points
+get a chart, and above 500 points the terminal shows only the summary.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

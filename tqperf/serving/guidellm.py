@@ -1,4 +1,15 @@
-"""GuideLLM's reports, in the three layouts of 0.2 and 0.3, of 0.4 to 0.6, and of 0.7 on."""
+"""GuideLLM's reports, in the three layouts of 0.2 and 0.3, of 0.4 to 0.6, and of 0.7 on.
+
+JSON reports of GuideLLM 0.2 to 0.8 are read, and each benchmark in one is a point. Those of 0.1 are refused.
+
+- Its `inter_token_latency_ms` is TPOT here. Its own time per output token is not used, because from 0.4 on it includes
+  the wait for the first token.
+- Latencies and lengths are those of the successful requests. From 0.4 on, token rates are those of all requests, since
+  the ones that the time limit cut off took their share of the server.
+- Errored requests make a point `partial`. Incomplete ones do not.
+- The profile `sweep` chooses new rates in each run, so only its first two benchmarks form series. Give fixed rates or
+  streams to follow the others.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,9 @@
-"""InferenceX's aggregated results, which restate a vLLM result per GPU and in seconds, and name its deployment."""
+"""InferenceX's aggregated results, which restate a vLLM result per GPU and in seconds, and name its deployment.
+
+Its aggregated results (`agg_*.json`, or the rows of its site) are read for fixed lengths. With separate workers, its
+`output_tput_per_gpu` is over the decode GPUs only, so `output_tps_per_gpu` here is lower. A record whose rates do not
+add up on its GPUs is refused. An aggregate that is read with the vLLM result it was made from is one point with it.
+"""
 
 import math
 from dataclasses import replace

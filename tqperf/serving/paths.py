@@ -1,4 +1,31 @@
-"""What the names of folders and files say of a deployment and its workload, and which parts say neither."""
+"""What the names of folders and files say of a deployment and its workload, and which parts say neither.
+
+A file that cannot be read is a warning with its name and line, and whole records beside a damaged one are kept. Jobs
+without results and planned concurrencies without one are listed. Finding no point at all exits with status 2.
+
+Every `.json` and `.jsonl` file at any depth is identified by content as vLLM, sa-bench, SGLang, genai-perf, AIPerf,
+GuideLLM or InferenceX output. It may hold one object, an array or appended objects, with comment lines between them and
+commas before closing brackets. Raw request exports and hidden files are skipped, and archives are named but not
+unpacked. Only known keys are copied, so hosts, ports, seeds and command lines stay out of the store.
+
+A job is a folder named like `1003_1P_3D_20250923_040000` or `1004_4A_…`, or one that has `<id>.json` metadata or worker
+logs (`<node>_decode_w0.out`), directly or in `logs/`.
+
+- Workers: Metadata, the job's name, its logs.
+- GPUs (`gpus_source`): `--gpus`; an aggregated result; workers × GPUs per worker; the file name (`ctx4_gen8`,
+  `gpus_12`); nodes × GPUs per node, with a warning. Otherwise unknown.
+- Nominal lengths: The result, an `isl_N_osl_N` in a file or folder name, metadata.
+- Data set: A folder named `sa-bench_custom_LABEL`, the result. A file counts by its name alone, and synthetic prompts
+  have no data set.
+- Streaming: The result's flag. Without a flag, answers count as not streamed if AIPerf or GuideLLM has only whole
+  latencies, or if there is no ITL, no median TPOT of 0.1 ms or more, and the median TTFT of answers of several tokens
+  is within 1% of their whole latency.
+
+vLLM writes neither its data set nor its lengths. Add them with `--metadata dataset_name=random random_input_len=512
+random_output_len=128`; `dataset_path` and `streaming` are read too.
+
+A file may have 256 MiB and 100 damaged records. A reading may cover 2,000,000 files in 40 levels of folders.
+"""
 
 import os
 import re

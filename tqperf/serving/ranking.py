@@ -1,4 +1,11 @@
-"""Pareto fronts of throughput per GPU against speed per user, and the best point within limits such as ttft.p99<=2s."""
+"""Pareto fronts of throughput per GPU against speed per user, and the best point within limits such as ttft.p99<=2s.
+
+A front holds the points that no other beats in both throughput per GPU and speed per user, within one model and
+workload. A workload is the nominal lengths, the data set and whether answers were streamed; points without nominal
+lengths share one when their measured lengths are within 10%. Limits apply first, and a point that lacks the limited
+statistic does not pass. The *best* configuration has the most throughput per GPU within the limits. Ranking needs a GPU
+count and a TPOT.
+"""
 
 import math
 import re

@@ -1,6 +1,25 @@
 """What a result says of the server that it measured.
 
 Only known keys count. The rest hold hosts, ports, seeds, secrets and counters, and the version is what is under test.
+
+A deployment is a job's workers or else a folder, whichever path led to it, together with what the result says of its
+server, and its GPUs.
+
+- Folders. Tells deployments apart: Any name, such as `tp4/` or a version's. `h100/tp4/` and `h200/tp4/` keep their
+  parents. Does not: A time, commit, repeat, load, length, seed or port: `tp4_20260301/`, `tp4/run-3/`, `tp4/1042/`,
+  `tp4/3fa9c01/`, `tp4/concurrency_8/` and `tp4/artifacts/` are all `tp4`, as is `tp4/8/` if 8 is the file's load.
+- `vllm bench sweep`. Tells deployments apart: `SERVE--` parameters: `tp2/max_num_seqs=32`. Does not: `BENCH--`
+  parameters. Those that are not the load belong to the workload.
+- Any result. Tells deployments apart: `tag`, `label`, hardware, framework, precision, speculation, parallel layout.
+  Failing these, a layout in the file's name, such as `tp8` or `dep8`. Does not: The parts of a tag that a folder would
+  lose; the image.
+- SGLang's `server_info`. Tells deployments apart: Workers and their layout; `enable_*` and `disable_*` switches; known
+  settings of precision, kernels, memory, scheduling and speculation. Does not: Hosts, ports, seeds, logging, the
+  version, and settings that are off or `auto`.
+- InferenceX. Tells deployments apart: Its own keys, as for any result. Does not: Its folder.
+
+Settings of over 40 characters appear in the name as a digest, and the report lists where they differ. A release of
+SGLang that changes the default of such a setting begins new series.
 """
 
 import hashlib

@@ -1,6 +1,21 @@
 """Sweeps in the store, and the series of the history that their points continue.
 
 Each point is in the `points` table of the first finished run that read it.
+
+Each reading is a run of kind `serving`, which `tqperf report` can render again. A point goes into the `points` table of
+the first run that reads it, wherever its job has moved since, so `runs/*/points/*.parquet` holds each point once. It
+keeps the GPU count of that first reading.
+
+`tqperf check` follows output throughput, TPOT and TTFT for each model, workload, deployment and load, in the order in
+which the jobs ran, and names the job at which a change begins. A series is called, for example,
+`serving/example/model/512x128/1P1D-on-8-h100/concurrency-8/output_tps`.
+
+Repeats within one job, one `vllm bench sweep` or one AIPerf `profile_runs/` are one *occasion*, up to a pause of 12
+hours, and so are results with the same time. Steps are sought among the occasions' medians, so a regression takes three
+occasions on each side to be confirmed. Until there are four in all, the repeats can make a series `suspect`.
+
+A folder keeps the name under which it was first stored. Another folder of that name is told apart by its parent, unless
+the first no longer exists on this machine, which counts as a move. Renaming a folder begins new series.
 """
 
 import json

@@ -1,4 +1,9 @@
-"""Turns a record of any benchmark tool into a Result. Only known keys are copied."""
+"""Turns a record of any benchmark tool into a Result. Only known keys are copied.
+
+Some variants of vLLM's benchmark write latencies without a unit. These are taken as seconds, with a warning and
+`assumed_unit: "s"`. If a typical request would then last over twice as long as its whole run, or a token over 5 s, the
+point is neither ranked nor added to the history until `--time-unit` gives the unit.
+"""
 
 import re
 from dataclasses import replace

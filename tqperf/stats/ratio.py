@@ -3,6 +3,10 @@
 The round, a start of fresh processes, is the unit of replication (Kalibera and Jones, "Rigorous Benchmarking in
 Reasonable Time", 2013). The error is Tukey's jackknife of the very ratio that is reported, leaving out one round at a
 time: of both sides at once if they took turns, which cancels the host's drift, and otherwise of each by itself.
+
+The interval is Student's, around the logarithm of the ratio. Few rounds say little about their own spread, so a paired
+cell borrows up to four degrees of freedom from the other cells (Smyth, 2004). With one round in one run, the interval
+covers only that start, so nothing is called `slower` or `faster`.
 """
 
 import dataclasses

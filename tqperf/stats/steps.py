@@ -5,6 +5,13 @@ whether it is large enough to matter are separate questions, asked in that order
 
 The partition is optimal under a capped squared loss (Fearnhead and Rigaill, "Changepoint Detection in the Presence of
 Outliers", 2019). Levels lie on a grid, which makes the work linear in the length. `Values` are in units of the noise.
+
+The loss is that of the logarithms, and is capped at three deviations so that an outlier moves nothing. A step stays if
+it saves enough loss, which is more beside a short stretch and in a long series. Where single outliers are frequent, a
+level needs more than three runs. Totals decide, and stages only explain.
+
+Where the counted work shows on which nights a cell began to run other statements, a step is held to be 50 times as
+likely on those, and needs a little less evidence there if they are few.
 """
 
 import math

@@ -1,4 +1,4 @@
-# GPU data over RDMA, through host memory.
+# GPU data over RDMA, through host memory, on Mooncake at `small` and `medium`.
 scales: [small, medium]
 iterations: 5
 rounds: 3

@@ -1,4 +1,4 @@
-# How many workers one TransferQueue can serve. job.pace and job.workers describe your own job.
+# How many workers one TransferQueue can serve. `job.pace` and `job.workers` describe your own job.
 scenario: rl-step
 step: {workers: 1, prompts: 3, trajectories: 4, pace: 10}
 sweep: {over: workers, values: [1, 2, 4, 8]}

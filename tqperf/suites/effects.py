@@ -1,4 +1,25 @@
-"""Refuses a setting that would have no effect, since its run would pass for a measurement of it."""
+"""Refuses a setting that would have no effect, since its run would pass for a measurement of it.
+
+These are refused:
+
+- `scales`, `payloads`, `writers`, `readers`: Without the scenario `cycle`.
+- `sweep`: Without the scenario that its axis belongs to.
+- `step`, `job`: Without `rl-step` or `stream`. `polls` needs `rl-step`, `outruns` needs `stream`, `poll_s` either of
+  those keys, and `job` needs `probes`.
+- `writers`, `readers`: With a sweep over `clients`.
+- `hotspots`, `reference`: Without a variant that they apply to. `hotspots` also needs `probes`.
+- `device`: If every payload stays on the CPU.
+- `fork=true`: With an accelerator.
+- `variants.NAME=null`: Without such a variant.
+
+A file may spell out a default, and an override may take the effect from one of its keys. Several commands read one
+file, so these are refused only as overrides:
+
+- `run`: `budget_s`, `tolerance` and `paired=true`, if nothing is compared.
+- `ab`: `reference`, `check`, a variant's `transferqueue`.
+- `tune`: `rounds`, `reference`, `check`, `ceilings`, `soak_s`, a key that is also tried.
+- `replay`: All but those that it uses.
+"""
 
 import dataclasses
 from collections.abc import Collection, Iterator

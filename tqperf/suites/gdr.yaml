@@ -1,4 +1,4 @@
-# GPU data over RDMA: the host path against GPUDirect.
+# GPU data over RDMA: the host path against GPUDirect. Then a check of the history.
 scales: [small, medium]
 iterations: 5
 rounds: 5

@@ -1,4 +1,14 @@
-"""Reads a suite and its overrides, and refuses anything unknown before a process starts."""
+"""Reads a suite and its overrides, and refuses anything unknown before a process starts.
+
+A value may refer to another, as in `${iterations}`, or to the environment, as in `${oc.env:NAME}`. What comes from the
+environment is not stored. `oc.create` is refused.
+
+A YAML file may have 1 MB, 20 levels and 20,000 values, with its aliases spelled out and a long text counted as several.
+The same holds for an override. Up to 1,000 `${…}` are followed, and they may stand for 100,000 characters.
+
+An override of `scales`, `payloads`, `writers`, `readers` or the cycle's `sweep` sets a file's other scenarios aside,
+unless `step` is overridden too. One of a sweep of the load sets the cycle aside.
+"""
 
 import dataclasses
 import os

@@ -1,4 +1,4 @@
-# Enough rounds for verdicts, followed by a check of the history.
+# Both CPU backends at two scales and in a training step, with a soak, within 30 minutes. Then a check of the history.
 scenario: [cycle, rl-step]
 scales: [tiny, small]
 step: {prompts: 8, trajectories: 2}

@@ -1,4 +1,4 @@
-# Both CPU backends on any machine, in a few minutes.
+# Both CPU backends at `tiny` and `small`, within three minutes. Without Mooncake, SimpleStorage alone.
 scales: [tiny, small]
 iterations: 3
 rounds: 2

@@ -1,4 +1,13 @@
-"""A reference is a fixed TransferQueue that takes turns with a variant, set up in every other way like it."""
+"""A reference is a fixed TransferQueue that takes turns with a variant, set up in every other way like it.
+
+A slower night can be the host's doing. With `reference`, each variant takes turns with a twin, `NAME@reference`, that
+runs a fixed TransferQueue. The history then follows their ratio beside the plain time, in a series such as
+`nightly/simple/small/dense/get/vs-0.1.11`. It is the ratio of that run's own comparison, over the turns that both sides
+had.
+
+A reference is a release, a folder, a tag, a commit or `installed`; a branch is refused. `nightly` and `gdr` say `auto`,
+which sets the installed one beside each variant that follows a folder, or a git ref other than a commit's id.
+"""
 
 import dataclasses
 import re

@@ -1,4 +1,4 @@
-# One training step as verl makes it: small tagged writes in flight together, polls, and reads of a few fields.
+# One training step as verl makes it: small tagged writes in flight together, polls, and reads of shards.
 scenario: rl-step
 iterations: 5
 rounds: 3

@@ -83,15 +83,20 @@ _closed = with_config(ConfigDict(extra="forbid"))
 class Variant:
     """One configuration under test."""
 
+    # `SimpleStorage`, `MooncakeStore`, `Yuanrong`, `RayStore`, or `Ray` for plain object transfer.
     backend: Annotated[Text, _one_of(BACKENDS)]
-    device: Annotated[Text, _one_of(DEVICES)] = "cpu"
-    transferqueue: Text | None = None  # a release, a folder or git+URL@REF; by default the installed one
-    config: Annotated[dict[str, Any], _OR_EMPTY] = field(default_factory=dict)  # the backend's own keys
-    env: Annotated[dict[str, Text], _OR_EMPTY] = field(default_factory=dict)  # for every process of the variant
-    optional: bool = False  # left out with a warning, where its backend cannot load
-    settings: Annotated[dict[str, Any], _OR_EMPTY] = field(default_factory=dict)  # the config outside `backend`
-    reference_of: Text | None = None  # the variant for which this one is the yardstick
-    libraries: Names = field(default_factory=list)  # its own versions, each as NAME==VERSION or the path of a wheel
+    device: Annotated[Text, _one_of(DEVICES)] = "cpu"  # `cpu`, `gpu` or `npu`
+    transferqueue: Text | None = None  # a release, a folder or `git+URL@REF`; by default the installed one
+    # The backend's section of TransferQueue's `config.yaml`, with the keys, types and defaults of the version under
+    # test.
+    config: Annotated[dict[str, Any], _OR_EMPTY] = field(default_factory=dict)
+    # Variables for the clients and all that they start; their values are not stored.
+    env: Annotated[dict[str, Text], _OR_EMPTY] = field(default_factory=dict)
+    optional: bool = False  # left out with a warning where its backend cannot load
+    # The other sections of that file, checked likewise, as in `{controller: {polling_mode: true}}`.
+    settings: Annotated[dict[str, Any], _OR_EMPTY] = field(default_factory=dict)
+    reference_of: Text | None = None  # makes this the reference of the variant named; `reference` sets it for you
+    libraries: Names = field(default_factory=list)  # its own versions, each as `NAME==VERSION` or the path of a wheel
 
 
 @_closed
@@ -99,7 +104,9 @@ class Variant:
 class SweepAxis:
     """Repeats every scale, step or profile with one dimension set to each value."""
 
+    # `samples`, `fields`, `length` or `clients` of the cycle; `workers` or `prompts` of a step; `copies` of a profile.
     over: Annotated[Text, _one_of(SWEEP_AXES)]
+    # Two or more whole numbers.
     values: Annotated[list[Annotated[int, _within(1, 2**63)]], AfterValidator(lambda values: sorted(set(values)))]
 
 
@@ -108,14 +115,15 @@ class SweepAxis:
 class TrainingStep:
     """The size of the scenarios rl-step and stream."""
 
-    workers: Clients = 2
-    prompts: Annotated[int, _within(1, 100_000)] = 32
+    workers: Clients = 2  # the writing processes
+    prompts: Annotated[int, _within(1, 100_000)] = 32  # which the workers share
     trajectories: Annotated[int, _within(1, 1024)] = 4  # for each prompt
-    prompt_length: Annotated[int, _within(1, 2**24)] = 256  # in tokens, at most
-    response_length: Annotated[int, _within(1, 2**24)] = 1024
-    images: Annotated[int, _within(0, 64)] = 0  # in each trajectory
-    polls: Annotated[int, _within(0, 10_000)] = 4  # calls of kv_list during the rollout
-    poll_s: Annotated[float, _within(0, 60)] = 0.1  # before each, and after a `get_meta` that found too few samples
+    prompt_length: Annotated[int, _within(1, 2**24)] = 256  # the most tokens; lengths are log-normal, as in `rollout`
+    response_length: Annotated[int, _within(1, 2**24)] = 1024  # likewise
+    images: Annotated[int, _within(0, 64)] = 0  # tensors in each trajectory's `multi_modal_inputs`
+    polls: Annotated[int, _within(0, 10_000)] = 4  # calls of `kv_list` during the rollout
+    # The pause before each, and after a `get_meta` that found too few samples.
+    poll_s: Annotated[float, _within(0, 60)] = 0.1
     pace: Pace | None = None  # the trajectories that a worker writes in a second; by default all at once
     outruns: bool = False  # in `stream`, the reader asks for batches before they are written
 
@@ -145,38 +153,46 @@ class Given:
 @_closed
 @dataclass
 class Suite:
-    name: Text = "suite"
-    scales: Names = field(default_factory=lambda: ["small"])
-    payloads: Names = field(default_factory=lambda: ["dense"])
-    sweep: SweepAxis | None = None
-    warmup: Annotated[int, _within(0, 100_000)] = 1
+    name: Text = "suite"  # names the run; by default the file's name
+    scales: Names = field(default_factory=lambda: ["small"])  # presets, or `SAMPLESxFIELDSxLENGTH`
+    payloads: Names = field(default_factory=lambda: ["dense"])  # the kinds of data
+    sweep: SweepAxis | None = None  # repeats the measurement along one dimension
+    warmup: Annotated[int, _within(0, 100_000)] = 1  # iterations that are verified and stored, and left out of cells
+    # For each scale and payload in each round. A `run` with a budget multiplies them where they are cheap: by eight at
+    # `tiny`, and by two at 16 MiB.
     iterations: Annotated[int, _within(1, 100_000)] = 5
-    rounds: Annotated[int, _within(1, 10_000)] = 1  # COMPARING_ROUNDS, where the suite compares
-    seed: Annotated[int, _within(0, 2**63 - 1)] = 0
-    writers: Clients = 1
-    readers: Clients = 1
+    # Fresh starts of each variant: three with several variants or a reference, and in `ab`. With a budget, those after
+    # the second run only if they fit. An override asks for exactly that many, and sets the file's budget aside, with
+    # the soak that it paid for.
+    rounds: Annotated[int, _within(1, 10_000)] = 1
+    seed: Annotated[int, _within(0, 2**63 - 1)] = 0  # decides the payloads' shapes and content
+    writers: Clients = 1  # the clients that write in the cycle
+    readers: Clients = 1  # and those that read
     writer_nodes: Names = field(default_factory=list)  # addresses, host names or Ray node ids
-    reader_nodes: Names = field(default_factory=list)
-    deadline_s: Deadline = 300.0  # for one operation
-    startup_deadline_s: Deadline = float(STARTUP_DEADLINE_S)  # for each wait at start-up
-    probes: bool = True
-    ceilings: bool = True
-    allow_fallback: bool = False
+    reader_nodes: Names = field(default_factory=list)  # likewise
+    deadline_s: Deadline = 300.0  # for one operation, or one step of preparing or verifying it
+    # For each wait at start-up: the embedded Ray, each check of preflight, and each step of starting a variant.
+    startup_deadline_s: Deadline = float(STARTUP_DEADLINE_S)
+    probes: bool = True  # `false` measures totals alone, and batches and hidden retries are then unknown
+    ceilings: bool = True  # measure the hardware's ceilings, and what each stage's cost goes with
+    allow_fallback: bool = False  # run what the hardware gives, and label it
     check: bool = False  # end with a check of the history
-    variants: dict[str, Variant] = field(default_factory=dict)
-    # The most that the run takes. It goes on measuring until every comparison is settled.
+    variants: dict[str, Variant] = field(default_factory=dict)  # by name; `variants.NAME=null` leaves one out
+    # The most that the run takes, up to 12 hours. It adds rounds until every comparison is settled.
     budget_s: Annotated[float, _within(0, _LONGEST_BUDGET_S)] | None = None
-    # The change that does not matter.
+    # The change that does not matter, as a share.
     tolerance: Annotated[float, _within(0, 0.999, "It is a share from 0 to below 1, such as 0.05 for 5%.")] = 0.05
     reference: Text | None = None  # a fixed TransferQueue that takes turns with each variant, or `auto`
-    paired: bool = True  # the variants are alive together and take turns
-    fork: bool = True  # processes are forked from one that has imported torch
+    paired: bool = True  # `false` measures the variants one after another, and not in turns
+    fork: bool = True  # `false` starts every process as a fresh interpreter
     trim_heap: bool = False  # every process gives back its free memory before each iteration
-    hotspots: bool = False  # end with iterations that are not timed, in which every process's stacks are sampled
+    hotspots: bool = False  # count the work and sample the stacks of all processes, in untimed rounds
     # How long to look for leaks and drift, in one further start of each variant.
     soak_s: Annotated[float, _within(0, _LONGEST_BUDGET_S)] | None = None
-    scenario: Names = field(default_factory=lambda: [CYCLE])  # shipped ones, and folders of profiles
-    step: TrainingStep = field(default_factory=TrainingStep)
+    # One or more of `cycle`, `rl-step`, `stream` and the folders of profiles. Each works with `run`, `ab`, `bisect`,
+    # `tune` and the history.
+    scenario: Names = field(default_factory=lambda: [CYCLE])
+    step: TrainingStep = field(default_factory=TrainingStep)  # the size of `rl-step` and `stream`
     job: TrainingJob | None = None  # with it, or with a sweep over workers, a run tells the servers' capacity
     if TYPE_CHECKING:
         given: Given = Given()

@@ -1,4 +1,23 @@
-"""What a suite measures: each combination of scale, payload and client count."""
+"""What a suite measures: each combination of scale, payload and client count.
+
+A scale is `SAMPLESxFIELDSxLENGTH`, or one of these presets:
+
+- `tiny`. Samples × fields × length: 64 × 4 × 1,024. Dense float32: 1 MiB.
+- `small`. Samples × fields × length: 1,024 × 9 × 8,192. Dense float32: 288 MiB.
+- `medium`. Samples × fields × length: 4,096 × 15 × 32,768. Dense float32: 7.5 GiB.
+- `large`. Samples × fields × length: 8,192 × 18 × 100,000. Dense float32: 54.9 GiB.
+
+Limits: 50 million values (samples × fields), 10,000 fields, 256 writers and 256 readers, and a suite file of 1 MB.
+Memory runs out sooner.
+
+A sweep over `samples`, `fields`, `length` or `clients` repeats each scale of the cycle with that dimension set to each
+value, so the payload grows with it. To vary the field count at one size, list the scales instead:
+`scales=[256x1x32768,256x8x4096,256x32x1024]`.
+
+A sweep over `workers` or `prompts` repeats `rl-step` and `stream`, under labels such as `rl-step/workers=4`. Along
+`workers`, each keeps its number of prompts. A sweep over `copies` plays a profile so many times at once, each with
+processes and partitions of its own. A step may have 200,000 trajectories.
+"""
 
 import re
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""The one way in for the tables that users give us. docs/input-files.md has the rules.
+"""The one way in for the tables that users give us.
 
 with open_table(path, any_of("value"), "a 'value' column") as table:
     value, when = table.require("value"), table.find("timestamp", "date")

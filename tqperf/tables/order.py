@@ -1,4 +1,4 @@
-"""The order in time of a table's rows, from whichever column holds dates. docs/history.md has the rules."""
+"""The order in time of a table's rows, from whichever column holds dates."""
 
 import re
 import time

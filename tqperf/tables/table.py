@@ -1,4 +1,27 @@
-"""A table of text, streamed as typed cells, with everything that is not a data row taken out or refused."""
+"""A table of text, streamed as typed cells, with everything that is not a data row taken out or refused.
+
+Every table that tqperf reads follows these rules: old benchmark CSV files, series for `tqperf check`, step tables and
+arrival traces. An error names the file, the line and the column, and exits with status 2.
+
+- UTF-8, with or without a byte-order mark; LF, CRLF or CR: Reads it. Any other encoding is refused.
+- gzip, in a file of any name or in a pipe: Unpacks it, except for old benchmark files. Damaged or cut data is refused.
+- Commas, semicolons, tabs or bars: Uses the separator of the header. Cells may be quoted or padded.
+- Colour codes, NUL padding or separate accents in a name: Reads the name as it looks.
+- A title, export details or `sep=;` above the header: Skips to the first line that has the expected column names.
+- `Request Rate`, `request_rate`, `REQUEST-RATE`: One name: only letters and digits count. Column order is free.
+- Empty rows, `#` remarks, a code fence, dashes below the header, empty cells after the last column: Skips them.
+- One row that starts with `Total` or `Sum`: Leaves it out, with a warning.
+- A short or long row, a repeated header, an open quote, two columns of one name, no rows: Refuses the file.
+
+Tables are streamed, and the limits apply to the unpacked text. The first 100,000 cells decide the decimal mark and the
+order of day and month.
+
+- Lines above the header: 100.
+- Columns: 20,000.
+- Characters in a line, in a cell: 4,194,304 and 131,072.
+- Consecutive lines without data: 2,000,000.
+- Rows: 2,000,000; arrival traces have their own limit.
+"""
 
 import csv
 import gzip

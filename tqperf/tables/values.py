@@ -1,4 +1,25 @@
-"""Numbers, dates and names as people and spreadsheets spell them. A ValueError's text says what is wrong with one."""
+"""Numbers, dates and names as people and spreadsheets spell them. A ValueError's text says what is wrong with one.
+
+`1234.5`, `1.2345e3`, `1,234.5`, `1.234,5`, `1 234,5` and `1'234.5` are the same number. A whole number may be written
+`12.0`. A blank cell, `-`, `NA`, `n/a`, `#N/A`, `NaN`, `null` and `None` are missing, never zero. Infinity, spreadsheet
+errors and numbers with a unit are refused.
+
+`1.234` and `1,234` can each mean two things. Any other number that shows the decimal mark, such as `0,5`, settles it.
+If there is none, the separator does:
+
+- Comma. `1.234`: 1.234. `1,234`: 1234.
+- Tab, bar, or a single column. `1.234`: 1.234. `1,234`: Refused.
+- Semicolon. `1.234`: Refused. `1,234`: Refused.
+
+- Year first: `2024-01-31T18:00:00.5+01:00`, `2024/1/31 18:00`, `20240131`, `20240131180000`.
+- Year last: `31.01.2024`, `31/01/2024`, `1/31/24 6:00 PM`.
+- English month: `31 Jan 2024`, `January 31, 2024`, `Wed Jan 31 18:00:00 2024 +0100`.
+- A number: Spreadsheet days (`45322.75`); Unix time in s, ms, µs or ns.
+
+A time without a zone is UTC. A zone is `UTC`, `GMT`, `Z` or an offset; a name such as `CST` is refused, since it has
+several meanings. Microseconds are kept. `01/02/2024` is read only if another date in its column has a day above 12; a
+date with dots has the day first. A series needs only the order of its dates, so it asks less.
+"""
 
 import math
 import re

@@ -1,4 +1,19 @@
-"""What a loaded trace leaves open: its time unit, the windows of its aggregate records, and sizes and names."""
+"""What a loaded trace leaves open: its time unit, the windows of its aggregate records, and sizes and names.
+
+Without `DFTRACER_INC_METADATA=1`, DFTracer records no sizes or file names: `bytes`, `files` and the rates are null,
+with a warning. Where only some reads and writes lack a size, the sums cover the rest, `unsized_calls` counts those left
+out, and the tables say "at least". Aggregate records may name no file. Those of `fread` and `fwrite` give bytes only if
+the item size or the number of items was the same in every call. Function names are matched exactly, and one that
+differs from a known one only in spelling, such as `READ`, gets a warning.
+
+A Darshan log gets these warnings. `--reader darshan-counters` reads what the first three leave out.
+
+- DXT was cut short: Darshan flagged it, or it holds fewer reads and writes than the POSIX counters.
+- The job used STDIO on files, which DXT does not trace. The warning gives the calls, bytes and time.
+- Metadata calls, which DXT does not trace either, took longer than the reads and writes.
+- The log has a module whose I/O tqperf does not read, such as DAOS or DFS. MPI-IO, HDF5 and PnetCDF are named only if
+  no bytes went through POSIX, where their I/O is normally counted.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -1,6 +1,17 @@
 """The DuckDB connection that an analysis runs in, and the check of users' SQL.
 
 Data enters and leaves it as Arrow tables only. A user's SQL is one expression over the columns of one row, and no more.
+
+DuckDB holds at most `--memory-mib` (1024) and spills the rest to `TMPDIR`. It loads no extension and opens no other
+file.
+
+These are the limits:
+
+- One line of a trace: 16 MiB.
+- Layers, and their sub-metrics in all: 500 and 10,000.
+- Rows in one view: 3 million.
+- Pieces that bucket edges cut events into: 100 million.
+- Depth of a call tree: 256.
 """
 
 import json

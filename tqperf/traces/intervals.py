@@ -3,6 +3,24 @@
 The threads' lifetimes are laid end to end on one axis. A layer's calls and the calls that may cover them (its
 children, compute) are sorted along it together. From one call's start to the next's, each set is at work until the
 latest end seen in that set so far.
+
+These come from where each call lies in time. They are always cut at bucket edges.
+
+- `busy_time`. JSON: `busy_s`. Time on a thread when: a call of the layer is open. Nested calls count once.
+- `overhead_time`. JSON: `overhead_s`. Time on a thread when: the layer is busy and none of its children is.
+- `unoverlapped_time`. JSON: `unoverlapped_s`. Time on a thread when: an asynchronous layer is busy and nothing in its
+  family computes. `overlap` is the rest, as a share of busy time.
+
+A *family* is a process and the workers that it forked, as DFTracer's `fork` and `start` events record them. Workers
+also take their parent's epochs. Children count on the parent's own thread, except that an asynchronous child of a
+synchronous parent counts anywhere in the family.
+
+Aggregate records, counters and TransferQueue's stages say how long something took, but not when. So these three columns
+are empty for a layer that holds them.
+
+For comparison, two columns follow DFAnalyzer. `o_time` is the row's `time` less that of its children, and `u_time` is
+its `time` less that of compute. Since they subtract totals, I/O that merely alternates with compute looks hidden in
+`u_time`.
 """
 
 from tqperf.errors import InputError

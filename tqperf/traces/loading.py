@@ -2,6 +2,10 @@
 
 Events are stored as numbers (`raw`) that point at their texts (`calls`, `files`, `procs`), so that each text is
 resolved and filtered once, however many events carry it. The view `kept` holds the events that remain.
+
+With `--ray-address` or `RAY_ADDRESS`, `tqperf analyze` unpacks and parses each file as a Ray task. The nodes need
+tqperf, and must see the files under the same paths. Layers and views are computed by the command itself, so Ray
+shortens only the scan. The results are identical to those without Ray. `--ray-address local` uses none.
 """
 
 import time

@@ -1,4 +1,24 @@
-"""Everything that can change an analysis's result, and so everything that a checkpoint is keyed on."""
+"""Everything that can change an analysis's result, and so everything that a checkpoint is keyed on.
+
+- DFTracer's time unit. Comes from: Each file's `CM` record or `end` record: `NS`, `US`, `MS` or `SEC`. Where the file
+  states none: Microseconds, as for DataCrumbs.
+- DFTracer's aggregation interval. Comes from: `trace_interval_ms` in each process's `end` record. Where the file states
+  none: The one interval that the other processes state, or else 5 s.
+- The time of a Darshan job. Comes from: The header's run time, and the longest of several logs. Where the file states
+  none: Logs before format 3.41 hold whole seconds, and their run time is up to two too long.
+
+`--time-resolution` and `--aggregate-window` override the files whenever they are given, with a warning if a file
+disagrees. The first and last aggregate windows are cut to the process's `start` and `end`. A file that holds two units
+is refused, and one whose times are dates in another unit than it states gets a warning.
+
+An option that cannot apply is refused. Those two, `--repair`, `--suffix` and the ignore options are for DFTracer and
+DataCrumbs files, and Darshan counters have no buckets to size or slice.
+
+Whatever is only assumed is printed under the title and listed in `assumptions[]`. An implausible assumption is also a
+warning that names the option. Microseconds are implausible if the times would be dates in milliseconds or nanoseconds,
+or if they are no dates in microseconds and span less than 0.1 s or more than a week. An interval is implausible if the
+aggregate records do not start at multiples of it.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -1,4 +1,25 @@
-"""A trace analysis as files: JSON, CSV, SQLite, Parquet and the chart."""
+"""A trace analysis as files: JSON, CSV, SQLite, Parquet and the chart.
+
+`--output` takes `csv`, `json`, `sqlite` and `parquet`. The files go to `--output-dir` (default `tqperf-analysis`) and
+replace those of the same name. `analysis.json` lists what the latest analysis wrote.
+
+- `job`, `layers`, `bottlenecks`: The whole job.
+- `time_range`, `proc_name` and other views: A row for each key, layer and sub-metric. `--layout wide` gives a row for
+  each key, with columns `<layer>[_<sub>]_<metric>`.
+- `<view>_metrics`: The preset's additional metrics.
+- `stack`, `stack_<view>`: Call paths, with `--preset stack`.
+- `calls`, `callers`, `open_calls`, `uncleared_partitions`, `drifts`, `growth`, `growth.png`: A profile's.
+- `gauges`: DFTracer's CPU, memory and other counter samples, averaged for each host and bucket.
+- `timeline`, `layers.png`: Each layer's calls in progress, in 240 equal buckets over the job.
+
+`--format json` prints `job_time_s`, `events`, `processes`, `threads`, `hosts`, `files`, `bad_lines`, `dropped[]`,
+`layers{}`, `views{}`, `bottlenecks[]`, `warnings[]`, `assumptions[]` and `outputs[]`, and with the `stack` preset also
+`stack[]`. The job's figures are from before the ignore lists apply. `events` counts records, or calls for Darshan
+counters, `processes` counts pairs of host and pid, and `hosts` counts the hosts that the trace names.
+
+`--checkpoint-dir FOLDER` reuses a result while the files' content, the preset, every option and tqperf's version match.
+The folder can be deleted.
+"""
 
 import csv
 import json

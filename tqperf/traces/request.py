@@ -1,4 +1,22 @@
-"""What the command or the flow is asked to analyse and write, from flags or from DFAnalyzer's `key=value` spellings."""
+"""What the command or the flow is asked to analyse and write, from flags or from DFAnalyzer's `key=value` spellings.
+
+`key=value` words work beside the flags, and win over them.
+
+- `trace_path`, `analyzer`, `analyzer/preset`: The path, `--reader`, `--preset`.
+- `view_types=[…]`, `logical_view_types`: `--view`, `--logical-views`.
+- `analyzer.time_granularity`, `.time_resolution`, `.time_sliced`: The flags of those names.
+- `analyzer.quantile_stats`, `.assign_epochs`: `--quantiles`, `--epochs`.
+- `analyzer.checkpoint`, `.checkpoint_dir`: Checkpoints, by default in `TQPERF_HOME/checkpoints`.
+- `analyzer.preset.additional_metrics`, `.unscored_metrics`, `metric_boundaries`: Additions to the preset.
+- `output`, `hydra.run.dir`: `--output`, `--output-dir`.
+- `output.name`, `output.run_db_path`: The title; the SQLite file, whose other tables are kept.
+- `output.view_names`, `output.compact`, `output.root_only=false`: Print only these views; print no views; `--verbose`.
+- `cluster=local`: `--ray-address local`.
+
+Keys that change no result get a warning: `cluster.*`, `hydra.*`, `time_approximate`, `unoverlapped_posix_only`,
+`exclude_characteristics`, `debug` and `verbose`. Any other is refused. `cluster=slurm`, `pbs` and `lsf` point to the
+batch jobs.
+"""
 
 import os
 import re

@@ -2,6 +2,11 @@
 
 The tree is peeled a level at a time. In order of start, longest first, a call is outermost when no call before it
 reaches its end; any other call lies inside the last outermost one before it.
+
+With `--preset stack`, a call's parent is the deepest call on its thread that wholly contains it. Each path has `count`,
+`time`, `child_time` (its direct children) and `self_time`, their shares of the parent and the root, and
+`time_frac_job`. A function that occurs in several categories is written `cat:function`. Children that partly overlap
+each other can make `self_time` negative.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,9 @@
-"""Each layer over the whole job and as each view sees it, and in plain words the few places where most time is lost."""
+"""Each layer over the whole job and as each view sees it, and in plain words the few places where most time is lost.
+
+Bottlenecks are ranked by the time that the worst thread lost to a layer: its time, its unoverlapped time if it is
+asynchronous, or its overhead. The score applies the thresholds of `time_score` to that time's share of the job, from 1
+(trivial) to 5 (critical). A child that holds most of its parent's time is named in the parent's entry.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace

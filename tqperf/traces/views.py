@@ -1,6 +1,41 @@
 """Views: one row for each key (a time bucket, a thread, a file…), layer and sub-metric.
 
 Laid out with all layers side by side, a view also gives the user's additional metrics.
+
+- `time_range` (default): The bucket of `--time-granularity` seconds, from the earliest event.
+- `proc_name` (always computed): The thread, as `app#HOST#PID#TID`.
+- `file_name`: The file. Events without one are left out.
+- `epoch`: The epoch, from 1 in each process. It makes `epoch` the boundary layer. Events outside epochs are left out.
+- `host_name`, `proc_id`, `thread_id`: Parts of `proc_name`. `--logical-views` adds them.
+- `file_dir`, `file_pattern`: The folder; the name with each run of digits as `[0-9]`. `--logical-views` adds them to a
+  file view.
+
+A call counts wholly in the bucket where it starts. `--time-sliced` cuts it at bucket edges, and shares its count and
+size by duration. Counts, bytes and summed times are the same under any granularity, slicing or split into files.
+
+Threads run side by side, so a row's `time` is that of its slowest thread. In `proc_name` and its logical views it is
+the sum.
+
+- `count_sum`, `time_sum`, `size_sum`: Over all threads.
+- `ops`, `bw`, `intensity`: `count_sum / time`, `size_sum / time`, `count_sum / size_sum`.
+- `<metric>_min`, `_max`, `_mean`, `_std`: Of `count`, `time`, `size`, `ops`, `bw` and `intensity`, across the row's
+  threads. In `proc_name`, across the keys of the other views.
+- `proc_count`, `file_count`: Distinct threads and files.
+- `size_bin_4kib` … `size_bin_4gib`, `size_bin_over`: Calls by size. Each bin includes its upper edge.
+- `time_frac_total`, `count_frac_total`, `size_frac_total`: The row's share of its column.
+- `time_frac_boundary`, `time_frac_parent`: `time` over that of the boundary or parent layer at the same key.
+- `ops_slope`, `ops_percentile`: Share of time over share of calls, and its rank. Above 1, the row's calls are slower
+  than usual.
+- `time_score`: How many of 0, 25, 50, 75 and 90% of the boundary's total the row's `time` exceeds. Without a boundary,
+  of all layers' total.
+- `ops_slope_score`: How many of the tangents of 15°, 30°, 45°, 60° and 75° the slope exceeds.
+- `<metric>_q25_q75_mean`, `_std`, `_count`: With `--quantiles`: the threads' `count`, `time` and `size` within
+  percentiles 1–99, 5–95, 10–90 and 25–75.
+
+`--quantiles` also gives each layer `call_time_s`: the 50th, 90th and 99th percentile of single calls, by nearest rank.
+The 90th needs 10 calls and the 99th 100, or it is null.
+
+Times are seconds and sizes are bytes. An empty value means none, or not knowable from this trace.
 """
 
 import math

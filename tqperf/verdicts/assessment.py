@@ -1,8 +1,13 @@
-"""Everything that is computed about one run. Renderers draw it and compute nothing."""
+"""Everything that is computed about one run. Renderers draw it and compute nothing.
+
+A cell is called unstable when its totals deviate by more than 25% of their mean, even without the spikes that have a
+cause.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from tqperf.probe.stages import STEP
 from tqperf.results.rows import Cell
 from tqperf.results.run import Run
 from tqperf.stats.summary import variation
@@ -58,6 +63,9 @@ def assess(run: Run) -> Assessment:
     shares = ceiling_shares(run, known)
     spikes = {key: find_spikes(rows) for key, rows in run.measured.items()}
     cleared = {cell.key for each in comparisons if each.basis == WORK for cell in (each.a, each.b)}
+    load = load_curves(run)
+    if load:  # single calls are meant to queue there
+        cleared |= {cell.key for cell in run.cells if cell.calls and cell.op != STEP}
     warnings = [
         *run.outcome.warnings,
         *_instability(run, spikes, cleared),
@@ -75,7 +83,7 @@ def assess(run: Run) -> Assessment:
         findings=findings(run, known, shares, spikes),
         hotspots=hotspots(run),
         drifts=run_drifts(run, counted),
-        load=load_curves(run),
+        load=load,
         capacity=capacities(run),
     )
 
@@ -100,7 +108,7 @@ def with_culprits(run: Run, found: Comparison) -> Comparison:
 
 
 def _instability(run: Run, spikes: Mapping[tuple[str, ...], Spikes], cleared: Collection[tuple[str, ...]]) -> list[str]:
-    """Spikes that have a cause are findings, and no fault of the host's. A `cleared` cell is judged by its work."""
+    """Spikes that have a cause are findings, and no fault of the host's. No answer rests on a `cleared` time."""
 
     def is_unstable(cell: Cell) -> bool:
         explained = set(map(id, spikes[cell.key].all))

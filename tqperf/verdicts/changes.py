@@ -1,4 +1,27 @@
-"""Changes in a history: what state each is in, and which stage and commits are behind it."""
+"""Changes in a history: what state each is in, and which stage and commits are behind it.
+
+- `suspect`: The latest runs are over three deviations slower, but too few to be a level.
+- `confirmed`: A slower level of three runs or more. Only this state fails the check.
+- `more_work`: A count rose. Counts are not time, so it fails nothing.
+- `accepted`: Someone took that level as normal. A further slowdown is a new regression.
+- `host`: The time changed, but nothing else did, or its ratio to the reference stayed.
+- `ended`: It was suspect or confirmed, and its series has ended.
+- `recovered`: A later level is back where it was.
+- `improved`: A faster level.
+
+Each change names the stage that moved most, the range of runs and commits that holds it with about 95% probability, and
+what else changed across that range. Changes below `--min-change` (3%) count once they add up to it. A series needs six
+runs before anything is confirmed, and no step as small as the noise can be found: "Could show" is the smallest that
+would likely be confirmed within ten runs.
+
+Where a ratio covers the nights on both sides of a change, it is the judge. A change in the time is the `host`'s if less
+than half of it shows in the ratio, over five nights on each side, and no library or variable changed, which would slow
+both sides. Otherwise it is reported once, in the ratio's series, and is only `suspect` until that series shows it.
+Naming a time to `check` or `accept` names its ratios too.
+
+Moving the reference, or changing its content, starts a new ratio series without a step or a jump. A slowdown on that
+very night is left to the plain time, so move the reference while the code under test stands still.
+"""
 
 import dataclasses
 import math

@@ -1,4 +1,27 @@
-"""Is B slower than A, and in which stage."""
+"""Is B slower than A, and in which stage.
+
+With a tolerance of 5%:
+
+- `slower`, `faster`: The interval leaves out 1, and the ratio is beyond the tolerance.
+- `same`: The whole interval is within the tolerance. Two different backends that it leaves open are `same` within 15%,
+  unless the tolerance is below 5%.
+- `host`: It is not `same`, but nothing changed in the code, its libraries or the settings. It fails nothing.
+- `inconclusive`: None of these. The report says which way it leans, and estimates the rounds or the budget that would
+  settle it.
+
+The ratio is B's `total_s` over A's, and the stage deltas add up to their difference. `stage` is the one that moved
+most; under `slower` or `faster`, most in that direction. To find changes below 5%, lower the tolerance.
+
+Each stage also has a verdict and an interval, for the same figure as in `stage_deltas_s`. A stage has changed if it
+moved by more than the tolerance's share of its own time plus a fifth of the total. The answer names such a stage where
+the total's verdict does not, but only totals decide `--fail-on-regression`. A stage that had no probe on one side is
+`unattributed` on both.
+
+The totals of a run share 4%, as in Benjamini and Hochberg's procedure, and all stages share another 1%. With a budget,
+half of the 4% pays for the looks and half for the intervals that are reported. Those are ordinary intervals, so after
+an early stop they may flatter the change a little. Only a cell that has changed can wrongly be called `same`, so that
+verdict need not allow for the other cells (Berger, 1982): a 95% interval within the tolerance is enough.
+"""
 
 import dataclasses
 import math

@@ -1,4 +1,24 @@
-"""What grows over a long job: a process's memory, descriptors or threads, or a call's time."""
+"""What grows over a long job: a process's memory, descriptors or threads, or a call's time.
+
+- `growing`: The rate's 95% interval is above zero, the rate matters, and it has not levelled off at the end.
+- `flat`: The whole interval is below what matters.
+- `inconclusive`: Neither. A longer soak settles it.
+
+What matters is a rise of 1 MiB and of 1 KiB a step, four descriptors or threads, or a fifth of a call's time, over the
+part that is judged. So a longer soak finds slower growth.
+
+These are no leaks, and are left out as follows:
+
+- Warm-up: The first third is not judged.
+- The allocator's steps: The rest is cut into eight stretches. The rate is the mean slope between them, without the
+  largest and the smallest.
+- A cache that fills: The last slopes must keep a third of the rate. A cache that is still filling at the end looks like
+  a leak.
+- Garbage: Each reading follows a collection and a `malloc_trim`. Memory is what is resident, less files and shared
+  segments.
+- The host's drift: A call must also slow beside fixed work that the clients do in each step.
+- tqperf's records: They leave the processes after each step.
+"""
 
 import dataclasses
 import statistics
@@ -23,7 +43,8 @@ class DriftCulprit:
     line: int
     code: str | None = None
     process: str | None = None
-    per_iteration: float | None = None  # the bytes that it keeps, or the further lines that it runs
+    # The bytes that it keeps, or the further lines that it runs; null for a function that is only named as changed.
+    per_iteration: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,12 +54,12 @@ class Drift:
     payload: str | None = None
     process: str | None = None
     op: str | None = None  # for a time
-    metric: str
+    metric: str  # `memory_bytes`, `descriptors` or `threads` of a process, or `total_s` of an operation
     per_iteration: float | None  # None if there were too few readings
-    interval: tuple[float, float] | None
+    interval: tuple[float, float] | None  # of that rate, at 95%
     verdict: str  # growing, flat or inconclusive
     level: float  # at the first readings
-    iterations: int
+    iterations: int  # the steps of the soak
     stage: str | None = None  # in which a growing time grows most
     new: bool | None = None  # it grows, and faster than in the reference; None without one
     culprits: list[DriftCulprit] = field(default_factory=list)

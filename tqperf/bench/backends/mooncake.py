@@ -1,4 +1,19 @@
-"""MooncakeStore, with a master of tqperf's own unless the suite names one."""
+"""MooncakeStore, with a master of tqperf's own unless the suite names one.
+
+TransferQueue's `auto_init` would kill every `mooncake_master` on the host, so it is always passed as false. In a
+config, `auto_init: true` means that tqperf starts the master, and the addresses beside it are ignored.
+
+To use a master of your own, set `master_server_address` and `metadata_server` in the variant's `config`. tqperf never
+stops or empties it, and adds a random suffix to its field names so that it cannot overwrite another job's objects.
+Clients that join a used master can meet hidden retries, which are counted.
+
+`global_segment_size` is sized unless you set it: together the segments hold 1.5 times the payload, plus 256 MiB each.
+
+`metadata_server: P2PHANDSHAKE` lets Mooncake's clients ask each other for their buffers, and the suites `baseline` and
+`gdr` set it. Without it they use the master's HTTP server, as TransferQueue does by default. With GPU data that is
+warned of: the host path registers each value by itself, and each registration uploads the list of all buffers, so a PUT
+mostly times metadata traffic. The mode is part of `config`, so changing it starts a new series.
+"""
 
 import contextlib
 import ctypes

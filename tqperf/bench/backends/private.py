@@ -2,6 +2,9 @@
 
 TransferQueue finds its controller under one fixed name, so a Ray cluster could otherwise hold only one, and any job's
 `tq.init` would join it.
+
+So several live in one cluster, and another job's `tq.init` never joins them. If another job's TransferQueue is already
+running, tqperf warns of the noise and leaves it alone.
 """
 
 from typing import Any

@@ -1,4 +1,16 @@
-"""One writer's payload in one iteration: builds it, and checks every byte of what a GET returned."""
+"""One writer's payload in one iteration: builds it, and checks every byte of what a GET returned.
+
+After each operation, warm-up included and outside the timer, tqperf checks:
+
+- list: Exactly the written keys.
+- GET: Exactly the written fields, and each sample's type, dtype, shape and bytes. A scalar may gain one dimension.
+- clear: The controller lists nothing, and storage itself holds nothing: both backends only log a failed removal.
+
+Content is derived from the seed, variant, scale, turn, writer, field and position. The reader computes it again 256 KiB
+at a time, so it needs no second copy, and data from another place, variant or iteration does not pass. The check after
+clear is first shown to see data after a PUT; if it cannot, a warning says so. A mismatch exits 3 and names the key, the
+field and the byte.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,18 @@
-"""The fields of each kind of payload. A new kind is one function here and its name in the suite schema."""
+"""The fields of each kind of payload. A new kind is one function here and its name in the suite schema.
+
+Sizes and rates count the real bytes of the values, without padding or metadata. Each field holds:
+
+- `dense`: One tensor of samples × length.
+- `jagged`: A jagged tensor whose lengths are spread evenly from 1 to the length, in seeded order.
+- `nontensor`: One ASCII string a sample, with the bytes of a dense sample.
+- `mixed`: In turn dense, jagged and strings: a third each, as in TransferQueue's own test.
+- `multimodal`: One dict a sample, with two tensors that together have the bytes of a dense sample.
+- `rollout`: In turn int64 token ids, an int64 mask, float32 log-probabilities and one float32 reward a sample. Lengths
+  are log-normal (sigma 1) with a median of an eighth of the length, and are cut off at it.
+
+`dense`, `jagged` and `mixed` are float32 unless a dtype follows, as in `dense-bfloat16`: `float64`, `float16`,
+`bfloat16`, `int64`, `int32`, `int16`, `int8`, `uint8` or `bool`. Values are random within a realistic range.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -2,6 +2,26 @@
 
 Each writer sends a whole payload to a partition of its own. Reader r reads that of writer r modulo writers. The methods
 that are named here are those of `CycleClient`.
+
+A writer and a reader run as Ray actors. The writer builds a payload and calls `kv_batch_put`; the reader calls
+`kv_list` and `kv_batch_get`; the writer calls `kv_clear`. Every iteration of every scenario has fresh keys. Each call
+is timed inside its actor, and payloads never reach the driver or Prefect. An accelerator is synchronised at both ends
+of the timer. A GET ends when the data is on the requested device, so on the host path it includes `h2d`.
+
+Each call also records its client's CPU time, page faults, resident memory and peak resident memory, and the costs of
+the other processes. All are read outside the timer.
+
+Whether glibc keeps a PUT's freed buffers is a matter of chance that lasts for a whole start, and spreads the starts at
+16 MiB by about 15%. `trim_heap` gives free memory back before each iteration, which halves that. Times then include
+faulting it in again, so only `review` uses it.
+
+With `writers=4 readers=2`, each writer sends a whole payload to a partition of its own, and reader *r* lists and gets
+that of writer *r* modulo `writers`. The clients of an operation start at one agreed moment; across nodes, clock offsets
+are estimated from round trips. Payloads that no reader takes are still read back and verified, untimed.
+
+The scale is then labelled `small/4w2r`. A cell's `total_s` is the latency of a client, `client_s` lists each client's
+own, and `aggregate_gbit_per_s` is all their bytes over the time from the first start to the last end. A sweep over
+`clients` sets both counts, and starts fresh processes for each value.
 """
 
 from operator import methodcaller

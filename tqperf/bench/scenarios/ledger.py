@@ -1,4 +1,7 @@
-"""Checks that every read of a step returned what had been written, though calls overlapped."""
+"""Checks that every read of a step returned what had been written, though calls overlapped.
+
+Every value and tag that is read must be that of the last write before the read, or of one that overlapped it.
+"""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,14 @@
-"""A profile as a script: the same calls and bytes, in the same order and as many at once, on made-up data."""
+"""A profile as a script: the same calls and bytes, in the same order and as many at once, on made-up data.
+
+`scenario=FOLDER` makes the calls of a profile again on made-up data, with the same bytes, order and concurrency, and
+without the time in which the job did something else. A call follows the one of its process that had ended last, so a
+faster TransferQueue gets its calls sooner.
+
+A profile has no keys, so tqperf chooses samples that have the fields asked for, and spreads a field's bytes evenly over
+them. Samples that the job wrote before the profile began are written first, untimed. Failed calls and checkpoints are
+left out with a warning. The limits are 200,000 calls, 256 processes and ten million keys. A profile of format 1 has no
+shapes, and is refused.
+"""
 
 import dataclasses
 import heapq

@@ -1,4 +1,13 @@
-"""The scenario `rl-step`: one step of verl's synchronous PPO trainer with a critic, as of its commit 1dda039b9."""
+"""The scenario `rl-step`: one step of verl's synchronous PPO trainer with a critic, as of its commit 1dda039b9.
+
+The trainer queues the prompts with their tags. Workers write each trajectory, many at once, while the trainer polls and
+then clears the prompts. For log-probabilities and for values, each worker reads its shard with all fields and writes
+its output, which the trainer reads and writes again. The trainer adds the advantages, the workers read their shards for
+the two updates, and the trainer reads its metrics and clears.
+
+A trajectory has 26 fields and 7 tags. Nine fields are tensors, and the rest strings, numbers, lists and nested dicts. A
+key-value backend cannot clear a key without fields, so there the prompts get one first, untimed.
+"""
 
 from collections.abc import Sequence
 

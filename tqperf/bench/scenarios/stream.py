@@ -1,4 +1,11 @@
-"""The scenario `stream`: the path of TransferQueue's users who ask for samples by task, and not by key."""
+"""The scenario `stream`: the path of TransferQueue's users who ask for samples by task, and not by key.
+
+Workers `put` a batch for each prompt, while a reader takes earlier ones with `get_meta` and `get_data` and tags them.
+The sampler comes from the variant's `settings`.
+
+With `step.outruns` the reader asks from the start, and again `step.poll_s` after each call that found too few samples.
+Those calls are the cell `client.get_meta.empty`.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,62 @@
-"""Presets: which calls form which layer. The shipped ones are the YAML files beside this one."""
+"""Presets: which calls form which layer. The shipped ones are the YAML files beside this one.
+
+These are shipped:
+
+- `posix`: POSIX and STDIO calls, with the sub-metrics `read`, `write`, `data`, `metadata`, `sync`, `other`, `seek`,
+  `stat`, `open` and `close`.
+- `dlio`, `dlio-old`: A training job, from `app` and `epoch` through `compute`, `fetch_data` and `reader` to
+  `reader_posix`, under DLIO's current or earlier names.
+- `dynamic`: One for each category in the trace.
+- `stack`: As `dynamic`, and call trees summed by path.
+- `tq`: TransferQueue's operations and stages, `open_call` and `posix`.
+
+Your own is a YAML file:
+
+```yaml
+extends: dlio                  # optional: a shipped preset, whose layers these add to or change
+layers:
+  decode:
+    where: cat = 'codec' AND func_name LIKE 'jpeg%'
+    parent: reader
+    async: true                # compute can hide it
+    sub_metrics:               # or the name of a set, such as posix
+      slow: time > 0.01
+  checkpoint_posix: null       # removes a layer
+additional_metrics:
+  decode_share: decode_time / reader_time
+unscored_metrics: [app, training, epoch, compute, decode_ops_slope]
+metric_boundaries: {decode: 120}   # seconds that its time is scored against
+```
+
+The first layer is the *boundary*, against which shares and scores are taken. Layers may overlap. The names `compute`
+and `epoch` have a meaning: the first hides asynchronous layers, and the second numbers the epochs. Keys other than
+`layers` replace those of the extended preset.
+
+A predicate is one DuckDB SQL expression over these columns. Subqueries and statements are refused, and the database
+that runs it cannot read or write files.
+
+- `cat`, `func_name`: The category, in lower case and with its suffixes; the function.
+- `io_cat`: 1 read, 2 write, 3 metadata, 4 process control, 5 IPC, 6 other, 7 sync. `openat`, `creat` and `lstat` are
+  metadata, and `fflush` is sync.
+- `file_name`, `proc_name`, `host_name`, `pid`, `tid`: Text.
+- `start`, `time`: Seconds from the job's start; the duration.
+- `count`, `size`: Calls in the record; bytes or null.
+
+An additional metric is an expression over a view's wide columns (`<layer>[_<sub>]_<metric>`), earlier additional
+metrics, `job_time` and `time_granularity`. It is computed for every view.
+
+These apply to DFTracer and DataCrumbs events, and match plain substrings. `_base.yaml` has the defaults. The report
+shows how many events, and how much time, each rule dropped.
+
+- `ignore_files`. Effect: Drops events whose file name contains an entry: `/dev/`, `/etc/`, `/venv` and others. Flag:
+  `--ignore-file TEXT` adds one.
+- `ignore_functions`, `ignore_function_parts`. Effect: Drop DLIO's set-up and wrapper calls, by whole name or by part.
+  Flag: `--no-ignore` empties all three lists.
+- `suffixes`. Effect: Extends a POSIX or STDIO category by file name: `/data` gives `_reader`, `/checkpoint`
+  `_checkpoint`, `/lustre` `_lustre` and `/ssd` `_ssd`. Flag: `--suffix TEXT=SUFFIX` replaces them.
+
+Without `/data` in the dataset's path, `reader_posix` needs, say, `--suffix /scratch/imagenet=_reader`.
+"""
 
 import re
 from collections import Counter

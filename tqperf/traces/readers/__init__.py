@@ -1,4 +1,26 @@
-"""The trace formats, and the way from a path to the files in it."""
+"""The trace formats, and the way from a path to the files in it.
+
+Give files, folders (not searched recursively) or glob patterns. Content picks the reader, unless `--reader` does.
+
+- `dftracer`. Files: `.pfw`, `.pfw.gz`. Default preset: `posix`. Notes: All three generations. A hash is sought in its
+  own file, then in the others. `fread` and `fwrite` count bytes, not items. Aggregate records are spread over their
+  window.
+- `datacrumbs`. Files: `.pfw`, `.pfw.gz`. Default preset: `dynamic`. Notes: Traces and profiles.
+- `darshan`. Files: `.darshan`. Default preset: `posix`. Notes: Needs the `darshan` extra. Reads DXT segments if every
+  log has them, and counters otherwise. A process is `LOG#HOST#RANK#0`, so ranks of different logs stay apart.
+- `darshan-counters`. Files: `.darshan`. Default preset: `posix`. Notes: Counters even where there is DXT, which lacks
+  metadata calls. There is no time view or chart. A shared file's totals are divided equally among the ranks.
+- `recorder`. Files: `.parquet`. Default preset: `posix`. Notes: POSIX calls only. A call's midpoint picks its time
+  bucket, and buckets count from 1.
+- `tqperf`. Files: `.tqtrace`. Default preset: `tq`. Notes: Profiles, alone or with the same job's DFTracer files.
+
+Chrome's trace format as one JSON document, which the PyTorch profiler and `tqperf export` write, is refused by name.
+
+A damaged file gives what is readable, and a warning says what was lost: cut lines, cut gzip streams, empty files,
+undefined hashes, partial Darshan modules. No events at all is an error (status 2). Two faults of real tracers, a comma
+at the end of `args` and a raw line break in a name, make a record invalid JSON. Such records are skipped and counted,
+and `--repair` reads them.
+"""
 
 import glob
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,20 @@
-"""What differs between two measurements besides their times, and so what a difference in time can be blamed on."""
+"""What differs between two measurements besides their times, and so what a difference in time can be blamed on.
+
+A step is the `host`'s if these are the same on the night before it and on the first two nights at the new level. Two
+are needed, since one slow night just before a true change would pass for its start.
+
+- The TransferQueue under test. Judged by: The content of its package, whatever its version or commit. In runs that
+  recorded no content: Its release or commit. A folder without a commit, or with edits, counts as changed.
+- Its libraries: Python, libc, Ray, torch, tensordict, NumPy, pyzmq, msgspec, cloudpickle, OmegaConf, psutil,
+  prometheus_client and the backend's own. Judged by: Version, and the content of their code. In runs that recorded no
+  content: Their versions.
+- Variables that the nodes pass on. Judged by: `MC_*`, `TQ_*`, `MALLOC_*`, `GLIBC_TUNABLES`, `PYTHONMALLOC`,
+  `LD_PRELOAD`. In runs that recorded no content: `MC_*`, `TQ_*`.
+
+The kernel belongs to the host. A variant whose `env` sets `PYTHONPATH`, `LD_PRELOAD` or `LD_LIBRARY_PATH` loads code
+that is not recorded, and always counts as changed. `tqperf compare` follows the same rules, and adds the settings that
+start a series.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass

@@ -2,6 +2,19 @@
 
 The probes already split a call into stages, and a stage into the client's and the servers' parts. The changed code's
 time is that of the parts in which it runs, so it needs no further probe, and is time for which the caller waited.
+
+Those are the parts in which other statements, or more or fewer lines, run: the client's part of a stage, the server's
+(without decoding and encoding, unless they changed), or the whole stage if its requests differ. `changed_code.ratio` is
+what the call's ratio would be if only those parts had changed. Its intervals share the error rate with those of the
+whole times.
+
+- `slower` and `faster` need the stages around those parts, and the whole call, to agree within their 95% intervals.
+  That guards against work that has only moved.
+- `same` needs a server's parts and a client's whole stages to stay within the tolerance, no `doubt`, and the same bound
+  on the whole time as an untouched cell.
+
+The gain is largest where the parts are a small share of the call. A whole training step is `same` if the changed code
+of each of its calls is, and is otherwise judged by its time.
 """
 
 import math

@@ -1,4 +1,15 @@
-"""Which variants of a run are compared, and which of their cells need more rounds."""
+"""Which variants of a run are compared, and which of their cells need more rounds.
+
+With `budget_s`, further rounds follow the suite's `rounds`, for the scales and variants that are not settled and while
+another round is likely to fit. Looking after each round would inflate an ordinary test's errors. So a cell counts as
+settled only under an anytime-valid t-test (Wang and Ramdas, [arXiv:2310.03722](https://arxiv.org/abs/2310.03722)), and
+once that test's interval spans less than a factor of two. A ratio that the history follows must be known to within the
+tolerance.
+
+In `bisect`, and in `ab` if any cell is touched, a round takes further turns beyond `iterations`, for about five times
+as long as its start took. Other runs do not, since later iterations can be faster than the first, which would move
+their series.
+"""
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence

@@ -1,4 +1,14 @@
-"""Two runs or old files, brought to common terms and compared."""
+"""Two runs or old files, brought to common terms and compared.
+
+Cells are compared when scale, payload, operation and size in bytes agree. The rest are named in a warning, and if none
+is left the exit status is 2. Other differences, such as transport, versions, settings and hardware, are listed.
+`--fail-on-regression` exits 1 if any cell is `slower`. The charts go to `--output FILE.png`, or else to the store's
+`comparisons/` folder.
+
+The host drifts between two runs, however long they are, so their interval allows for that too. The deviation is the
+noise of A's series once that has six runs. Otherwise, and for old files and profiles, it is taken as 8%, and only a
+change of about a third or more is found. Prefer variants of one run.
+"""
 
 import dataclasses
 import os

@@ -1,4 +1,25 @@
-"""What a change touches: from the statements that two sides ran, whether each cell runs anything that differs."""
+"""What a change touches: from the statements that two sides ran, whether each cell runs anything that differs.
+
+A cell is touched if it runs a statement that differs, or if, beside such a change, its lines, requests or bytes differ.
+
+Comments, docstrings, annotations, layout and moved lines are no difference. Nor are functions and branches that never
+run, or constants that nothing names. The order of statements and the blocks around them are. So are the defaults and
+decorators of a function that runs, and the constants, attributes and imports that a statement names, however
+indirectly.
+
+Some differences lie outside the calls, and touch every cell. `work.doubt` names the first:
+
+- code that runs at import, at the start, in the warm-up alone, between calls or in the background;
+- a class that is in use, a newly imported library, or a Ray actor whose process is not traced;
+- `config.yaml`, but for its comments and the sections of other backends, and any other file of the package, such as a
+  native library;
+- the variants' backend, device, `config`, `settings`, `env` or `libraries`.
+
+An untouched cell is `same` after the suite's `rounds`, unless its time leans beyond the tolerance. Changed code can
+leave native code more to do in a later call, which no line shows. So while any other cell is touched, a hint of a
+slowdown keeps it open, and the time must also rule out one of 15% beyond the tolerance. A smaller effect of that kind
+can be missed.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,13 @@
-"""How many workers each server can serve: its own time for a step, against the time in which the workers make one."""
+"""How many workers each server can serve: its own time for a step, against the time in which the workers make one.
+
+That time is fitted as a fixed part and one for each worker, or as a power of the workers where it surely grows faster
+than they do. With one number of workers, as in `tune`, all of it is taken to go with the workers, which errs towards
+fewer. A job has the measured number of trajectories for each worker and step, and spreads its requests evenly over the
+step.
+
+Mooncake's master is judged by its CPU time against one core, though it has several threads. Mooncake's segments live in
+the clients, and are not counted.
+"""
 
 import math
 import statistics
@@ -25,14 +34,14 @@ class Capacity:
 
     variant: str
     scenario: str
-    process: str
+    process: str  # the server
     busy_s: float  # in a step with the most workers that were measured
-    busy_by_workers_s: dict[int, float]
+    busy_by_workers_s: dict[int, float]  # the same at each number of workers
     request: str | None  # that takes most of that time; None for a server whose requests are not timed
     request_share: float | None
     pace: float  # assumed: the trajectories that a worker writes in a second
     step_s: float  # in which a worker would write those of one step
-    saturates_at_workers: float
+    saturates_at_workers: float  # where its time for a step would be `step_s`
     interval: tuple[float, float] | None  # from how the rounds differ; it does not cover extrapolating
     extrapolated: bool  # that is more workers than were measured
     exponent: float | None  # of the workers, where the time surely grows faster than they do

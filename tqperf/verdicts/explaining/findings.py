@@ -1,4 +1,26 @@
-"""What a run's numbers mean, in sentences that carry their evidence."""
+"""What a run's numbers mean, in sentences that carry their evidence.
+
+A run's answer has the largest. These are the kinds:
+
+- `cost`. Says: Whether a stage goes with the `bytes`, the `values`, `both` or the `calls`. Rule: The largest scale is
+  measured again with 1/128 of the length, and then with 1/16 of those samples. If under a quarter of the time is left
+  at the first, the cause is the bytes, and only then is a ceiling offered as the explanation. With over three quarters
+  left, it is the values or the calls. It needs `ceilings` or `hotspots`.
+- `bottleneck`. Says: Which process does most of the work. Rule: It has the most CPU time, and a quarter of the call's
+  time or more.
+- `queue`. Says: Which request a call waited behind. Rule: `server_queue` is a tenth of the call or more.
+- `sockets`. Says: That a client had more calls in flight than sockets. Rule: `socket_wait` is over a tenth of the call.
+- `starved`. Says: That the reader of `stream` outruns the workers, and whether its waiting `get_meta` holds up the
+  others. Rule: It does if it takes over 50 ms, and another call waits behind it for a tenth of that.
+- `spikes`. Says: Why some iterations are slow. Rule: They take 1.3 times their round's median, and either a collection
+  is half of the excess, or they recur at one iteration more often than chance allows.
+- `master`. Says: What Mooncake's master did. Rule: Its counters are read in the untimed iterations.
+- `master_wait`. Says: That a call waits for Mooncake's master, whether that is busy or far, and what to try. Rule: Its
+  parts are a quarter of the call or more. It is busy if its CPU time is half of that.
+- `small_values`. Says: What Mooncake's values cost without their bytes, at the master and in `data`, and what to try.
+  Rule: They are under 64 KiB on average, `transfer` goes with the `values` or `both`, and 15% of the call is left of it
+  with 1/128 of the length.
+"""
 
 import math
 import statistics
@@ -37,7 +59,7 @@ class Finding(OfCell):
     kind: str  # cost, bottleneck, queue, sockets, starved, spikes, master, master_wait or small_values
     seconds: float  # of a call, that it is about
     text: str
-    evidence: dict[str, Any]
+    evidence: dict[str, Any]  # the figures that `text` rests on
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,14 @@
-"""How each stage grows along a sweep."""
+"""How each stage grows along a sweep.
+
+In a sweep, a stage is flagged when all of these hold:
+
+- Its cost per unit at the largest point is three standard errors above that at a smaller point.
+- It grows with a power of 1.2 or more, up to the last point.
+- The excess is at least 5% of the total.
+
+Each point may drift by 10%, so quadratic growth is found reliably once the stage takes about three times its linear
+cost.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass

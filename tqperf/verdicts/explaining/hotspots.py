@@ -1,4 +1,15 @@
-"""From sampled stacks to the lines that take a stage's time, and to the functions that grew between two sides."""
+"""From sampled stacks to the lines that take a stage's time, and to the functions that grew between two sides.
+
+Where the work was counted, a `slower` or `faster` cell names the outermost changed function in each part of the call
+that moved by a tenth of the change or more. A further request is blamed on the function that sends it.
+
+When the whole time shows a slowdown, in `ab`, `bisect` or a run with a `reference`, both sides are also sampled, within
+the budget. That tells apart the changed functions of one part, and finds unchanged ones. A sampled culprit grew by a
+tenth of the slowdown or more, and by 2.5 times the sampling error, or 1.65 times if its code changed. Functions are
+matched by name, since lines move. The page draws the difference as a flame graph.
+
+Either way, the culprits share what their stage and the whole call moved by, and no more.
+"""
 
 import dataclasses
 import math
@@ -33,17 +44,18 @@ class Hotspot(OfCell):
 
 @dataclass(frozen=True, kw_only=True)
 class Culprit:
-    process: str
+    process: str  # where the time was added, with the next two and `stage`
     function: str
     file: str
-    line: int  # in B, the one that takes most time
+    line: int  # the function's first changed line in B, or if it was sampled its most costly one
     code: str | None
     stage: str
-    delta_s: float
-    a_s: float
+    delta_s: float  # in each call; negative for a speed-up
+    a_s: float  # its time, or that of its part
     b_s: float
     changed: bool | None  # whether its code differs between the sides; None outside TransferQueue
-    alternatives: list[str] = dataclasses.field(default_factory=list)  # changed functions that share this time
+    # Other changed functions in the same part, which may have caused it instead.
+    alternatives: list[str] = dataclasses.field(default_factory=list)
 
 
 def fitted(run: Run, cell: Cell) -> list[Sample]:

@@ -1,4 +1,12 @@
-"""From a soak's readings to what grows, whether that is new, and the code behind it."""
+"""From a soak's readings to what grows, whether that is new, and the code behind it.
+
+Growth is `new` if the new side's excess over the base is growing too. The culprit depends on what grows:
+
+- Memory: The line of TransferQueue that allocated most of what stays, by tracemalloc, as the median of three further
+  stretches of six steps. If such lines explain less than a tenth, native code keeps the memory, and none is named.
+- A call's time: The stage that grew most, and the function whose counted lines rise from one step to the next.
+- Anything, in a review: The changed functions that run in that process or call come first.
+"""
 
 import statistics
 from collections.abc import Iterable, Iterator, Sequence

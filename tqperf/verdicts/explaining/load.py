@@ -1,4 +1,11 @@
-"""Throughput and latency along a sweep of the load, the knee at which throughput stops following it, and why."""
+"""Throughput and latency along a sweep of the load, the knee at which throughput stops following it, and why.
+
+A step lasts while any call is in flight, or for as long as the workers' pace gives it if that is longer. A load is
+behind if its throughput is under 80% of what the pace offers, or without a pace, of the lightest load's in proportion.
+If the heaviest is behind, the knee is the load that would offer the most that was reached. Its limit is a server that
+was busy for 70% of the step, or else a host that was,
+or else the clients, if their CPU time together was that much.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,12 +26,13 @@ _SATURATED = 0.7  # of a step's time, in whose other phases a process waits for 
 
 @dataclass(frozen=True, kw_only=True)
 class LoadPoint:
-    load: int
+    load: int  # the workers, prompts or copies
     scale: str
-    per_s: float
+    per_s: float  # the throughput
     ideal_per_s: float  # what the pace offers, or else the lightest load's throughput in proportion
     latency_s: dict[str, float]  # the percentiles of `op`
-    busy: dict[str, float]  # as shares of the step: of each server, of the busiest client, and of the busiest host
+    # As shares of the step: each server's own time, the CPU time of all `clients`, and the busiest `host`.
+    busy: dict[str, float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,14 +117,12 @@ def _busy_s(run: Run, step: Cell) -> dict[str, float]:
     )
     cpu_s, hardware = step.cpu_by_process_s, run.manifest.environment.get("hardware") or {}
     by_node = total_parts({step.nodes[name]: seconds} for name, seconds in cpu_s.items() if name in step.nodes)
-    others = {
-        CLIENTS: [seconds for name, seconds in cpu_s.items() if is_client(name)],
-        HOST: [seconds / hardware[node]["cpu_count"] for node, seconds in by_node.items() if node in hardware],
-    }
-    return served | {name: max(own) for name, own in others.items() if own}
+    hosts = [seconds / hardware[node]["cpu_count"] for node, seconds in by_node.items() if node in hardware]
+    clients = [seconds for name, seconds in cpu_s.items() if is_client(name)]
+    return served | ({HOST: max(hosts)} if hosts else {}) | ({CLIENTS: sum(clients)} if clients else {})
 
 
 def _limit(busy: Mapping[str, float]) -> str | None:
     """A server's own time leaves out its waits for a core, so a busy one would be the limit on any host."""
     saturated = sorted((name for name in busy if busy[name] >= _SATURATED), key=lambda name: -busy[name])
-    return min(saturated, key=lambda name: name in (HOST, CLIENTS), default=None)
+    return min(saturated, key=lambda name: (name == CLIENTS, name == HOST), default=None)

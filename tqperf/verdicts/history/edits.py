@@ -2,6 +2,11 @@
 
 A part is the client's or the servers' share of a stage. Its series is what the ratio to the reference would be if only
 that part differed, and has only that part's noise.
+
+A step counts if it begins on the night on which its part's statements changed. Sure steps of other parts in the
+opposite direction are taken off, since work may only have moved. What is left must reach `--min-change`, and the whole
+ratio must agree within 2.5 standard errors. The change then has the `basis` `changed_code`. A further request costs
+time outside those parts, and is left to the whole ratio and to the counts.
 """
 
 import math

@@ -2,6 +2,28 @@
 
 Silence is measured in the runs that did arrive, so a copy of a store gives the same answer on any day. Only a maximum
 age and the question whether a run may still be going look at the clock.
+
+The check and its page begin with anything that makes the history less than it should be. `health` is the first of these
+that applies, or else `ok`.
+
+- `failing`. When: A suite's latest night was refused or failed, wholly or in one variant, or still has no status after
+  a day; or its latest two were interrupted. Exit status: 3, even beside a regression.
+- `stale`. When: With `--max-age`, a suite's latest point is older than that. Exit status: 3.
+- `stale`. When: A series or a suite has stopped getting points, a suite's latest run was interrupted, or there is no
+  point at all. Exit status: As without it.
+- `incomplete`. When: A run or a note could not be read, or a series of a `--series` file was left out. Exit status: As
+  without it.
+
+A night that never starts, or cannot reach the store, leaves no run, and only `--max-age` can see it. So schedule
+`tqperf check --max-age 36h` somewhere other than the nightly's host. Each suite with `check: true` is held to the age
+on its own. If there is none, each suite with six runs is, and failing that the history as a whole. Naming series, as in
+`tqperf check nightly/`, limits the problems to their suites.
+
+A series has ended when its suite has had three good runs without it, and it has not lately come back from so long a
+gap. A suite has ended, with all its series, when other suites have gone on for three good runs, for a week, and for
+twice its longest recent gap. A series that its suite still asks for is stale from its first missing point until it
+returns. A series or suite that may have been dropped on purpose is mentioned for 30 good runs, and so is the failure of
+a suite that nobody runs again. `tqperf exclude` takes a failed run out at once.
 """
 
 import time

@@ -1,4 +1,24 @@
-"""What a measuring run adds to the history: each cell's time, its counts, its ratio to a reference, and its soak."""
+"""What a measuring run adds to the history: each cell's time, its counts, its ratio to a reference, and its soak.
+
+A series is one cell's `total_s` over the finished runs, named `SUITE/VARIANT/SCALE/PAYLOAD/OP`. The TransferQueue under
+test varies within it. A change in any of these starts a new series, named with `#2` and announced in a warning:
+
+- `warmup`, `iterations`, `rounds`, `probes`, `trim_heap` or `seed`, or the variant's backend, device, `config`,
+  `settings`, `env` or `libraries`;
+- the payload's size or shape, or the number of clients;
+- the observed transport or GDR path, the number of client nodes, or their hardware. Addresses do not count;
+- the method: tqperf's release (but not its patch number), `fork`, `paired`, whether the processes really were forked
+  and took turns, whether the run had a budget, and for `rl-step` and `stream` any key of `step`.
+
+A suite with a check also has series of each call's counted `lines` and `requests`, such as `…/clear/requests`. They are
+the same on any host, so they need no reference, and a change shows on its first night.
+
+A soak adds what all processes would hold after 10,000 steps, in series such as `nightly/simple/tiny/dense/bytes after
+10,000 steps`.
+
+Imports and serving sweeps are series too. Runs of `ab`, `tune`, `bisect` and `replay` are not. A run that was
+interrupted gives no point. One in which a variant failed gives only the cells that have all their iterations.
+"""
 
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence

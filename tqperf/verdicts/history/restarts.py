@@ -1,4 +1,9 @@
-"""A series that starts anew is blind for some nights, and no change can be found at its start. So it is shown apart."""
+"""A series that starts anew is blind for some nights, and no change can be found at its start. So it is shown apart.
+
+If the new series begins at another level than the old one ended, by more than `--min-change` and three deviations, that
+is a jump. It fails nothing, since the setting may explain it. A slower jump stands among the findings for twelve runs,
+and every jump stays in a table with what changed.
+"""
 
 import math
 from bisect import bisect_left

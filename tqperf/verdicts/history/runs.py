@@ -1,4 +1,19 @@
-"""The stored runs, read into series. Whatever is wrong with one run costs only that run."""
+"""The stored runs, read into series. Whatever is wrong with one run costs only that run.
+
+This is what `tqperf check` does:
+
+- `cells/` is missing or damaged, or lacks a column: Rebuilds the cells from the iterations if those are all there, and
+  warns.
+- `status.json` is missing: Counts the cells that have all their iterations, and warns. Without cells, the run has not
+  ended.
+- `status.json` is damaged: Counts those cells too, and is `incomplete`.
+- A run was renamed or copied: Counts it once, in its place. Its id is the folder's name, and an exclusion follows it.
+- A folder has neither a dated name nor a manifest, or is `lost+found`: Passes over it, as every command does.
+- A note is damaged: Passes over it, and is `incomplete`.
+- A run cannot be read, or has a newer format: Leaves it out, and is `incomplete` until the run is mended or excluded.
+- A bucket answers 429 or 5xx: Tries again for four seconds, as every command does.
+- The store stops answering, no run can be read, or the newest has a newer format: Exits 2.
+"""
 
 import dataclasses
 import math

@@ -1,4 +1,25 @@
-"""Any table of measurements as a history."""
+"""Any table of measurements as a history.
+
+A column of dates sorts the rows, whatever its name, and `index` counts in that order. Without one, the first row is the
+oldest. `--time COLUMN` names the column, which may also hold numbers such as those of builds, and `--time none` keeps
+the rows as they lie.
+
+- Several columns of dates that disagree on the order: Asks for `--time`. If one is called `date` or `timestamp`, it
+  uses that one and warns.
+- Unix times or spreadsheet days, which could be sizes or durations: Sorts by them under a name such as `date`,
+  `timestamp` or `created_at`. Under a name such as `time`, four steps in five must also go one way. Otherwise it leaves
+  the rows, and warns if that name or falling numbers suggest dates.
+- `01/02/2024`, with no day above 12: Takes the reading under which the rows are in order. If neither is, both must give
+  the same order.
+- Rows of one date: Keeps their order, or reverses it if the series mostly runs from new to old.
+- A row without a readable date: Keeps its place if the others are in order, and otherwise leaves it out with a warning.
+- A blank value: Skips it. The row keeps its index.
+- A value that is not a number above zero: Leaves that series out, with a warning. The exit status is 2 if it is the
+  only one, or the only one that a name asks for.
+
+A `commit` column gives the commit range. `accept` takes the same options, and remembers a file's series by the file's
+name. The limits are 200,000 rows and 5,000 series.
+"""
 
 import os
 from collections import defaultdict
