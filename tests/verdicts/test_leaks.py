@@ -39,6 +39,14 @@ def test_what_grows_is_named_with_its_rate_and_all_else_is_flat():
     assert found["list", "total_s"].stage == "list_keys"
 
 
+@pytest.mark.parametrize(("in_base", "found"), [(40_000, [("inconclusive", False)]), (0, [("growing", True)])])
+def test_a_small_rise_in_a_short_soak_is_a_leak_only_beside_a_base_that_lacks_it(in_base, found):
+    sides = readings("a", lambda at: in_base * at // 20) + readings("b", lambda at: 40_000 * at // 20)
+    short = [replace(each, iterations=each.iterations // 20) for each in sides]
+    drifts = not_flat(each for each in assess(replace(review(), soak=short)).drifts if each.variant == "b")
+    assert [(each.verdict, each.new) for each in drifts.values()] == found
+
+
 @pytest.mark.parametrize("host", [lambda at: 1 + at / 1000, lambda at: 1 + (at > 1200)], ids=["drift", "step"])
 def test_a_host_that_slows_is_no_drift(host):
     assert not any(each.is_growing for seed in range(30) for each in soak_drifts(readings("v", host=host, seed=seed)))

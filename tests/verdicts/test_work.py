@@ -213,6 +213,39 @@ def test_a_change_that_the_whole_time_cannot_show_is_found_in_its_outermost_func
     assert comparison_json(put)["work"]["changed"] and "by the time of its changed code" in str(verdict_lines([put]))
 
 
+ASKING = """
+from tqperf.probe.recorder import span
+
+options = dict(check=lambda: True)
+
+def ask():
+    with span("notify", "ask"):
+        options["check"]()
+
+def start():
+    pass
+
+def put():
+    first = 1
+
+def get():
+    ask()
+"""
+
+
+def test_a_further_call_of_unchanged_code_in_another_stage_is_blamed_on_its_caller():
+    def seconds(name, scale, op):
+        return {"key_gen": 0.05, "transfer": 0.9, "notify": 0.09 if (name, op) == ("b", "put") else 0.05}
+
+    host = Host(seconds, noise=0.05, starts=0.0)
+    host.follow(SuiteRounds(["a", "b"], 8))
+    run = counted_run(*({"__init__.py": text} for text in (ASKING, ASKING.replace("first = 1", "ask()"))), host.rows)
+    run.manifest.suite["tolerance"] = 0.01
+    put = next(found for found in assess(run).comparisons if found.op == "put")
+    assert (put.verdict, [edit.function for edit in put.work.edits]) == ("slower", ["put"])
+    assert [(each.function, each.code, each.stage) for each in put.culprits] == [("put", "ask()", "notify")]
+
+
 def test_changed_code_that_costs_nothing_is_the_same():
     found, _ = judged(IN_PUT, lambda op: {}, tolerance=0.05, rounds=3, noise=0.2)
     assert {op: (each.verdict, each.basis) for op, each in found.items()} == {

@@ -9,19 +9,18 @@ from matplotlib.ticker import MaxNLocator
 from tqperf.profiling.format import SIZES
 from tqperf.profiling.growth import LIVE, LIVE_BYTES, LIVE_KEYS, JobDrift
 from tqperf.profiling.growth_report import subject
+from tqperf.report.drift_chart import SIZE_PANELS
 from tqperf.report.render.figures import GRID, INK, MUTED, SERIES, SLOWER, chart, label, plain_log_axis, titled, to_png
 from tqperf.stats.summary import grouped
 from tqperf.units import MIB
-from tqperf.verdicts.drifts import DESCRIPTORS, MEMORY, THREADS, TIME
+from tqperf.verdicts.drifts import TIME
 
 # Title, the least height of the axis so that what is flat looks flat, and the unit.
 _PANELS = {
     TIME: ("Median time of a call, ms", 0, 1e-3),
     LIVE_KEYS: ("Live keys", 10, 1),
     LIVE_BYTES: ("Live bytes, MiB", 0, MIB),
-    MEMORY: ("Memory gained, MiB", 4, MIB),
-    DESCRIPTORS: ("Descriptors gained", 10, 1),
-    THREADS: ("Threads gained", 10, 1),
+    **SIZE_PANELS,
 }
 _Curve = tuple[JobDrift, list[float], list[float]]
 

@@ -7,20 +7,14 @@ from tqperf.profiling.growth import LIVE_BYTES, LIVE_KEYS, SECOND, STEP, JobDrif
 from tqperf.profiling.live import Live, UnclearedPartition
 from tqperf.profiling.report import at_site, cut_table
 from tqperf.report import words
+from tqperf.report.drifts import NAMES
 from tqperf.report.render.blocks import Block, Bullets, Chart, Line, Phrase, Section, Table
 from tqperf.stats.summary import grouped
 from tqperf.stats.trend import FLAT, GROWING, INCONCLUSIVE
 from tqperf.units import format_bytes
-from tqperf.verdicts.drifts import DESCRIPTORS, MEMORY, THREADS, TIME
+from tqperf.verdicts.drifts import MEMORY, TIME
 
-_NAMES = {
-    LIVE_KEYS: "live keys",
-    LIVE_BYTES: "live bytes",
-    TIME: "time",
-    MEMORY: "memory",
-    DESCRIPTORS: "descriptors",
-    THREADS: "threads",
-}
+_NAMES = {LIVE_KEYS: "live keys", LIVE_BYTES: "live bytes", TIME: NAMES[TIME]} | NAMES
 _LONG_JOB = {STEP: (1000, "1,000 steps"), SECOND: (3600, "an hour")}
 _MOST_PARTITIONS = 3
 _MOST_TOLD = 2  # of each metric

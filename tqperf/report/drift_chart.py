@@ -6,19 +6,19 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from tqperf.report import words
-from tqperf.report.render.figures import SERIES, SLOWER, chart, label, titled, to_png
+from tqperf.report.render.figures import INK, MUTED, SERIES, SLOWER, chart, label, titled, to_png
 from tqperf.results.rows import SoakReading
 from tqperf.units import MIB
 from tqperf.verdicts.drifts import DESCRIPTORS, MEMORY, THREADS, TIME, Drift
 from tqperf.verdicts.explaining.leaks import series
 
 # Title, the least height of the axis so that what is flat looks flat, and the unit.
-_PANELS = {
+SIZE_PANELS = {
     MEMORY: ("Memory gained, MiB", 4, MIB),
     DESCRIPTORS: ("Descriptors gained", 10, 1),
     THREADS: ("Threads gained", 10, 1),
-    TIME: ("Time of a call, ms", 0, 1e-3),
 }
+_PANELS = {**SIZE_PANELS, TIME: ("Time of a call, ms", 0, 1e-3)}
 _CALL_STYLES = ("-", "--", "-.", ":")
 
 
@@ -36,7 +36,7 @@ def drift_chart(soaks: Sequence[Sequence[SoakReading]], drifts: Sequence[Drift],
             for metric, axes in zip(_PANELS, panels, strict=True):
                 thick = {each.op or each.process for each in growing if each.metric == metric}
                 _draw_panel(axes, readings, metric, thick, colours)
-            panels[0].set_ylabel(f"{label(first.variant, 28)}\n{label(first.scale, 28)}", color="black")
+            panels[0].set_ylabel(f"{label(first.variant, 28)}\n{label(first.scale, 28)}", color=INK)
         for axes in rows[-1]:
             axes.set_xlabel("steps")
         keys = [Line2D([], [], color=colour, label=label(each, 24)) for each, colour in list(colours.items())[:16]]
@@ -55,13 +55,13 @@ def _draw_panel(
         at, values = series(readings, metric, name)
         width = 2.6 if name in thick else 1.0
         if metric == TIME:
-            colour, times = SLOWER if name in thick else "#59636E", [value / unit for value in values]
+            colour, times = SLOWER if name in thick else MUTED, [value / unit for value in values]
             axes.plot(at, times, _CALL_STYLES[number], color=colour, linewidth=width, label=words.operation(name))
         else:
             axes.plot(at, [(value - values[0]) / unit for value in values], color=colours[name], linewidth=width)
     low, high = axes.get_ylim()
     axes.set_ylim(0 if metric == TIME else min(low, -least / 10), 1.35 * high if metric == TIME else max(high, least))
-    axes.set_title(title, color=SLOWER if thick else "black")
+    axes.set_title(title, color=SLOWER if thick else INK)
     axes.grid()
     if metric == TIME and names:
         axes.legend(ncols=2, fontsize=7.5, loc="upper left")

@@ -21,7 +21,7 @@ slowdown keeps it open, and the time must also rule out one of 15% beyond the to
 can be missed.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
@@ -66,6 +66,7 @@ class Work:
     added_lines: tuple[float, float] = (0, 0)  # from one iteration to the next
     edits: list[Edit] = field(default_factory=list)
     other_lines: frozenset[Place] = frozenset()  # where surely more or fewer run
+    reaching: list[Edit] = field(default_factory=list)  # edits again, under each such stage whose code they call
     other_requests: frozenset[str] = frozenset()  # the stages that ask more or less of the servers
     doubt: str | None = None  # what differs outside the calls, and so may bear on any
     beside_change: bool = False  # another cell is touched, and may leave this one more to do
@@ -93,9 +94,17 @@ def _compare(run: Run, a: str, b: str) -> Counted:
     if left.keys() != right.keys() or not left or not {cell.key[1:] for cell in run.cells} <= left.keys():
         return {}
     digests = {(each.variant, each.file, each.name): each.digest for each in run.functions}
+    at_import = grouped((row for row in run.work if row.function == AT_IMPORT), attrgetter("variant"))
+    in_a, in_b = ({digest for row in at_import.get(name, ()) for digest in row.digests} for name in (a, b))
+    shared = in_a & in_b
 
     def is_rewritten(row: WorkRow) -> bool:
-        """A function that is the same throughout takes another branch only by chance, or for another's change."""
+        """A function that is the same throughout takes another branch only by chance, or for another's change.
+
+        Likewise, a call may run a lambda of a module's that the other side has too, and does not run there.
+        """
+        if row.function == AT_IMPORT:
+            return not shared.issuperset(row.digests)
         return digests.get((a, row.file, row.function)) != digests.get((b, row.file, row.function))
 
     outside = left.pop(_OUTSIDE), right.pop(_OUTSIDE)
@@ -112,8 +121,17 @@ def _compare(run: Run, a: str, b: str) -> Counted:
         )
         # Where no statement differs, counts differ only by timing.
         if doubt or any(edits.values()):
-            others = {"other_lines": _other_lines(left[cell], right[cell]), "other_requests": _other_requests(*asked)}
-            work = replace(work, edits=edits[cell], doubt=doubt, beside_change=True, **others)  # type: ignore[arg-type]
+            other_lines, other_requests = _other_lines(left[cell], right[cell]), _other_requests(*asked)
+            stages = other_requests | {stage for stage, _ in other_lines}
+            work = replace(
+                work,
+                edits=edits[cell],
+                other_lines=other_lines,
+                reaching=_reaching(edits[cell], stages, [*left[cell], *right[cell]]),
+                other_requests=other_requests,
+                doubt=doubt,
+                beside_change=True,
+            )
         found[a, *cell] = work
     return found
 
@@ -151,7 +169,7 @@ def _edits(left: Sequence[WorkRow], right: Sequence[WorkRow], is_rewritten: Call
     for key in dict.fromkeys([*after, *before]):
         old, new = (_statements(side.get(key, [])) for side in (before, after))
         rows = after.get(key) or before[key]
-        if list(old) != list(new) and (is_rewritten(rows[0]) or rows[0].function == AT_IMPORT):
+        if list(old) != list(new) and any(map(is_rewritten, [*before.get(key, ()), *after.get(key, ())])):
             shown = new or old
             # Where statements were only removed or reordered, the function's own line stands for them.
             line, code = next(
@@ -171,6 +189,18 @@ def _edits(left: Sequence[WorkRow], right: Sequence[WorkRow], is_rewritten: Call
                 )
             )
     return edits
+
+
+def _reaching(edits: Sequence[Edit], stages: Set[str], rows: Sequence[WorkRow]) -> list[Edit]:
+    """A stage runs more or less of its unchanged code for a changed caller, such as one that asks once more."""
+    unedited = stages - {edit.stage for edit in edits}
+    called = {(row.stage, row.process, caller) for row in rows if row.stage in unedited for caller in row.callers}
+    return [
+        replace(edit, stage=stage)
+        for stage in sorted(unedited)
+        for edit in edits
+        if (stage, edit.process, edit.label) in called
+    ]
 
 
 def _statements(rows: Iterable[WorkRow]) -> dict[tuple[str, int], tuple[int, str]]:

@@ -22,7 +22,7 @@ def edited_culprits(work: Work, a: Cell, b: Cell, change_s: float) -> list[Culpr
     def moved_s(own: tuple[str, str]) -> float:
         return sign * (seconds_in([own], b) - seconds_in([own], a))
 
-    parts, found = grouped(work.edits, part), dict[tuple[str, str], Culprit]()
+    parts, found = grouped([*work.edits, *work.reaching], part), dict[tuple[str, str], Culprit]()
     room_s = {stage: moved_s((stage, WHOLE)) for stage, _ in parts}
     for own in sorted(parts, key=moved_s, reverse=True):
         delta_s = min(moved_s(own), room_s[own[0]], left_s)

@@ -1,6 +1,8 @@
 """From a soak's readings to what grows, whether that is new, and the code behind it.
 
-Growth is `new` if the new side's excess over the base is growing too. The culprit depends on what grows:
+Growth is `new` if the new side's excess over the base is growing too. Other growth of memory is `inconclusive` while it
+is under 4 MiB in a soak of under 150 steps, since an allocator can take that long to settle. The culprit depends on
+what grows:
 
 - Memory: The line of TransferQueue that allocated most of what stays, by tracemalloc, as the median of three further
   stretches of six steps. If such lines explain less than a tenth, native code keeps the memory, and none is named.
@@ -17,7 +19,8 @@ from tqperf.probe.stages import role_of
 from tqperf.results.rows import SoakReading
 from tqperf.results.run import Run
 from tqperf.stats.summary import grouped, mean_parts
-from tqperf.stats.trend import FLAT, GROWING, Trend
+from tqperf.stats.trend import FLAT, GROWING, INCONCLUSIVE, Trend
+from tqperf.units import MIB
 from tqperf.verdicts.compare import leading_stage, stage_deltas
 from tqperf.verdicts.comparing.turns import references
 from tqperf.verdicts.comparing.work import Counted
@@ -26,6 +29,7 @@ from tqperf.verdicts.drifts import MEMORY, METRICS, TIME, Drift, DriftCulprit, d
 _SMALLEST_CULPRIT = 0.1  # of what all lines keep or add
 _LEAST_EXPLAINED = 0.1  # of a leak's rate, or the memory is kept by native code
 _MOST_CULPRITS = 3
+_WARMING_STEPS, _WARMING_BYTES = 150, 4 * MIB
 
 Readings = Sequence[SoakReading]
 
@@ -40,6 +44,8 @@ def run_drifts(run: Run, counted: Counted) -> list[Drift]:
                 name = str(drift.op or drift.process)
                 is_new = drift.is_growing and _excess(readings, theirs, drift.metric, name).verdict == GROWING
                 drift = replace(drift, new=is_new)
+            if _may_be_warm_up(drift):
+                drift = replace(drift, verdict=INCONCLUSIVE)
             found.append(replace(drift, culprits=_culprits(run, drift, counted)) if drift.is_growing else drift)
     return found
 
@@ -72,6 +78,13 @@ def series(readings: Readings, metric: str, name: str) -> tuple[list[int], list[
     """The iterations and the values, of a process or an operation."""
     own = [each for each in readings if name in getattr(each, metric)]
     return [each.iterations for each in own], [getattr(each, metric)[name] for each in own]
+
+
+def _may_be_warm_up(drift: Drift) -> bool:
+    """In growth that is new, the reference's warm-up has been taken off."""
+    if not drift.is_growing or drift.new or drift.metric != MEMORY:
+        return False
+    return drift.iterations < _WARMING_STEPS and (drift.per_iteration or 0) * drift.iterations < _WARMING_BYTES
 
 
 def _slowing(readings: Readings, op: str) -> Drift:
