@@ -11,6 +11,7 @@ myst_heading_anchors = 4
 smartquotes = False
 html_theme = "furo"
 html_copy_source = html_show_copyright = False
+html_static_path = html_css_files = ["site.css"]
 
 MANUAL = ("first-run", "review", "nightly", "training-job", "sizing", "gpus", "other-files", "method", "figures")
 

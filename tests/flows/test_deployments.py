@@ -27,7 +27,7 @@ def read(path):
 
 def test_each_deployment_names_a_flow_and_a_suite_that_exist():
     flows = [load_flow_from_entrypoint(each["entrypoint"], use_placeholder_flow=False).name for each in definitions()]
-    assert flows == ["tq-breakdown"] * 6 + ["tq-replay"]
+    assert flows == ["tq-breakdown"] * 7 + ["tq-replay"]
     assert all(load_suite(each["parameters"]["suite"]).rounds >= 5 for each in definitions() if "schedules" in each)
 
 
