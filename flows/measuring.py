@@ -136,28 +136,31 @@ def _cluster_lock(ray_address: str | None) -> Iterator[None]:
     """Deployments and runs on an existing cluster can start on any host, so they also share a limit on the server."""
     context = FlowRunContext.get()
     deployed = bool(context and context.flow_run and context.flow_run.deployment_id)
-    with ExitStack() as stack:
-        if get_current_settings().api.url and (deployed or ray_address):
-            with get_client(sync_client=True) as client:
-                with suppress(ObjectAlreadyExists):
-                    client.upsert_global_concurrency_limit_by_name(_limit_name(), 1)
-                if client.read_global_concurrency_limit_by_name(_limit_name()).active_slots:
-                    follower().say(f"Waiting for another measuring run on this cluster (limit {_limit_name()})")
-            slot = concurrency(
-                _limit_name(),
-                timeout_seconds=LONGEST_WAIT_S,
-                lease_duration=_LEASE_S,
-                strict=True,
-                raise_on_lease_renewal_failure=False,  # a server that restarts must not cost the night's measurement
-            )
-            try:
-                stack.enter_context(slot)
-            except TimeoutError as error:
-                raise PreflightError(
-                    f"Another measuring run has held this cluster for {LONGEST_WAIT_S // 3600} hours. Cancel it, or if "
-                    f"there is none, run `prefect gcl update {_limit_name()} --active-slots 0`."
-                ) from error
+    if not (get_current_settings().api.url and (deployed or ray_address)):
         yield
+        return
+    with get_client(sync_client=True) as client, ExitStack() as stack:
+        with suppress(ObjectAlreadyExists):
+            client.upsert_global_concurrency_limit_by_name(_limit_name(), 1)
+        if client.read_global_concurrency_limit_by_name(_limit_name()).active_slots:
+            follower().say(f"Waiting for another measuring run on this cluster (limit {_limit_name()})")
+        slot = concurrency(
+            _limit_name(),
+            timeout_seconds=LONGEST_WAIT_S,
+            lease_duration=_LEASE_S,
+            strict=True,
+            raise_on_lease_renewal_failure=False,  # a server that restarts must not cost the night's measurement
+        )
+        try:
+            stack.enter_context(slot)
+        except TimeoutError as error:
+            raise PreflightError(
+                f"Another measuring run has held this cluster for {LONGEST_WAIT_S // 3600} hours. Cancel it, or if "
+                f"there is none, run `prefect gcl update {_limit_name()} --active-slots 0`."
+            ) from error
+        yield
+        # Prefect frees the slot with a new client, which gives up on a restarting server at once. This one waits.
+        client.api_healthcheck()
 
 
 def _versions_asked_for() -> list[str]:

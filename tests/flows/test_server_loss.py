@@ -5,22 +5,39 @@ from contextlib import ExitStack
 
 import psutil
 import pytest
-from prefect.settings import PREFECT_HOME, temporary_settings
+from prefect import get_client
+from prefect.settings import PREFECT_API_URL, PREFECT_HOME, temporary_settings
 from support.services import TQPERF, Api, private_environment, service
 from support.waiting import free_port, wait_for
 
+from tqperf.flows import measuring
 from tqperf.flows.hosting import server
 
 pytestmark = pytest.mark.system
+
+
+def server_at(port):
+    # Other tests' Ray has ended children, whose command lines cannot be read.
+    family = {each: each.as_dict(["cmdline"], [])["cmdline"] for each in psutil.Process().children(recursive=True)}
+    (own,) = [each for each, words in family.items() if words[1:3] == ["-m", "uvicorn"] and str(port) in words]
+    return own
+
+
+def test_a_run_that_ends_while_its_server_restarts_frees_the_cluster_and_does_not_fail(tmp_path):
+    port = free_port()
+    settings = {PREFECT_API_URL: f"http://127.0.0.1:{port}/api"}
+    with temporary_settings({PREFECT_HOME: tmp_path}), server.server_with_ui(port, print), temporary_settings(settings):
+        with measuring._cluster_lock("auto"):
+            server_at(port).kill()
+        with get_client(sync_client=True) as client:
+            assert client.read_global_concurrency_limit_by_name("tqperf-cluster").active_slots == 0
 
 
 def test_a_server_that_hangs_is_started_again(tmp_path, monkeypatch):
     monkeypatch.setattr(server, "_HUNG_S", 10)
     port, said = free_port(), []
     with temporary_settings({PREFECT_HOME: tmp_path}), server.server_with_ui(port, said.append):
-        # Other tests' Ray has ended children, whose command lines cannot be read.
-        family = {each: each.as_dict(["cmdline"], [])["cmdline"] for each in psutil.Process().children(recursive=True)}
-        (own,) = [each for each, words in family.items() if words[1:3] == ["-m", "uvicorn"] and str(port) in words]
+        own = server_at(port)
         own.send_signal(signal.SIGSTOP)
         wait_for(lambda: "The Prefect server is back." in said, "the restart", 240)
         assert said[0] == "The Prefect server hangs, and is started again."

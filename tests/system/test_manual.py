@@ -24,7 +24,8 @@ def clone(tmp_path):
 
 def follow(page, folder):
     script = "\n".join(re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs" / page).read_text()))
-    env = {name: value for name, value in os.environ.items() if name not in ("TQPERF_RESULTS", "MAKEFLAGS")} | AUTHOR
+    ours = ("TQPERF_RESULTS", "MAKEFLAGS", "ARGS")  # the last two come from the `make` that runs these tests
+    env = {name: value for name, value in os.environ.items() if name not in ours} | AUTHOR
     done = subprocess.run(["bash", "-ec", script], cwd=folder, env=env, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return " ".join(done.stdout.split())
