@@ -7,7 +7,7 @@ from tqperf.profiling.growth import LIVE_BYTES, LIVE_KEYS, SECOND, STEP, JobDrif
 from tqperf.profiling.live import Live, UnclearedPartition
 from tqperf.profiling.report import at_site, cut_table
 from tqperf.report import words
-from tqperf.report.drifts import NAMES
+from tqperf.report.drifts import NAMES, amount_of
 from tqperf.report.render.blocks import Block, Bullets, Chart, Line, Phrase, Section, Table
 from tqperf.stats.summary import grouped
 from tqperf.stats.trend import FLAT, GROWING, INCONCLUSIVE
@@ -84,9 +84,9 @@ def _held(size: int, live: Live) -> str:
 
 def _grows(drift: JobDrift) -> str:
     rate, (far, span) = drift.per_iteration or 0, _LONG_JOB[drift.per]
-    each = f"{_amount(drift.metric, rate)} a {drift.per}"
+    each = f"{amount_of(drift.metric, rate)} a {drift.per}"
     if drift.metric == TIME:
-        first, last = (_amount(TIME, value) for value in (drift.level, drift.last))
+        first, last = (amount_of(TIME, value) for value in (drift.level, drift.last))
         return (
             f"{subject(drift)} slows by {each}: from {first} to {last} in {words.count(drift.iterations, drift.per)}."
         )
@@ -94,7 +94,7 @@ def _grows(drift: JobDrift) -> str:
     if drift.process:
         owner = f" of {subject(drift)}" if ":" in drift.process else f" of the {drift.process}"
     verb = "grows" if drift.metric == MEMORY else "grow"
-    return f"The {_NAMES[drift.metric]}{owner} {verb} by {each}, {_amount(drift.metric, rate * far)} in {span}."
+    return f"The {_NAMES[drift.metric]}{owner} {verb} by {each}, {amount_of(drift.metric, rate * far)} in {span}."
 
 
 def _drifts_table(drifts: Sequence[JobDrift], verbose: bool) -> Table:
@@ -103,10 +103,10 @@ def _drifts_table(drifts: Sequence[JobDrift], verbose: bool) -> Table:
             "What": _NAMES[each.metric],
             "Of": subject(each),
             "Verdict": each.verdict,
-            "At first": _amount(each.metric, each.level),
-            "At last": _amount(each.metric, each.last),
-            f"A {each.per}": None if each.per_iteration is None else _amount(each.metric, each.per_iteration),
-            "Interval": each.interval and " to ".join(_amount(each.metric, end) for end in each.interval),
+            "At first": amount_of(each.metric, each.level),
+            "At last": amount_of(each.metric, each.last),
+            f"A {each.per}": None if each.per_iteration is None else amount_of(each.metric, each.per_iteration),
+            "Interval": each.interval and " to ".join(amount_of(each.metric, end) for end in each.interval),
         }
         for metric in _NAMES
         for each in _fastest_first([each for each in drifts if each.metric == metric])
@@ -116,9 +116,3 @@ def _drifts_table(drifts: Sequence[JobDrift], verbose: bool) -> Table:
 
 def _fastest_first(drifts: Sequence[JobDrift]) -> list[JobDrift]:
     return sorted(drifts, key=lambda each: -(each.per_iteration or 0))
-
-
-def _amount(metric: str, value: float) -> str:
-    if metric == TIME:
-        return words.seconds(value) or ""
-    return format_bytes(round(value)) if metric in (MEMORY, LIVE_BYTES) else words.amount(value)

@@ -56,7 +56,7 @@ def growth_sentence(drift: Drift) -> str:
         later = f"{format_seconds(drift.level + rate * _LONG_JOB)} after {_LONG_JOB:,} steps"
         slows = f"{words.operation(str(drift.op))} slows by {format_seconds(rate)} a step{stage}"
         return f"{slows}: from {format_seconds(drift.level)} to {later}"
-    each, in_all = (_amount(drift.metric, rate * steps) for steps in (1, _LONG_JOB))
+    each, in_all = (amount_of(drift.metric, rate * steps) for steps in (1, _LONG_JOB))
     noun = "" if drift.metric == MEMORY else f" {NAMES[drift.metric]}"
     if each == "1":
         noun = noun.removesuffix("s")
@@ -133,7 +133,7 @@ def _table(title: str, drifts: Sequence[Drift]) -> Table:
             "Scale": each.scale,
             "Of": f"{NAMES[each.metric]} of {_subject(each)}",
             "Verdict": Phrase("growing, new", "bad") if each.new else each.verdict,
-            "At first": _amount(each.metric, each.level),
+            "At first": amount_of(each.metric, each.level),
             "Each step": None if each.per_iteration is None else _signed(each.metric, each.per_iteration),
             "Interval": each.interval and " to ".join(_signed(each.metric, end) for end in each.interval),
             "Steps": f"{each.iterations:,}",
@@ -152,12 +152,12 @@ def _subject(drift: Drift) -> str:
     return words.operation(drift.op) if drift.op else f"the {drift.process}"
 
 
-def _amount(metric: str, value: float) -> str:
+def amount_of(metric: str, value: float) -> str:
     if metric == TIME:
         return words.seconds(value) or ""
-    return format_bytes(round(value)) if metric == MEMORY else words.amount(value)
+    return format_bytes(round(value)) if metric.endswith("_bytes") else words.amount(value)
 
 
 def _signed(metric: str, value: float) -> str:
-    amount = _amount(metric, abs(value))
+    amount = amount_of(metric, abs(value))
     return amount if amount in ("0", "0 B") else f"{'−' if value < 0 else '+'}{amount}"
