@@ -23,7 +23,7 @@ _THROUGHPUT = "A step lasts while any call is in flight, or as long as the worke
 
 def capacity_answer(assessment: Assessment) -> list[Block]:
     """For each variant, which server gives out first. Then what that assumes, and what of it was measured."""
-    groups, curves = _by_variant(assessment.capacity), assessment.load
+    groups, curves = by_variant(assessment.capacity).values(), assessment.load
     named = len({each.scenario for each in assessment.capacity} | {each.scenario for each in curves}) > 1
     answer: list[Block] = [
         (Phrase(f"{_name(servers[0], named)}: {saturation(servers[0])}.", "strong"), _what_would_help(servers))
@@ -77,8 +77,8 @@ def limit_text(curve: LoadCurve) -> str:
     return f"The {curve.limit} was the limit ({busy})."
 
 
-def _by_variant(found: Sequence[Capacity]) -> list[list[Capacity]]:
-    return list(grouped(found, lambda each: (each.variant, each.scenario)).values())
+def by_variant(found: Sequence[Capacity]) -> dict[tuple[str, str], list[Capacity]]:
+    return grouped(found, lambda each: (each.variant, each.scenario))
 
 
 def _name(of: Capacity | LoadCurve, with_scenario: bool) -> str:

@@ -28,6 +28,7 @@ from collections.abc import Iterator, Sequence
 from tqperf.probe.stages import moves_payload
 from tqperf.report import words
 from tqperf.report.breakdown import breakdown_chart, inside_chart
+from tqperf.report.capacity import by_variant
 from tqperf.report.capacity_chart import load_chart
 from tqperf.report.comparison_charts import comparison_charts
 from tqperf.report.drift_chart import drift_chart
@@ -88,7 +89,7 @@ def _breakdown_pages(assessment: Assessment) -> list[Sequence[list[Cell]]]:
 
 
 def _load_charts(assessment: Assessment) -> Iterator[bytes]:
-    servers = grouped(assessment.capacity, lambda each: (each.variant, each.scenario))
+    servers = by_variant(assessment.capacity)
     for curve in assessment.load:
         yield load_chart(curve, servers.get((curve.variant, curve.scenario), []), assessment.run.manifest.name)
 

@@ -59,6 +59,7 @@ def part_seconds(stages_s: Mapping[str, float], inside_s: Inside) -> dict[str, f
 
 def _code_steps(readings: Sequence[Reading], min_change: float, noise: float) -> Iterator[LevelStep]:
     excess = [part_seconds(reading.stages(), reading.parts()) for reading in readings]
+    ratios = [reading.value for reading in readings]
     names = {name for own in excess for name in own}
     edited = {at: _edited_parts(readings[at - 1], readings[at], names) for at in edited_nights(readings)}
 
@@ -78,8 +79,7 @@ def _code_steps(readings: Sequence[Reading], min_change: float, noise: float) ->
         others = (step for name in names - parts for step in steps_of(name) if abs(step.index - night) <= _NEAR)
         moved = [step for step in others if _size(step) * _size(chief) < 0]
         change = sum(step.after - step.before for step in (*own.values(), *moved))
-        values = [reading.value for reading in readings]
-        old, new = values[chief.old.start : night], values[night : chief.end]
+        old, new = ratios[chief.old.start : night], ratios[night : chief.end]
         before, error = middle_mean(old), noise * math.sqrt(1 / len(old) + 1 / len(new))
         found = replace(chief, earliest=night, latest=night, before=before, after=max(before + change, _LOWEST))
         whole = math.copysign(1, change) * math.log(middle_mean(new) / before)
