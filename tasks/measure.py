@@ -44,7 +44,7 @@ def soak(round: Round, work: Workload) -> None:
 
 @named_task("data prep", "prepare {iteration.label}")
 def prepare_data(iteration: LiveIteration) -> None:
-    """Make each writer's payload, and tell each reader what to expect."""
+    """Make each writer's payload."""
     cycle.prepare(iteration)
 
 

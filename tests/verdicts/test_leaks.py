@@ -91,6 +91,20 @@ def test_a_review_soaks_on_only_while_something_new_seems_to_grow():
     assert not goes_on(0, kept=lambda at: leak(at) + 200_000 * min(at, 500))
 
 
+def test_a_review_soaks_on_for_a_small_stage_that_slows_before_its_call_shows_it():
+    def with_scan(each, per_step_s):
+        stages = each.stages_s["put"] | {"retrieve_meta": 1e-4 + per_step_s * each.iterations}
+        total_s = each.total_s | {"put": sum(stages.values())}
+        return replace(each, stages_s=each.stages_s | {"put": stages}, total_s=total_s)
+
+    def goes_on(seed, per_step_s):
+        new = [with_scan(each, per_step_s) for each in readings("b", seed=seed)]
+        return may_have_new_growth(new + [with_scan(each, 0) for each in readings("a", seed=seed)], {"a": "b"})
+
+    assert all(goes_on(seed, 3e-7) for seed in range(20))  # 6% of the PUT by the end
+    assert sum(goes_on(seed, 0) for seed in range(20)) <= 3
+
+
 def test_the_history_follows_a_soaks_rates(tmp_path):
     store = Store(tmp_path)
     for night, run_id in enumerate(add_nights(store, 14, suite={"soak_s": 60})):

@@ -9,7 +9,7 @@ import sys
 import time
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import ray
@@ -48,7 +48,6 @@ class Reply:
     error: str | None = None
     refused: bool = False  # the error is a reason not to start, rather than a failed measurement
     output: str = ""  # what the process printed since its last reply
-    later: Sequence["Reply"] = ()  # to the further methods of the same call
 
 
 @dataclass(frozen=True)
@@ -77,10 +76,14 @@ class _ClientHost:
     def call(self, method: str, *arguments: Any) -> Reply:
         return self._reply(lambda: getattr(self._client, method)(*arguments))
 
-    def call_then(self, method: str, start_at: float | None, further: Sequence[str]) -> Reply:
-        """A timed method, and if it succeeds the further ones, in one round trip."""
-        reply = self.call(method, start_at)
-        return reply if reply.error else replace(reply, later=[self.call(each) for each in further])
+    def call_in_turn(self, calls: Sequence[Sequence[Any]]) -> Reply:
+        """Several methods with their arguments, in one round trip, until one fails. The value is their replies."""
+        replies = []
+        for call in calls:
+            replies.append(self.call(*call))
+            if replies[-1].error is not None:
+                break
+        return Reply(replies)
 
     @ray.method(concurrency_group="watch")
     def liveness(self) -> Liveness:

@@ -18,6 +18,7 @@ from tqperf.verdicts.comparing.work import Counted, is_all_untouched
 
 _SOAKING_SHARE, _SAMPLING_SHARE, _OVERRUN = 0.2, 0.2, 0.05  # the most, of a budget
 _MARGIN = 1.5  # on the estimate of a round
+_FIRST_LOOK, _LATE_LOOK = 48, 120  # steps of a review's soak
 
 
 class Agenda:
@@ -43,7 +44,7 @@ class Agenda:
         return Trial(names, only, purpose="counting", workloads=works)
 
     def soaking(self) -> Trial:
-        """A review soaks only where changed code runs, and for its whole time if the counts already rise."""
+        """A review soaks only where changed code runs, and for longer if the counts already rise."""
         if not (soak_s := self._plan.suite.soak_s):
             return Trial([], purpose="soaking")
         works = soaking.changed_job(self._plan, self.counted) if self._is_review else soaking.long_job(self._plan)
@@ -52,8 +53,8 @@ class Agenda:
             most_s = max(most_s, self._budget.left_s - _MARGIN * FEWEST_ROUNDS * self._round_s)
         spare_s = self._asked_to_soak_s or min(soak_s, most_s)
         adds_lines = any(work.added_lines[1] > max(work.added_lines[0], 0) for work in self.counted.values())
-        ends_early = self._is_review and not adds_lines
-        return Trial(self._names, None, spare_s, purpose="soaking", workloads=works, ends_early=ends_early)
+        first_look = (_LATE_LOOK if adds_lines else _FIRST_LOOK) if self._is_review else math.inf
+        return Trial(self._names, None, spare_s, purpose="soaking", workloads=works, first_look=first_look)
 
     def timing(self) -> SuiteRounds:
         if self._budget.seconds == math.inf:

@@ -3,13 +3,15 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 from tqperf.bench.scenarios.script import ScriptedWork
 from tqperf.bench.session import Session
 from tqperf.probe import stages
-from tqperf.probe.inside import split
+from tqperf.probe.inside import Servers, split
 from tqperf.probe.operation import Attribution, Operation, attribute
+from tqperf.probe.server_log import Log
 from tqperf.probe.transfers import with_transfers
 from tqperf.results.rows import Iteration, SpanRow, WaitRow
 from tqperf.results.steps import by_kind, step_rows
@@ -40,10 +42,15 @@ class LiveIteration:
         subject = f"{self.variant} {self.work.scale} {self.work.payload}, round {self.round + 1}"
         return f"{subject}, warm-up {self.index + 1}" if self.warmup else f"{subject}, iteration {self.number}"
 
+    @cached_property
+    def logs(self) -> Mapping[str, Log]:
+        """By server, once it has been played. A scenario saves a round trip by setting them."""
+        return self.session.server_logs()
+
     def parse(self, with_spans: bool = True) -> None:
         """Join the operations to the servers' logs, and split them into stages."""
         session, work, self._with_spans = self.session, self.work, with_spans
-        operations = with_transfers(session.server_logs().joined(self.operations), session.transfer_readings())
+        operations = with_transfers(Servers(self.logs).joined(self.operations), session.transfer_readings())
         columns = {
             **{name: getattr(work, name) for name in ("samples", "fields", "length", "writers", "readers")},
             **{name: value for name, value in vars(session.observed).items() if name != "variables"},

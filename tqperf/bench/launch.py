@@ -2,13 +2,13 @@
 
 import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import ray
 
-from tqperf.bench.actor import ClientActor
+from tqperf.bench.actor import ClientActor, Reply
 from tqperf.bench.plan import Placement, Plan, VariantPlan
 from tqperf.cluster import sources
 from tqperf.cluster.forks import pinned
@@ -22,6 +22,20 @@ from tqperf.folders import home
 class RemoteClient:
     name: str  # writer or reader, numbered when there are several
     actor: Any
+
+
+@dataclass(frozen=True)
+class Request:
+    """For these clients to run a method, each with its own arguments."""
+
+    doing: str  # names it if it fails
+    method: str
+    arguments: Mapping[RemoteClient, Sequence[Any]]
+    replies: list[Reply] = field(default_factory=list)  # once they have
+
+    @classmethod
+    def to_all(cls, doing: str, method: str, clients: Sequence[RemoteClient]) -> Self:
+        return cls(doing, method, dict.fromkeys(clients, ()))
 
 
 class Launcher:

@@ -23,8 +23,9 @@ from tqperf.verdicts.drifts import MEMORY
 from tqperf.verdicts.explaining.leaks import may_have_new_growth, soak_drifts
 
 _SHORTEST_START_S = 2.0
-_TURNS_TO_A_START = 3  # in time. Forked starts differ little, but an interval needs several
-_FIRST_LOOK, _LOOK_EVERY = 48, 24  # iterations of a review's soak
+# In time. An interval needs several starts soon. After those, turns buy more, since forked starts differ little.
+_TURNS_TO_A_START, _MORE_EACH_ROUND, _MOST_TURNS_TO_A_START = 3, 0.5, 8
+_LOOK_EVERY = 24  # iterations of a review's soak
 
 
 class Round:
@@ -118,10 +119,11 @@ class Round:
         """Each gets its share of the time for further turns as it comes up."""
         wanted = list(filter(self._variants_at, self._workloads))
         start_s = max([_SHORTEST_START_S, *(session.start_s for session in self._sessions.values())])
+        turns_s = start_s * min(_TURNS_TO_A_START + _MORE_EACH_ROUND * self.number, _MOST_TURNS_TO_A_START)
         for work in wanted:
             spare_s = self._share_s(len(wanted))
             self._due = iterations_due(self._suite, work, self.live.multiplies_iterations)
-            self._until = time.monotonic() + min(_TURNS_TO_A_START * start_s / math.sqrt(len(wanted)), spare_s)
+            self._until = time.monotonic() + min(turns_s / math.sqrt(len(wanted)), spare_s)
             yield work
 
     def iterations(self, work: Workload) -> Iterator[LiveIteration]:
@@ -170,8 +172,8 @@ class Round:
         looked_at = None
         try:
             for iteration in self._turns(work, 0, FEWEST_SOAKED, until):
-                is_look = self._trial.ends_early and iteration.index >= _FIRST_LOOK
-                is_look &= not iteration.index % _LOOK_EVERY and iteration.turn != looked_at
+                is_look = iteration.index >= self._trial.first_look and not iteration.index % _LOOK_EVERY
+                is_look &= iteration.turn != looked_at
                 looked_at = iteration.turn
                 if soak.is_out_of_room or (is_look and not may_have_new_growth(soak.readings, twins)):
                     break

@@ -26,14 +26,14 @@ import ray
 
 from tqperf.bench.actor import ClientSetup, Liveness, Opened, Reply
 from tqperf.bench.backends.base import Process
-from tqperf.bench.launch import Launcher, RemoteClient
+from tqperf.bench.launch import Launcher, RemoteClient, Request
 from tqperf.bench.observed import Observed, observe
 from tqperf.bench.plan import Group, Plan, VariantPlan
 from tqperf.cluster.libraries import unused_libraries
 from tqperf.errors import MeasurementError, PreflightError, TqperfError
 from tqperf.probe import counter, server_log, usage
-from tqperf.probe.inside import Servers
 from tqperf.probe.operation import Operation
+from tqperf.probe.server_log import Log
 from tqperf.probe.transfers import Readings
 from tqperf.suites.workload import is_under_load
 
@@ -51,8 +51,7 @@ _MOST_AT_ONCE = 4
 _PATROL_S = 3.0
 _LIVENESS_DEADLINE_S = 2.0
 # Long enough for the order to start to reach every client.
-_START_DELAY_S = 0.05
-_START_DELAY_PER_CLIENT_S = 0.005
+_START_DELAY_S, _START_DELAY_ACROSS_NODES_S, _START_DELAY_PER_CLIENT_S = 0.01, 0.05, 0.005
 
 
 class Session:
@@ -88,7 +87,6 @@ class Session:
         self._client_class, self._log, self._launcher = client_class, log, launcher or Launcher()
         self._clock_offsets: dict[RemoteClient, float] = {}  # each client's clock less the driver's
         self._splits_transfer = plan.suite.probes and variant.backend.splits_transfer
-        self._logging: list[str] = []  # the servers that keep a log
         self._is_killed = False
         self.iterations = 0  # so far, of any kind
 
@@ -112,35 +110,35 @@ class Session:
         return [*self.writers, *self.readers]
 
     def time(
-        self, what: str, clients: Sequence[RemoteClient], method: str, then: Mapping[str, str] | None = None
+        self,
+        what: str,
+        clients: Sequence[RemoteClient],
+        method: str,
+        first: Sequence[Request] = (),
+        then: Sequence[Request] = (),
     ) -> list[Operation]:
         """Have the clients start a timed method together. The operations come back on the driver's clock.
 
-        `then` has further methods, each with what it does, for when all have ended. A client reads the costs of the
-        processes on its own node. Those on other nodes are read from here.
+        `first` and `then` are untimed, and for some of the same clients. A client reads the costs of the processes on
+        its own node. Those on other nodes are read from here.
         """
         own, offsets = {self.processes[client.name].address for client in clients}, self._clock_offsets
         distant = {
             agent: partial(usage.costs, self._pids(node)) for node, agent in self._agents.items() if own != {node}
         }
-        # A PUT and a clear can wait for `parse`.
-        reads_counters = self._splits_transfer and method in ("get", "perform")
-        further = ({"read_counters": "Reading Mooncake's counters"} if reads_counters else {}) | dict(then or {})
-        at_once = list(further) if len(clients) == 1 and not distant else []  # there is nobody to disturb
-        before = self.ask(distant)
-        start = time.time() + _START_DELAY_S + _START_DELAY_PER_CLIENT_S * len(clients)
-        calls = {
-            client: client.actor.call_then.remote(
-                method, start + offsets[client] if len(clients) > 1 else None, at_once
-            )
-            for client in clients
-        }
-        replies, after = self.wait(what, calls), self.ask(distant)
-        for number, (name, doing) in enumerate(further.items()):
-            if at_once:
-                self._checked(doing, clients[0], replies[0].later[number])
-            else:
-                self.call(doing, clients, name)
+        before, after = {}, {}
+        if len(clients) == 1 and not distant:  # there is nobody to disturb, and a round trip outlasts a small call
+            timed = Request(what, method, {clients[0]: [None]})
+            self._in_one_trip(what, clients[0], [*first, timed, *then])
+        else:
+            self.request(*first)
+            before = self.ask(distant)
+            delay_s = _START_DELAY_ACROSS_NODES_S if distant else _START_DELAY_S
+            start = time.time() + delay_s + _START_DELAY_PER_CLIENT_S * len(clients)
+            timed = Request(what, method, {each: [start + offsets[each] if clients[1:] else None] for each in clients})
+            self.request(timed)
+            after = self.ask(distant)
+            self.request(*then)
         cpu = {name: rise for at in after for name, rise in usage.risen(before[at][0], after[at][0]).items()}
         memory = {name: size for _, sizes in after.values() for name, size in sizes.items()}
         return [
@@ -152,7 +150,7 @@ class Session:
                 cpu_by_process_s={**cpu, **reply.value.cpu_by_process_s},
                 rss_by_process_bytes={**memory, **reply.value.rss_by_process_bytes},
             )
-            for client, reply in zip(clients, replies, strict=True)
+            for client, reply in zip(clients, timed.replies, strict=True)
         ]
 
     def call(
@@ -164,8 +162,14 @@ class Session:
     def call_each(
         self, what: str, method: str, arguments: Mapping[RemoteClient, Sequence[Any]], deadline_s: float | None = None
     ) -> list[Any]:
-        calls = {client: client.actor.call.remote(method, *own) for client, own in arguments.items()}
-        return [reply.value for reply in self.wait(what, calls, deadline_s)]
+        self.request(request := Request(what, method, arguments), deadline_s=deadline_s)
+        return [reply.value for reply in request.replies]
+
+    def request(self, *requests: Request, deadline_s: float | None = None) -> None:
+        """One after another."""
+        for each in requests:
+            calls = {client: client.actor.call.remote(each.method, *own) for client, own in each.arguments.items()}
+            each.replies.extend(self.wait(each.doing, calls, deadline_s))
 
     def ask(self, questions: Mapping[str, Question], what: str = "Looking into the processes") -> dict[str, Any]:
         """The answers of these Python processes, by name. The first writer passes questions on to the servers."""
@@ -184,9 +188,18 @@ class Session:
         answers = self.ask({agent: partial(question, self._pids(node)) for node, agent in self._agents.items()})
         return {name: answer for own in answers.values() for name, answer in own.items()}
 
-    def server_logs(self) -> Servers:
-        """Since this was last called."""
-        return Servers(self.ask(dict.fromkeys(self._logging, server_log.take_log)))
+    def server_logs(self) -> dict[str, Log]:
+        """By server, since they were last taken."""
+        return self.ask(dict.fromkeys(self.servers, server_log.take_log))
+
+    def ending_iteration(self, client: RemoteClient) -> Request:
+        """Takes the servers' logs, which are its reply, and trims their heaps if the suite says so."""
+        ending = partial(server_log.take_log, trims=self.plan.suite.trim_heap)
+        return Request("Looking into the processes", "ask", {client: [dict.fromkeys(self.servers, ending)]})
+
+    def reading_counters(self, clients: Sequence[RemoteClient]) -> Request:
+        """After a GET, while the master still knows where its values are. Other calls can wait for `parse`."""
+        return Request.to_all("Reading Mooncake's counters", "read_counters", clients if self._splits_transfer else ())
 
     def transfer_readings(self) -> dict[str, Readings]:
         """By client, since this was last called."""
@@ -274,7 +287,6 @@ class Session:
         if self.plan.suite.probes and self.variant.backend.uses_transferqueue:
             start_log = partial(server_log.start_log, with_own_time=is_under_load(self.plan.suite))
             started = self.ask(dict.fromkeys(self.servers, start_log))
-            self._logging = [name for name, works in started.items() if works]
             if not all(started.values()):
                 self.warnings.append(NO_MESSAGES)
 
@@ -310,6 +322,13 @@ class Session:
             back = time.time()
             trips.append((back - sent, theirs - (sent + back) / 2))
         return float(min(trips)[1])
+
+    def _in_one_trip(self, what: str, client: RemoteClient, requests: Sequence[Request]) -> None:
+        own = [each for each in requests if client in each.arguments]
+        calls = [(each.method, *each.arguments[client]) for each in own]
+        (whole,) = self.wait(what, {client: client.actor.call_in_turn.remote(calls)})
+        for request, reply in zip(own, whole.value, strict=False):
+            request.replies.append(self._checked(request.doing, client, reply))
 
     def _reply(self, what: str, client: RemoteClient, future: "futures.Future[Reply]") -> Reply:
         try:

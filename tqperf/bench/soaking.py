@@ -10,9 +10,9 @@ the suite's other scenarios if it has no cycle. Unless `soak_s` is given on the 
 at most a fifth of `budget_s`. Readings are stored every five seconds, so `tqperf report` opens a soak that was killed.
 It ends early if its processes gain a quarter of the free memory, or one gains 2,000 descriptors or threads.
 
-`ab` soaks both sides in turns, at the fewest workloads that run all the changed code. It stops after 48 steps unless
-the new side seems to grow faster. It then goes on for `soak_s`, or for what the budget has beyond two rounds. Every
-soak has at least 24 steps.
+`ab` soaks both sides in turns, at the fewest workloads that run all the changed code. It stops after 48 steps, or 120
+if the counted lines rise from step to step, unless a process or a call's stage seems to grow faster on the new side. It
+then goes on for `soak_s`, or for what the budget has beyond two rounds. Every soak has at least 24 steps.
 """
 
 import statistics

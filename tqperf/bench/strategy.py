@@ -29,7 +29,7 @@ class Trial:
     round: int = 0
     workloads: Sequence[Workload] | None = None  # in place of the suite's
     most_s: float = math.inf  # after this long it takes no further turn
-    ends_early: bool = False  # of a soak: once nothing new seems to grow
+    first_look: float = math.inf  # from this step on, a soak ends once nothing new seems to grow
     parts: int = 1  # the rounds that it takes, where not all variants and clients fit together
     rows: list[Iteration] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)  # by variant

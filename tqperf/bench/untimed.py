@@ -15,7 +15,9 @@ from tqperf.bench.session import Session
 from tqperf.bench.stacks import sample_rows
 from tqperf.errors import MeasurementError
 from tqperf.probe import sampler
+from tqperf.probe.inside import Servers
 from tqperf.probe.operation import Operation
+from tqperf.probe.server_log import Log
 from tqperf.probe.stages import STEP
 from tqperf.results.rows import SAMPLES, SHAPES
 from tqperf.suites.workload import Workload
@@ -66,7 +68,7 @@ def measure_shapes(session: Session, works: Sequence[Workload], live: LiveRun) -
 
 def sample_stacks(session: Session, work: Workload, live: LiveRun, slower: Sequence[str], most_s: float) -> None:
     end = time.monotonic() + most_s - _AFTER_SAMPLING_S
-    name, operations = session.variant.name, list[Operation]()
+    name, operations, logs = session.variant.name, list[Operation](), dict[str, Log]()
     live.doing(f"sampling the stacks of {name} at {work.scale}")
     iterations = (LiveIteration(session, work, session.round, index, -1 - index) for index in count())
     play(next(iterations))
@@ -79,12 +81,13 @@ def sample_stacks(session: Session, work: Workload, live: LiveRun, slower: Seque
             break
         play(iteration)
         operations += iteration.operations
+        logs = {server: logs.get(server, Log()) + log for server, log in iteration.logs.items()}
     sampled = session.ask({process: sampler.finish_sampler for process, failure in failures.items() if not failure})
     # With some processes missing, the others would be given their time.
     if failure := next(filter(None, [*failures.values(), *(each.failure for each in sampled.values())]), None):
         live.warnings.append(f"The stacks could not be sampled, so no function is named. {failure}")
         return
-    servers, code = session.server_logs(), source_code(session, live)
+    servers, code = Servers(logs), source_code(session, live)
     place = {"variant": name, "scale": work.scale, "payload": work.payload}
     operations, calls = servers.joined(operations), Counter(each.kind for each in operations)
     if isinstance(work, ScriptedWork):

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from tqperf.probe.code import PACKAGE, short_path
 from tqperf.probe.patches import Patches, message_class
@@ -21,12 +21,13 @@ from tqperf.probe.recorder import current
 VARIABLES = {"__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR": f"{__name__}.install"}
 
 Line = tuple[str, int]  # file and number
+_Value = TypeVar("_Value")
 
 
 @dataclass
 class Tally:
     lines: dict[Line, int] = field(default_factory=lambda: defaultdict(int))
-    callers: dict[Line, list[Line]] = field(default_factory=dict)  # in the package, when the line first ran
+    callers: dict[Line, tuple[Line, ...]] = field(default_factory=dict)  # in the package, when the line first ran
     request: str = ""  # its kind, in a server
     bytes: int = 0  # of that request and its reply
 
@@ -46,6 +47,7 @@ class _InHand(threading.local):
 
 _counts: Counts | None = None
 _in_hand = _InHand()
+_known: dict[object, object] = {}
 
 
 def install() -> None:
@@ -116,20 +118,25 @@ def _on_line(frame: FrameType, event: str, _: object) -> Callable[..., Any]:
             tally = _counts.calls[span.operation.calls[0].start, span.stage]
         else:
             tally = _in_hand.request or _counts.outside
-        line = _in_package(frame.f_code.co_filename), frame.f_lineno
+        line = _shared((_in_package(frame.f_code.co_filename), frame.f_lineno))
         tally.lines[line] += 1
         if line not in tally.callers:
             tally.callers[line] = _callers(frame)
     return _on_line
 
 
-def _callers(frame: FrameType) -> list[Line]:
+def _callers(frame: FrameType) -> tuple[Line, ...]:
     found, caller = [], frame.f_back
     while caller:
         if file := _in_package(caller.f_code.co_filename):
             found.append((file, caller.f_lineno))
         caller = caller.f_back
-    return found
+    return _shared(tuple(found))
+
+
+def _shared(value: _Value) -> _Value:
+    """The same lines and callers recur in thousands of tallies, and pickle sends one object once."""
+    return cast(_Value, _known.setdefault(value, value))
 
 
 @functools.cache

@@ -8,17 +8,18 @@ import asyncio
 import functools
 import importlib
 import inspect
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from threading import local
 from time import perf_counter
 from typing import Any
 
-from tqperf.probe.recorder import current, span, this_thread
+from tqperf.probe.points import Probe
+from tqperf.probe.recorder import OpenSpan, current, this_thread
 from tqperf.probe.stages import SOCKET_WAIT
 
 _FIELDS = {"request_id", "request_type"}
 _NOT_CALLS = ("HANDSHAKE", "ACK", "RESPONSE", "ERROR")
+_LEASE = Probe(":ZMQSocketPool.alease", SOCKET_WAIT)
 OnServed = Callable[[tuple[Any, ...]], None]  # takes the fields of a `Served`
 
 
@@ -113,16 +114,27 @@ def note_socket_waits(patches: Patches) -> None:
     @functools.wraps(permit)
     def permitting(*args: Any, **kwargs: Any) -> Any:
         found = permit(*args, **kwargs)
-        return _awaited(found) if isinstance(found, asyncio.Semaphore) and found.locked() else found
+        return _Awaited(found) if isinstance(found, asyncio.Semaphore) and found.locked() else found
 
     patches.replace(pool, "_permit", permitting)
 
 
-@asynccontextmanager
-async def _awaited(permit: asyncio.Semaphore) -> AsyncIterator[None]:
-    with span(SOCKET_WAIT, "ZMQSocketPool.alease"):
-        await permit.acquire()
-    try:
-        yield
-    finally:
-        permit.release()
+class _Awaited:
+    """In a burst, most requests wait. Two generators as context managers would cost more than all their other spans."""
+
+    __slots__ = ("_permit",)
+
+    def __init__(self, permit: asyncio.Semaphore) -> None:
+        self._permit = permit
+
+    async def __aenter__(self) -> None:
+        parent = current.get()
+        call = parent and OpenSpan(_LEASE, SOCKET_WAIT, parent, parent.operation)
+        try:
+            await self._permit.acquire()
+        finally:
+            if call:
+                call.close()
+
+    async def __aexit__(self, *_: object) -> None:
+        self._permit.release()

@@ -32,7 +32,7 @@ from tqperf.bench.job import Job
 from tqperf.bench.live_run import LiveRun
 from tqperf.bench.session import Session
 from tqperf.errors import InputError, MeasurementError, suggest
-from tqperf.probe.inside import split
+from tqperf.probe.inside import Servers, split
 from tqperf.probe.transfers import Readings, with_transfers
 from tqperf.replay.generator import READ, WRITE, play
 from tqperf.replay.pool import ActorPool
@@ -169,7 +169,7 @@ class ReplayJob(Job):
 
 
 def _inside_rows(session: Session, readings: Mapping[str, Readings]) -> Iterator[InsideRow]:
-    servers = session.server_logs()
+    servers = Servers(session.server_logs())
     for client in session.clients:
         for request, pickled in session.call("Collecting the spans", [client], "kept")[0]:
             operations = [dataclasses.replace(each, process=client.name) for each in pickle.loads(pickled)]

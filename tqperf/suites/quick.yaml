@@ -1,6 +1,8 @@
 # Both CPU backends at `tiny` and `small`, within three minutes. Without Mooncake, SimpleStorage alone.
 scales: [tiny, small]
-iterations: 3
+# At `small`, SimpleStorage's second PUT still faults its buffers in, and its third GET has a full collection.
+warmup: 2
+iterations: 4
 rounds: 2
 budget_s: 175
 variants:

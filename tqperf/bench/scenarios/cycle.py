@@ -24,34 +24,32 @@ own, and `aggregate_gbit_per_s` is all their bytes over the time from the first 
 `clients` sets both counts, and starts fresh processes for each value.
 """
 
-from operator import methodcaller
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tqperf.bench.iteration import LiveIteration
-from tqperf.bench.session import Question, Session
+from tqperf.bench.launch import RemoteClient, Request
+from tqperf.bench.session import Session
 from tqperf.errors import MeasurementError
 from tqperf.probe.operation import Operation
-from tqperf.probe.usage import trim_heap
 from tqperf.suites.workload import Workload
 
 
 def play(iteration: LiveIteration) -> None:
-    for action in (prepare, put, list_keys, get, clear):
-        action(iteration)
+    put(iteration, first=[_preparing(iteration)])
+    list_keys(iteration)
+    get(iteration)
+    clear(iteration)
 
 
 def prepare(iteration: LiveIteration) -> None:
-    session, trims = iteration.session, iteration.session.plan.suite.trim_heap
-    questions: dict[str, Question] = dict.fromkeys(session.servers if trims else (), trim_heap)
-    for method, clients in (("prepare", session.writers), ("expect", session.readers)):
-        for index, client in enumerate(clients):
-            questions[client.name] = methodcaller(method, *_batch(iteration, index % len(session.writers)), trims)
-    session.ask(questions, "Preparing the data")
+    iteration.session.request(_preparing(iteration))
 
 
-def put(iteration: LiveIteration) -> None:
+def put(iteration: LiveIteration, first: Sequence[Request] = ()) -> None:
     session, looking = iteration.session, "Looking into storage"
-    operations = session.time("PUT", session.writers, "put", then={"note_stored": looking})
+    noting = Request.to_all(looking, "note_stored", session.writers)
+    operations = session.time("PUT", session.writers, "put", first, then=[noting])
     iteration.operations += _checking_path(iteration, "PUT", operations)
     if session.storage_is_visible is None:
         session.storage_is_visible = all(session.call(looking, session.writers, "count_stored"))
@@ -63,28 +61,46 @@ def put(iteration: LiveIteration) -> None:
 
 
 def list_keys(iteration: LiveIteration) -> None:
-    session = iteration.session
-    iteration.operations += session.time("list", session.readers, "list", then={"verify_list": "Verifying the list"})
+    session, readers = iteration.session, iteration.session.readers
+    expecting = _expecting(iteration, {reader: index % len(session.writers) for index, reader in enumerate(readers)})
+    verifying = Request.to_all("Verifying the list", "verify_list", readers)
+    iteration.operations += session.time("list", readers, "list", [expecting], then=[verifying])
 
 
 def get(iteration: LiveIteration) -> None:
-    session, readers, verifying = iteration.session, iteration.session.readers, {"verify_get": "Verifying the GET"}
-    iteration.operations += _checking_path(iteration, "GET", session.time("GET", readers, "get", then=verifying))
+    session, readers = iteration.session, iteration.session.readers
+
+    def verified(clients: Sequence[RemoteClient], *first: Request) -> list[Operation]:
+        then = session.reading_counters(clients), Request.to_all("Verifying the GET", "verify_get", clients)
+        return session.time("GET", clients, "get", first, then)
+
+    iteration.operations += _checking_path(iteration, "GET", verified(readers))
     # With fewer readers than writers, the remaining payloads are read for their check alone.
     for unread in range(len(readers), len(session.writers)):
-        session.call("Preparing the data", readers[:1], "expect", *_batch(iteration, unread))
-        session.time("GET", readers[:1], "get", then=verifying)
+        verified(readers[:1], _expecting(iteration, {readers[0]: unread}))
 
 
 def clear(iteration: LiveIteration) -> None:
-    session, verifying = iteration.session, {"verify_clear": "Verifying the clear"}
-    iteration.operations += session.time("clear", session.writers, "clear", then=verifying)
+    session, writers = iteration.session, iteration.session.writers
+    verifying = Request.to_all("Verifying the clear", "verify_clear", writers)
+    ending = session.ending_iteration(writers[0])
+    iteration.operations += session.time("clear", writers, "clear", then=[verifying, ending])
+    iteration.logs = ending.replies[0].value
 
 
-def _batch(iteration: LiveIteration, writer: int) -> tuple[Workload, int, int, str, str]:
+def _preparing(iteration: LiveIteration) -> Request:
+    batches = {client: _batch(iteration, index) for index, client in enumerate(iteration.session.writers)}
+    return Request("Preparing the data", "prepare", batches)
+
+
+def _expecting(iteration: LiveIteration, writers: Mapping[RemoteClient, int]) -> Request:
+    return Request("Preparing the data", "expect", {client: _batch(iteration, own) for client, own in writers.items()})
+
+
+def _batch(iteration: LiveIteration, writer: int) -> tuple[Workload, int, int, str, str, bool]:
     """The arguments with which a client finds that writer's batch."""
-    identity = f"{iteration.variant}/{iteration.work.scale}/{iteration.turn}"
-    return iteration.work, iteration.session.plan.suite.seed, writer, identity, iteration.stamp
+    identity, suite = f"{iteration.variant}/{iteration.work.scale}/{iteration.turn}", iteration.session.plan.suite
+    return iteration.work, suite.seed, writer, identity, iteration.stamp, suite.trim_heap
 
 
 def _checking_path(iteration: LiveIteration, what: str, operations: list[Operation]) -> list[Operation]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tqperf.bench.iteration import LiveIteration
+from tqperf.bench.launch import Request
 from tqperf.bench.scenarios.ledger import Ledger
 from tqperf.bench.scenarios.script import TRAINER, Done, ScriptedWork
 from tqperf.probe.operation import Operation
@@ -27,15 +28,17 @@ def play(iteration: LiveIteration) -> None:
             continue
         identity, clients = f"{suite.seed}/{session.variant.name}/{iteration.turn}/{number}", list(parts)
         arguments = {client: (part, f"{identity}/{client.name}", ledger.indexes) for client, part in parts.items()}
-        session.call_each("Preparing the data", "rehearse", arguments)
         what = f"phase {number + 1} of {iteration.work.scale}"
-        wholes = session.time(what.capitalize(), clients, "perform")
+        taking = Request.to_all(f"Verifying {what}", "take", clients)
+        first, then = (
+            [Request("Preparing the data", "rehearse", arguments)],
+            [session.reading_counters(clients), taking],
+        )
+        wholes = session.time(what.capitalize(), clients, "perform", first, then)
         made = [
             (call, _on_the_drivers_clock(done, whole))
-            for whole, part, taken in zip(
-                wholes, parts.values(), session.call(f"Verifying {what}", clients, "take"), strict=True
-            )
-            for call, done in zip(part, taken, strict=True)
+            for whole, part, taken in zip(wholes, parts.values(), taking.replies, strict=True)
+            for call, done in zip(part, taken.value, strict=True)
         ]
         ledger.enter(made)
         if number >= script.untimed:

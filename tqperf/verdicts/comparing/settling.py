@@ -7,8 +7,8 @@ once that test's interval spans less than a factor of two. A ratio that the hist
 tolerance.
 
 In `bisect`, and in `ab` if any cell is touched, a round takes further turns beyond `iterations`, for about five times
-as long as its start took. Other runs do not, since later iterations can be faster than the first, which would move
-their series.
+as long as its start took, and for longer in later rounds. Other runs do not, since later iterations can be faster than
+the first, which would move their series.
 """
 
 import math

@@ -19,7 +19,7 @@ from tqperf.probe.stages import role_of
 from tqperf.results.rows import SoakReading
 from tqperf.results.run import Run
 from tqperf.stats.summary import grouped, mean_parts
-from tqperf.stats.trend import FLAT, GROWING, INCONCLUSIVE, Trend
+from tqperf.stats.trend import FLAT, GROWING, INCONCLUSIVE, Trend, find_trend
 from tqperf.units import MIB
 from tqperf.verdicts.compare import leading_stage, stage_deltas
 from tqperf.verdicts.comparing.turns import references
@@ -29,6 +29,7 @@ from tqperf.verdicts.drifts import MEMORY, METRICS, TIME, Drift, DriftCulprit, d
 _SMALLEST_CULPRIT = 0.1  # of what all lines keep or add
 _LEAST_EXPLAINED = 0.1  # of a leak's rate, or the memory is kept by native code
 _MOST_CULPRITS = 3
+_HINT = 0.02  # of a call's time, by which a stage must have risen for a review to soak on
 _WARMING_STEPS, _WARMING_BYTES = 150, 4 * MIB
 
 Readings = Sequence[SoakReading]
@@ -65,12 +66,12 @@ def soak_drifts(readings: Readings, metrics: Iterable[str] = METRICS) -> Iterato
 def may_have_new_growth(readings: Readings, twins: dict[str, str]) -> bool:
     """Whether a review has cause to soak on. `twins` has each reference with its variant."""
     sides = grouped(readings, lambda reading: reading.variant)
-    return any(
-        _excess(sides[own], sides[twin], metric, name).leans_up
-        for twin, own in twins.items()
-        if {twin, own} <= sides.keys()
+    pairs = [(sides[own], sides[twin]) for twin, own in twins.items() if {twin, own} <= sides.keys()]
+    return any(_has_slowing_stage(own, theirs) for own, theirs in pairs) or any(
+        _excess(own, theirs, metric, name).leans_up
+        for own, theirs in pairs
         for metric in METRICS
-        for name in getattr(sides[own][0], metric)
+        for name in getattr(own[0], metric)
     )
 
 
@@ -108,6 +109,19 @@ def _excess(own: Readings, theirs: Readings, metric: str, name: str) -> Trend:
         return trend_of(metric, list(mine), list(mine.values()))
     usual = statistics.median(other.values())  # a time's rise is judged beside its size
     return trend_of(metric, at, [usual + mine[moment] - other[moment] for moment in at])
+
+
+def _has_slowing_stage(own: Readings, theirs: Readings) -> bool:
+    """A scan over all keys so far shows in its stage long before it stands out from the whole call's noise."""
+    other = {each.iterations: each.stages_s for each in theirs}
+    for op, total_s in own[-1].total_s.items():
+        both = [each for each in own if op in each.stages_s and op in other.get(each.iterations, ())]
+        for stage in own[-1].stages_s.get(op, ()):
+            excess = [each.stages_s[op].get(stage, 0) - other[each.iterations][op].get(stage, 0) for each in both]
+            trend = find_trend([each.iterations for each in both], excess, _HINT * total_s, wanders=False)
+            if trend.interval and trend.interval[0] > 0 and (trend.rate or 0) > trend.negligible:
+                return True
+    return False
 
 
 def _culprits(run: Run, drift: Drift, counted: Counted) -> list[DriftCulprit]:
