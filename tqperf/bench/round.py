@@ -23,7 +23,7 @@ from tqperf.verdicts.drifts import MEMORY
 from tqperf.verdicts.explaining.leaks import may_have_new_growth, soak_drifts
 
 _SHORTEST_START_S = 2.0
-# In time. An interval needs several starts soon. After those, turns buy more, since forked starts differ little.
+# In time. An interval needs several starts soon. After those, further turns buy more in most cells.
 _TURNS_TO_A_START, _MORE_EACH_ROUND, _MOST_TURNS_TO_A_START = 3, 0.5, 8
 _LOOK_EVERY = 24  # iterations of a review's soak
 

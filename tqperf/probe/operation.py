@@ -8,9 +8,11 @@ parallelism.
 Equal shares are a convention. While one coroutine serialises and another awaits its reply, each stage gets half.
 """
 
+import copyreg
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Protocol
 
 
@@ -35,6 +37,11 @@ class Message:
     span_id: int
     start_s: float
     end_s: float
+
+
+# A dataclass's own way to pickle slots takes several times as long, and each call sends dozens of these to the driver.
+copyreg.pickle(Span, lambda span: (Span, attrgetter(*Span.__slots__)(span)))
+copyreg.pickle(Message, lambda message: (Message, attrgetter(*Message.__slots__)(message)))
 
 
 @dataclass(frozen=True, slots=True)
