@@ -130,6 +130,11 @@ def test_a_store_that_is_a_file_is_not_writable(tmp_path):
         Store(tmp_path / "file").check_writable()
 
 
+def test_runs_that_start_within_one_second_keep_their_order_whatever_their_names(store):
+    begun = [store.begin(Manifest.new("breakdown", name, {}, {})).manifest.run_id for name in "zzzyyyxxx"]
+    assert store.run_ids() == begun
+
+
 def test_a_folder_that_is_no_run_is_never_the_latest_and_a_renamed_run_keeps_its_place(store, tmp_path):
     for run_id in ("20260101-a", "20260102-b"):
         stored(store, dataclasses.replace(run := run_of([]), manifest=dataclasses.replace(run.manifest, run_id=run_id)))

@@ -1,7 +1,6 @@
 """A run as it is stored: the manifest written first, the outcome written last, and the tables between."""
 
 import re
-import secrets
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -41,10 +40,13 @@ class Manifest:
 
     @classmethod
     def new(cls, kind: str, name: str, suite: dict[str, Any], environment: dict[str, Any]) -> "Manifest":
-        """A manifest that starts now, under a new id that is safe as a folder name."""
+        """A manifest that starts now, under a new id that is safe as a folder name.
+
+        The id ends in the fraction of its second, which tells apart and orders the runs that start within one.
+        """
         now = datetime.now(UTC)
         slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-") or kind
-        run_id = f"{now:%Y%m%d-%H%M%S}-{slug}-{secrets.token_hex(2)}"
+        run_id = f"{now:%Y%m%d-%H%M%S}-{slug}-{now.microsecond * 16**4 // 10**6:04x}"
         return cls(run_id=run_id, kind=kind, name=name, started_at=now, suite=suite, environment=environment)
 
 

@@ -70,6 +70,7 @@ from tqperf.validation import Model, validated
 # A bucket answers slowly but answers many requests at once.
 _READERS = 16
 _DATED = re.compile(r"\d{8}-")
+_MOMENT = re.compile(r"(\d{8}-\d{6}).*-([\da-f]{4})")  # a run's second, and the fraction after its name
 
 Found = TypeVar("Found")
 
@@ -95,7 +96,8 @@ class Store:
     def run_ids(self) -> list[str]:
         """Every run, oldest first. A run's id is its folder's name, and one that was renamed keeps its place."""
         places = {name: name if _DATED.match(name) else self._place(name) for name in self.location.folders("runs")}
-        return [name for _, name in sorted((place, name) for name, place in places.items() if place is not None)]
+        order = {name: (*_moment(place), place, name) for name, place in places.items() if place is not None}
+        return sorted(order, key=order.__getitem__)
 
     def _place(self, folder: str) -> str | None:
         """What a folder without a date in its name sorts by, or None if it is no run."""
@@ -241,3 +243,7 @@ def list_runs(store: Store, kind: str | None = None, limit: int | None = None) -
     spool = Spool(store.location)
     warnings += [f"Run {run_id} waits for upload in {spool.location.label}." for run_id in spool.waiting()]
     return Listing(store.location.label, runs[::-1], warnings)
+
+
+def _moment(run_id: str) -> tuple[str, ...]:
+    return found.groups() if (found := _MOMENT.match(run_id)) else (run_id, "")
