@@ -201,7 +201,7 @@ def test_stopping_the_s3_server_mid_run_loses_nothing(site, interrupted, quick):
     assert "/tqperf/spool/" in artifact["data"]
     stored = {path: data for path, data in objects(site).items() if "-interrupted-" in path}
     parts = [pq.read_table(io.BytesIO(data)) for path, data in stored.items() if "/iterations/" in path]
-    assert sum(part.num_rows for part in parts) == 11 * 4
+    assert sum(part.num_rows for part in parts) == (2 + 10) * 4
     assert {Path(path).name for path in stored} >= {"manifest.json", "status.json", "breakdown.png", "report.html"}
     assert not list(site.folder.glob("tqperf/spool/*/runs/*"))
 

@@ -23,14 +23,21 @@ def server_at(port):
     return own
 
 
-def test_a_run_that_ends_while_its_server_restarts_frees_the_cluster_and_does_not_fail(tmp_path):
+def active_slots():
+    with get_client(sync_client=True) as client:
+        return client.read_global_concurrency_limit_by_name("restarting").active_slots
+
+
+def test_a_run_that_ends_while_its_server_restarts_frees_the_cluster_and_does_not_fail(tmp_path, monkeypatch):
+    # Prefect keeps one client for each limit's name. That of the usual name leads to the other tests' server.
+    monkeypatch.setattr(measuring, "_limit_name", lambda: "restarting")
     port = free_port()
     settings = {PREFECT_API_URL: f"http://127.0.0.1:{port}/api"}
     with temporary_settings({PREFECT_HOME: tmp_path}), server.server_with_ui(port, print), temporary_settings(settings):
         with measuring._cluster_lock("auto"):
+            assert active_slots() == 1
             server_at(port).kill()
-        with get_client(sync_client=True) as client:
-            assert client.read_global_concurrency_limit_by_name("tqperf-cluster").active_slots == 0
+        assert active_slots() == 0
 
 
 def test_a_server_that_hangs_is_started_again(tmp_path, monkeypatch):
