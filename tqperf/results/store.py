@@ -70,7 +70,8 @@ from tqperf.validation import Model, validated
 # A bucket answers slowly but answers many requests at once.
 _READERS = 16
 _DATED = re.compile(r"\d{8}-")
-_MOMENT = re.compile(r"(\d{8}-\d{6}).*-([\da-f]{4})")  # a run's second, and the fraction after its name
+# A run's second, and the fraction after its name. An import has its microseconds before its name, and sorts as it is.
+_MOMENT = re.compile(r"(\d{8}-\d{6})(?!-\d{6}-).*-([\da-f]{4})\b")
 
 Found = TypeVar("Found")
 
