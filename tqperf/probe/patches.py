@@ -120,7 +120,7 @@ def note_socket_waits(patches: Patches) -> None:
 
 
 class _Awaited:
-    """In a burst, most requests wait. Two generators as context managers would cost more than all their other spans."""
+    """In a burst, most requests wait, so this does without the generators of `span` and `asynccontextmanager`."""
 
     __slots__ = ("_permit",)
 
