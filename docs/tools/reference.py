@@ -53,6 +53,7 @@ def suites():
 def scenarios():
     return {
         "cycle": doc("bench.scenarios.cycle"),
+        "A steady cycle": doc("probe.steady"),
         "rl-step": doc("bench.scenarios.rl_step"),
         "stream": doc("bench.scenarios.stream"),
         "A profile": doc("bench.scenarios.recorded"),
@@ -193,7 +194,7 @@ def clusters():
         "Preflight": doc("bench.preflight"),
         "Memory": doc("bench.hardware"),
         "Observed, not requested": doc("bench.observed"),
-        "Failures": doc("bench.session"),
+        "Failures": doc("bench.processes", "bench.session"),
         "Batch jobs": head_comment("infra/batch/ray-job.sh"),
         "Kubernetes": head_comment("infra/kuberay.yaml"),
     }

@@ -1,10 +1,12 @@
 """Scripts, their verification and their rows, without a cluster."""
 
+import random
 import tempfile
 from collections import Counter
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support import made_profiles
@@ -16,6 +18,7 @@ from tqperf.bench.scenarios.choose import operations_of, scripted_workloads
 from tqperf.bench.scenarios.ledger import Ledger
 from tqperf.bench.scenarios.recorded import recorded_script
 from tqperf.bench.scenarios.script import TRAINER, Done, ScriptCall
+from tqperf.bench.scenarios.script_client import _values
 from tqperf.errors import InputError, MeasurementError
 from tqperf.probe.operation import Operation, Span
 from tqperf.results.cells import summarise
@@ -226,3 +229,15 @@ def test_a_damaged_shape_is_refused(tmp_path):
     made_profiles.write(tmp_path, [line("kv_batch_put", 0, 1, 1, "a") | {"fields": {"a": {"bytes": "many"}}}])
     with pytest.raises(InputError, match="damaged"):
         recorded_script(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@pytest.mark.parametrize("seed", range(5))
+def test_a_columns_values_are_those_of_its_rows_however_it_is_laid_out(seed):
+    chance = random.Random(seed)
+    rows = [torch.arange(3 * (n := chance.randrange(4))).reshape(n, 3) + 100 * at for at in range(chance.randint(1, 5))]
+    dense = torch.arange(len(rows) * 6.0).reshape(len(rows), 2, 3)
+    columns = [torch.nested.as_nested_tensor(rows, layout=layout) for layout in (torch.jagged, torch.strided)]
+    for column in [*columns, dense, dense.transpose(1, 2), dense[:, 0, 0], dense[:1, 1, 1], dense[:, :0]]:
+        found = [[(kind, bytes(piece)) for kind, piece in value] for value in _values(column)]
+        assert found == [[(str(row.dtype), row.numpy().tobytes())] for row in column.unbind()]

@@ -29,6 +29,8 @@ SIMPLE = {"simple": {"backend": "SimpleStorage"}}
         ("legacy variants.main.backend=Ray reference=installed", "reference"),
         ("baseline fork=true", "fork"),
         ("baseline payloads=[nontensor]", "variants.baseline.device"),
+        ("rl-step steady=true", "steady"),
+        ("quick steady=true reference=installed", "steady"),
         ("legacy budget_s=60", "budget_s"),
         ("legacy tolerance=0.1", "tolerance"),
         ("legacy paired=true", "paired"),
@@ -64,6 +66,20 @@ def test_so_is_a_files_key(tmp_path, settings):
 def test_a_files_key_may_lose_its_effect_to_an_override(line):
     name, *overrides = line.split()
     assert with_references(load_suite(name, overrides)).name == name
+
+
+@pytest.mark.parametrize(
+    "override",
+    ["scenario=rl-step", "reference=installed", "variants.simple.transferqueue=0.1.9", "check=true", "soak_s=20"],
+)
+def test_collections_stay_in_the_times_wherever_they_could_be_the_fault(override):
+    assert load_suite("quick").steady and not load_suite("quick", [override]).steady
+
+
+def test_a_review_is_never_steady():
+    assert not two_versions(load_suite("quick"), "0.1.8", "0.1.9").steady
+    with pytest.raises(InputError, match="'steady' has no effect"):
+        two_versions(load_suite("quick", ["steady=true"]), "0.1.8", "0.1.9")
 
 
 def test_a_file_may_spell_out_every_default(tmp_path):

@@ -67,6 +67,20 @@ def test_spikes_with_a_collection_are_a_finding_and_not_the_hosts_fault():
     assert "garbage collector held up the reader for 280 ms" in markdown.render(run_report(assessment))
 
 
+@pytest.mark.parametrize(("pause_s", "is_told"), [(0.4, True), (0.004, False)])
+def test_collections_that_were_held_back_are_told_with_what_they_cost(pause_s, is_told):
+    def held_back(row):
+        first = 3 if row.iteration == 2 else 1  # it copies the pages of a forked process
+        return replace(row, deferred_gc_s={"reader": first * pause_s} if row.iteration in (2, 4) else {})
+
+    assessment = assess(run_of(list(map(held_back, iterations(rounds=2))), warmup=1, steady=True))
+    found = [each for each in assessment.findings if each.kind == "collections"]
+    assert [each.evidence for each in found] == is_told * [
+        {"count": 4, "gc_process": "reader", "cpu_s": {"reader": pytest.approx(0.2)}}
+    ]
+    assert ("in 4 of 8 iterations, most of all in the reader" in markdown.render(run_report(assessment))) == is_told
+
+
 def test_spikes_at_one_place_in_every_round_recur_and_scattered_ones_are_left_to_the_host():
     (found,) = of_kind("spikes", run_of(slowed(iterations(rounds=4), lambda row: row.iteration == 2), warmup=1))
     assert (found.evidence["iterations"], found.evidence["gc_process"]) == ([2], None)

@@ -31,6 +31,8 @@ class ClientSetup:
     token: str = ""  # of the session
     field_suffix: str = ""  # keeps our objects apart from other jobs' in a shared store
     startup_deadline_s: float = STARTUP_DEADLINE_S
+    trims_heap: bool = False
+    steady: bool = False
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from tqperf.probe.operation import Instrument, Operation
 from tqperf.probe.recorder import Recorder, span
 from tqperf.probe.server_log import Collections
 from tqperf.probe.transfers import Readings
-from tqperf.probe.usage import Counters, Meter, Neighbours
+from tqperf.probe.usage import Counters, Meter, Neighbours, trim_heap
 from tqperf.results.rows import Ceiling
 
 
@@ -63,6 +63,10 @@ class Client:
         """Asking the master would disturb a timed call."""
         others = [each for each in self.instruments if not isinstance(each, Counters)]
         self.instruments = [Counters(self.backend.master_counts), *others] if wanted else others
+
+    def trim(self) -> None:
+        if self.setup.trims_heap:
+            trim_heap(self)
 
     def read_counters(self) -> None:
         if self._counters:

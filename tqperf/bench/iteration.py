@@ -3,15 +3,16 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any
 
+from tqperf.bench.launch import Request
 from tqperf.bench.scenarios.script import ScriptedWork
-from tqperf.bench.session import Session
+from tqperf.bench.session import Ending, Session
 from tqperf.probe import stages
 from tqperf.probe.inside import Servers, split
 from tqperf.probe.operation import Attribution, Operation, attribute
 from tqperf.probe.server_log import Log
+from tqperf.probe.steady import collect_if_due
 from tqperf.probe.transfers import with_transfers
 from tqperf.results.rows import Iteration, SpanRow, WaitRow
 from tqperf.results.steps import by_kind, step_rows
@@ -33,6 +34,8 @@ class LiveIteration:
         self.stamp = f"-{session.iterations:07}"  # ends its keys, since a real job never writes a key again
         self.is_scripted = isinstance(work, ScriptedWork)
         self.operations: list[Operation] = []  # a scenario adds those that it timed
+        self.logs: Mapping[str, Log] = {}  # by server, once it has ended
+        self._deferred_gc_s: dict[str, float] = {}
         self.rows: list[Iteration] = []
         self.spans: list[SpanRow] = []
         self.waits: list[WaitRow] = []
@@ -42,10 +45,13 @@ class LiveIteration:
         subject = f"{self.variant} {self.work.scale} {self.work.payload}, round {self.round + 1}"
         return f"{subject}, warm-up {self.index + 1}" if self.warmup else f"{subject}, iteration {self.number}"
 
-    @cached_property
-    def logs(self) -> Mapping[str, Log]:
-        """By server, once it has been played. A scenario saves a round trip by setting them."""
-        return self.session.server_logs()
+    def end(self, ending: Request) -> int:
+        """For a scenario, once `Session.ending_iteration` is answered. It counts the values that the servers hold."""
+        told: Mapping[str, Ending] = ending.replies[0].value
+        self.logs = {server: each.log for server, each in told.items()}
+        if self.session.is_steady:
+            self._deferred_gc_s = {name: s for name, s in self.session.ask_all(collect_if_due).items() if s}
+        return sum(each.values_held for each in told.values())
 
     def parse(self, with_spans: bool = True) -> None:
         """Join the operations to the servers' logs, and split them into stages."""
@@ -60,6 +66,7 @@ class LiveIteration:
             "warmup": self.warmup,
             "verified": True,
             "turn": self.turn,
+            "deferred_gc_s": self._deferred_gc_s,
         }
         if isinstance(work, ScriptedWork):
             self._parse_step(operations, columns | {"bytes": work.bytes, "device": "cpu"})

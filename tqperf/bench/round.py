@@ -13,7 +13,7 @@ from tqperf.bench.budget import FEWEST_SOAKED, iterations_due
 from tqperf.bench.iteration import LiveIteration
 from tqperf.bench.live_run import LiveRun
 from tqperf.bench.scenarios.choose import play
-from tqperf.bench.session import Session, stop_sessions, together
+from tqperf.bench.session import Session, begin_stopping, finish_stopping, together
 from tqperf.bench.strategy import Trial
 from tqperf.errors import MeasurementError, PreflightError
 from tqperf.stats.summary import grouped
@@ -98,7 +98,7 @@ class Round:
             else:
                 self.live.errors.append(message)
                 self.live.failed.add(variant)
-            stop_sessions(self._sessions, [variant], politely=False)
+            finish_stopping(begin_stopping(self._sessions, [variant], politely=False))
 
     def start(self, variant: str) -> Session:
         """All of `to_start` start together, at the first call."""

@@ -1,11 +1,8 @@
-"""One start of one variant: a private TransferQueue with its clients, and every call into its processes.
+"""One start of one variant: a private TransferQueue with its clients.
 
-Every wait has a deadline. A call that has run for three seconds is also checked for dead processes, since a dead
-controller would make it wait for good. The message names the iteration, the operation and the cause.
-
-The failed variant is not started again, the others still run, finished iterations are kept, and the run exits 3 with
-the status `partial`, or `failed` if nothing was measured. What TransferQueue, Mooncake and Prefect printed is in the
-run's `run.log`.
+A variant that has failed is not started again, the others still run, finished iterations are kept, and the run exits 3
+with the status `partial`, or `failed` if nothing was measured. What TransferQueue, Mooncake and Prefect printed is in
+the run's `run.log`.
 
 Ctrl-C, SIGTERM and cancellation in Prefect end everything that the run started and write its status. Each server runs
 under a small supervisor that ends it, by process id, when tqperf's end of a pipe closes, so SIGKILL leaves no process
@@ -20,24 +17,25 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent import futures
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import ray
 
-from tqperf.bench.actor import ClientSetup, Liveness, Opened, Reply
+from tqperf.bench.actor import ClientSetup, Opened
 from tqperf.bench.backends.base import Process
 from tqperf.bench.launch import Launcher, RemoteClient, Request
 from tqperf.bench.observed import Observed, observe
 from tqperf.bench.plan import Group, Plan, VariantPlan
+from tqperf.bench.processes import Processes
 from tqperf.cluster.libraries import unused_libraries
 from tqperf.errors import MeasurementError, PreflightError, TqperfError
 from tqperf.probe import counter, server_log, usage
 from tqperf.probe.operation import Operation
 from tqperf.probe.server_log import Log
+from tqperf.probe.steady import collect_if_due
 from tqperf.probe.transfers import Readings
 from tqperf.suites.workload import is_under_load
 
-Question = Callable[[Any], Any]  # runs in another process, and is given its client or its server
 Result = TypeVar("Result")
 
 NO_MESSAGES = (
@@ -47,18 +45,29 @@ NO_MESSAGES = (
 _CLOSE_DEADLINE_S = 10
 _LAST_WORDS_S = 20
 _MOST_AT_ONCE = 4
-# A call that has taken this long is checked for dead processes, which would make it wait for good.
-_PATROL_S = 3.0
-_LIVENESS_DEADLINE_S = 2.0
 # Long enough for the order to start to reach every client.
 _START_DELAY_S, _START_DELAY_ACROSS_NODES_S, _START_DELAY_PER_CLIENT_S = 0.01, 0.05, 0.005
 
 
-class Session:
-    """Every wait has a deadline and names its cause.
+class Ending(NamedTuple):
+    """What a server has to tell after an iteration."""
 
-    `client_class` names the class that each actor runs, as module:name, since the driver must not import torch. `log`
-    gets a process's name and its output. In a `counted` session every line is traced, so none of its times is true.
+    log: Log
+    values_held: int
+
+
+def _ending(values_held: Callable[[Any], int], trims: bool, server: Any) -> Ending:
+    ending = Ending(server_log.take_log(server), values_held(server))
+    if trims:
+        usage.trim_heap(server)
+    return ending
+
+
+class Session(Processes):
+    """`client_class` names the class that each actor runs, as module:name, since the driver must not import torch.
+
+    In a `counted` session every line is traced, so none of its times is true. Sessions that are stopping
+    (`earlier`) may still hold their ports and memory while its clients load, but not when its servers start.
     """
 
     observed: Observed
@@ -74,20 +83,20 @@ class Session:
         log: Callable[[str, str], None] = lambda name, text: None,
         launcher: Launcher | None = None,
         counted: bool = False,
+        earlier: Collection["futures.Future[None]"] = (),
     ) -> None:
+        super().__init__(plan.suite.deadline_s, log)
         self.plan, self.variant, self.group, self.round = plan, variant, group, round_number
         self.config = variant.config(group.demand)
-        self.writers: list[RemoteClient] = []
-        self.readers: list[RemoteClient] = []
-        self.servers: Mapping[str, Mapping[str, str]] = {}  # the Ray names of TransferQueue's own actors, by role
         self.processes: dict[str, Process] = {}
         self.warnings: list[str] = []
         self.storage_is_visible: bool | None = None  # whether the check after clear can see stored data
         self.forked, self.counted = False, counted
-        self._client_class, self._log, self._launcher = client_class, log, launcher or Launcher()
+        self._client_class, self._launcher = client_class, launcher or Launcher()
         self._clock_offsets: dict[RemoteClient, float] = {}  # each client's clock less the driver's
         self._splits_transfer = plan.suite.probes and variant.backend.splits_transfer
-        self._is_killed = False
+        self._earlier = list(earlier)
+        self.is_steady = plan.suite.steady and not counted
         self.iterations = 0  # so far, of any kind
 
     def __enter__(self) -> Self:
@@ -104,10 +113,6 @@ class Session:
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         self.stop(politely=failure is None)
-
-    @property
-    def clients(self) -> list[RemoteClient]:
-        return [*self.writers, *self.readers]
 
     def time(
         self,
@@ -153,36 +158,6 @@ class Session:
             for client, reply in zip(clients, timed.replies, strict=True)
         ]
 
-    def call(
-        self, what: str, clients: Sequence[RemoteClient], method: str, *arguments: Any, deadline_s: float | None = None
-    ) -> list[Any]:
-        """Call a method of several clients at once."""
-        return self.call_each(what, method, dict.fromkeys(clients, arguments), deadline_s)
-
-    def call_each(
-        self, what: str, method: str, arguments: Mapping[RemoteClient, Sequence[Any]], deadline_s: float | None = None
-    ) -> list[Any]:
-        self.request(request := Request(what, method, arguments), deadline_s=deadline_s)
-        return [reply.value for reply in request.replies]
-
-    def request(self, *requests: Request, deadline_s: float | None = None) -> None:
-        """One after another."""
-        for each in requests:
-            calls = {client: client.actor.call.remote(each.method, *own) for client, own in each.arguments.items()}
-            each.replies.extend(self.wait(each.doing, calls, deadline_s))
-
-    def ask(self, questions: Mapping[str, Question], what: str = "Looking into the processes") -> dict[str, Any]:
-        """The answers of these Python processes, by name. The first writer passes questions on to the servers."""
-        named = {client.name: client for client in self.clients}
-        asked: dict[RemoteClient, dict[str, Question]] = {}
-        for name, question in questions.items():
-            asked.setdefault(named.get(name, self.writers[0]), {})[name] = question
-        answers = self.call_each(what, "ask", {each: [own] for each, own in asked.items()})
-        return {name: answer for own in answers for name, answer in own.items()}
-
-    def ask_all(self, question: Question) -> dict[str, Any]:
-        return self.ask(dict.fromkeys([*self._client_names, *self.servers], question))
-
     def ask_nodes(self, question: Callable[[Mapping[str, int], Any], Mapping[str, Any]]) -> dict[str, Any]:
         """One process of each node answers for all there, whose ids it is given. The answers are by process."""
         answers = self.ask({agent: partial(question, self._pids(node)) for node, agent in self._agents.items()})
@@ -193,8 +168,8 @@ class Session:
         return self.ask(dict.fromkeys(self.servers, server_log.take_log))
 
     def ending_iteration(self, client: RemoteClient) -> Request:
-        """Takes the servers' logs, which are its reply, and trims their heaps if the suite says so."""
-        ending = partial(server_log.take_log, trims=self.plan.suite.trim_heap)
+        """Its reply is each server's `Ending`. Their heaps are trimmed too, if the suite says so."""
+        ending = partial(_ending, self.variant.backend.values_held, self.plan.suite.trim_heap)
         return Request("Looking into the processes", "ask", {client: [dict.fromkeys(self.servers, ending)]})
 
     def reading_counters(self, clients: Sequence[RemoteClient]) -> Request:
@@ -208,26 +183,6 @@ class Session:
         taken: list[Readings] = self.call("Reading Mooncake's counters", self.clients, "take_readings")
         self.warnings += {each.warning for each in taken if each.warning} - set(self.warnings)
         return dict(zip(self._client_names, taken, strict=True))
-
-    def wait(self, what: str, calls: Mapping[RemoteClient, Any], deadline_s: float | None = None) -> list[Reply]:
-        """The replies, by default under the suite's `deadline_s`. Waiting in Python, not Ray, lets signals through."""
-        pending = {reference.future(): client for client, reference in calls.items()}
-        replies: dict[RemoteClient, Reply] = {}
-        deadline_s = deadline_s or self.plan.suite.deadline_s
-        end = time.monotonic() + deadline_s
-        while pending:
-            if self._is_killed:
-                raise MeasurementError(f"{what} was given up.")
-            left = end - time.monotonic()
-            done = futures.wait(pending, max(0.0, min(_PATROL_S, left)), futures.FIRST_COMPLETED).done
-            for future in done:
-                client = pending.pop(future)
-                replies[client] = self._reply(what, client, future)
-            if not done and left <= _PATROL_S:
-                raise self._timeout(what, list(pending.values()), deadline_s)
-            if not done and (dead := self._dead()):
-                raise MeasurementError(f"{what} failed: {dead}.")
-        return [replies[client] for client in calls]
 
     def stop(self, politely: bool) -> None:
         """Neither a cancel nor a polite close frees a blocked actor, so every client is killed in the end."""
@@ -245,12 +200,6 @@ class Session:
                 if process.placement_group is not None:
                     ray.util.remove_placement_group(process.placement_group)
 
-    def kill_clients(self) -> None:
-        self._is_killed = True
-        for client in self.clients:
-            with contextlib.suppress(ray.exceptions.RayError):
-                ray.kill(client.actor)
-
     def _start(self) -> None:
         variant, suite, placement, token = self.variant, self.plan.suite, self.group.placement, secrets.token_hex(4)
         deadline_s = suite.startup_deadline_s
@@ -261,9 +210,19 @@ class Session:
         self.writers, self.readers = self._launcher.spawn_clients(self.plan, variant, placement, variables)
         clients, call = self.clients, partial(self.call, deadline_s=deadline_s)
         suffix = f"_{token}" if variant.backend.shares_storage(self.config) else ""
-        setup = ClientSetup(variant.requested.backend, variant.device, suite.probes, token, suffix, deadline_s)
+        setup = ClientSetup(
+            variant.requested.backend,
+            variant.device,
+            suite.probes,
+            token,
+            suffix,
+            deadline_s,
+            suite.trim_heap,
+            self.is_steady,
+        )
         loading = {client: client.actor.load.remote(self._client_class, setup) for client in clients}
         self.wait("Starting the clients", loading, deadline_s)
+        futures.wait(self._earlier)
         # The client gives up on its server first, since only it can show the server's last output.
         patient_s = deadline_s + _LAST_WORDS_S
         for index, node in enumerate(placement.nodes):
@@ -284,6 +243,8 @@ class Session:
         self._clock_offsets = {client: self._clock_offset(client) for client in self.clients}
         watched = {each: (each.name, self._pids(self.processes[each.name].address)) for each in self.clients}
         self.call_each("Starting the instruments", "watch", watched)
+        if self.is_steady:
+            self.ask_all(collect_if_due)
         if self.plan.suite.probes and self.variant.backend.uses_transferqueue:
             start_log = partial(server_log.start_log, with_own_time=is_under_load(self.plan.suite))
             started = self.ask(dict.fromkeys(self.servers, start_log))
@@ -295,10 +256,6 @@ class Session:
         asked = {self.writers[0].name: partial(unused_libraries, folders)} if folders else {}
         if unused := [name for names in self.ask(asked).values() for name in names]:
             raise PreflightError(f"The library {unused[0]} has no effect: the clients load nothing of it.")
-
-    @property
-    def _client_names(self) -> list[str]:
-        return [client.name for client in self.clients]
 
     @property
     def _agents(self) -> dict[str, str]:
@@ -323,59 +280,6 @@ class Session:
             trips.append((back - sent, theirs - (sent + back) / 2))
         return float(min(trips)[1])
 
-    def _in_one_trip(self, what: str, client: RemoteClient, requests: Sequence[Request]) -> None:
-        own = [each for each in requests if client in each.arguments]
-        calls = [(each.method, *each.arguments[client]) for each in own]
-        (whole,) = self.wait(what, {client: client.actor.call_in_turn.remote(calls)})
-        for request, reply in zip(own, whole.value, strict=False):
-            request.replies.append(self._checked(request.doing, client, reply))
-
-    def _reply(self, what: str, client: RemoteClient, future: "futures.Future[Reply]") -> Reply:
-        try:
-            reply = future.result()
-        except ray.exceptions.RayError as error:
-            self._log(client.name, str(error))
-            cause = "ran out of memory" if isinstance(error, ray.exceptions.OutOfMemoryError) else "died"
-            raise MeasurementError(f"{what} failed: the {client.name} {cause}.") from error
-        return self._checked(what, client, reply)
-
-    def _checked(self, what: str, client: RemoteClient, reply: Reply) -> Reply:
-        self._log(client.name, reply.output)
-        if reply.refused:
-            raise PreflightError(reply.error)
-        if reply.error is not None:
-            cause = self._dead() or reply.error.removesuffix(".")
-            raise MeasurementError(f"{what} failed in the {client.name}: {cause}.")
-        return reply
-
-    def _timeout(self, what: str, late: Sequence[RemoteClient], deadline_s: float) -> MeasurementError:
-        details = [self._dead()]
-        for client, liveness in self._liveness(late).items():
-            if liveness is None:
-                details.append(f"the {client.name} does not answer at all")
-            elif isinstance(liveness, Liveness) and liveness.open_stages:
-                details.append(f"the {client.name} was in stage {', '.join(liveness.open_stages)}")
-        said = "; ".join(filter(None, details)) or f"still waiting for the {late[0].name}"
-        return MeasurementError(f"{what} did not finish within its deadline of {deadline_s:g} s: {said}.")
-
-    def _dead(self) -> str | None:
-        liveness = self._liveness(self.clients)
-        dead = [client.name for client, state in liveness.items() if state == "dead"]
-        dead += [name for state in liveness.values() if isinstance(state, Liveness) for name in state.dead_servers]
-        # These die with the first writer, and are then not the cause.
-        if not dead and self.servers:
-            living: Sequence[Any] = ray.util.list_named_actors(all_namespaces=True)
-            dead = [role for role, name in self.servers.items() if name not in living]
-        return f"the {' and the '.join(dead)} died" if dead else None
-
-    def _liveness(self, clients: Sequence[RemoteClient]) -> dict[RemoteClient, Liveness | str | None]:
-        asked = {client: client.actor.liveness.remote().future() for client in clients}
-        done = futures.wait(asked.values(), _LIVENESS_DEADLINE_S).done
-        return {
-            client: None if future not in done else "dead" if future.exception() else future.result()
-            for client, future in asked.items()
-        }
-
 
 def together(sessions: Sequence[Session], action: Callable[[Session], Result]) -> dict[str, "futures.Future[Result]"]:
     """For what is not timed and is mostly waiting. Returns, by variant, once each is done or has failed."""
@@ -391,8 +295,17 @@ def together(sessions: Sequence[Session], action: Callable[[Session], Result]) -
     return begun
 
 
-def stop_sessions(sessions: dict[str, Session], names: Collection[str], politely: bool = True) -> None:
-    """Stop and remove those of these variants, all at once, since closing is mostly waiting."""
-    ending = [sessions.pop(name) for name in list(names) if name in sessions]
-    with futures.ThreadPoolExecutor() as pool:
-        list(pool.map(lambda session: session.stop(politely), ending))
+def begin_stopping(
+    sessions: dict[str, Session], names: Collection[str], politely: bool = True
+) -> list["futures.Future[None]"]:
+    """Remove those of these variants, and stop them all at once in the background, since closing is mostly waiting."""
+    pool = futures.ThreadPoolExecutor()
+    begun = [pool.submit(sessions.pop(name).stop, politely) for name in list(names) if name in sessions]
+    pool.shutdown(wait=False)
+    return begun
+
+
+def finish_stopping(begun: list["futures.Future[None]"]) -> None:
+    futures.wait(begun)
+    while begun:
+        begun.pop().result()

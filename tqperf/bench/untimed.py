@@ -81,7 +81,8 @@ def sample_stacks(session: Session, work: Workload, live: LiveRun, slower: Seque
             break
         play(iteration)
         operations += iteration.operations
-        logs = {server: logs.get(server, Log()) + log for server, log in iteration.logs.items()}
+        for server, log in iteration.logs.items():
+            logs.setdefault(server, Log()).extend(log)
     sampled = session.ask({process: sampler.finish_sampler for process, failure in failures.items() if not failure})
     # With some processes missing, the others would be given their time.
     if failure := next(filter(None, [*failures.values(), *(each.failure for each in sampled.values())]), None):

@@ -14,6 +14,7 @@ from tqperf.errors import InputError, suggest
 from tqperf.experiments.search import Bisection, Search, side
 from tqperf.experiments.suspects import Suspects, find_suspects
 from tqperf.results.run import Run
+from tqperf.suites.effects import with_fixed
 from tqperf.suites.references import versioned_variants
 from tqperf.suites.schema import Suite
 from tqperf.verdicts.assessment import with_culprits
@@ -44,7 +45,7 @@ def bisect(
     """Each comparison is stored as a run of kind `bisect`, which the history leaves out."""
     if most_rounds < FEWEST_ROUNDS:
         raise InputError(f"--max-rounds must be {FEWEST_ROUNDS} or more.")
-    variants = versioned_variants(suite)
+    variants, suite = versioned_variants(suite), with_fixed(suite, "bisect", steady=False)
     if op is not None and op not in (known := operations_of(suite)):
         raise InputError(f"The suite has no operation '{op:.100}'. {suggest(op, known)}")
     repository = Repository(url.removeprefix("git+"))

@@ -69,7 +69,7 @@ def tune_job(
         if any(redact_override(change) != change for change in changes) or not label.isprintable():
             label = f"combination {number}"
         variants[label] = load_suite(suite, [*overrides, *changes]).variants[name]
-    plain = with_fixed(base, "tune", reference=None, check=False, ceilings=False, soak_s=None)
+    plain = with_fixed(base, "tune", reference=None, check=False, ceilings=False, soak_s=None, steady=False)
     budget_s = BUDGET_S if base.budget_s is None else base.budget_s
     has_steps = base.probes and not {RL_STEP, STREAM}.isdisjoint(base.scenario)
     job = base.job or (TrainingJob() if has_steps else None)

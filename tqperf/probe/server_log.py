@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from tqperf.probe.own_clock import OwnClock
 from tqperf.probe.patches import Patches, message_class, note_messages
-from tqperf.probe.usage import trim_heap
 
 MOST_ENTRIES = 300_000
 
@@ -34,8 +33,9 @@ class Log:
     served: list[tuple[Any, ...]] = field(default_factory=list)
     collections: list[tuple[float, float]] = field(default_factory=list)  # each one's start and end
 
-    def __add__(self, later: "Log") -> "Log":
-        return Log(self.served + later.served, self.collections + later.collections)
+    def extend(self, later: "Log") -> None:
+        self.served.extend(later.served)
+        self.collections.extend(later.collections)
 
 
 class Collections:
@@ -98,13 +98,10 @@ def start_log(server: Any, with_own_time: bool = False) -> bool:
     return found
 
 
-def take_log(server: Any, trims: bool = False) -> Log:
+def take_log(server: Any) -> Log:
     """Run inside a server. It is empty if none was started."""
     log: ServerLog | None = getattr(server, "_tqperf_log", None)
-    taken = log.taken() if log else Log()
-    if trims:
-        trim_heap(server)
-    return taken
+    return log.taken() if log else Log()
 
 
 def _emptied(entries: deque[Any]) -> list[Any]:

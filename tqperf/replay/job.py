@@ -81,7 +81,7 @@ class ReplayJob(Job):
         check_replay(loaded, name, clients)
         chosen = {name: dataclasses.replace(loaded.variants[name], optional=False, reference_of=None)}
         once = dataclasses.replace(loaded, variants=chosen, sweep=None, rounds=1, budget_s=None, reference=None)
-        placed = dataclasses.replace(once, writers=math.ceil(clients / 2), readers=clients // 2)
+        placed = dataclasses.replace(once, writers=math.ceil(clients / 2), readers=clients // 2, steady=False)
         super().__init__(placed, results, ray_address, KIND)
         self._read, self._clients, self._backlog = read, clients, backlog
 

@@ -53,6 +53,7 @@ from tqperf.verdicts.explaining.shares import CEILING_NAMES
 _BAR_WIDTH = 20
 _WORTH_TELLING = 0.02
 _WORTH_CALLING_PARALLEL = 1.5
+_STEADY = "Full garbage collections were held back until each iteration had ended (steady), so times leave them out."
 _TRIMMED = "Free memory was given back before each iteration (trim_heap), so times include faulting it in again."
 _METHOD = (
     "Times are means over the middle half of the iterations, ranked by total, so stages add up to the total. "
@@ -96,6 +97,8 @@ def run_report(assessment: Assessment, every_iteration: bool = False) -> Documen
     ]
     if run.manifest.suite.get("trim_heap"):
         breakdown.append(_TRIMMED)
+    if run.manifest.suite.get("steady"):
+        breakdown.append(_STEADY)
     nodes = list(dict.fromkeys((cell.variant, *node) for cell in run.cells for node in cell.nodes.items()))
     facts = list(_flattened(redact(run.manifest.environment)))
     environment: list[Block] = [

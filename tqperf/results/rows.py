@@ -97,6 +97,8 @@ class Iteration(Subject):
     calls_per_s: float | None = None  # while any of them was in flight
     # Of a whole step, in a run with `job` or a sweep of the load: the servers' own time, by server and request.
     served_s: dict[str, dict[str, float]] = field(default_factory=dict)
+    # With `steady`: the full collections that followed its iteration, by process. All calls of that have the same.
+    deferred_gc_s: dict[str, float] = field(default_factory=dict)
 
     @property
     def counts(self) -> bool:

@@ -8,6 +8,7 @@ These are refused:
   those keys, and `job` needs `probes`.
 - `writers`, `readers`: With a sweep over `clients`.
 - `hotspots`, `reference`: Without a variant that they apply to. `hotspots` also needs `probes`.
+- `steady`: With a scenario other than `cycle`, a soak, `check`, or several versions of TransferQueue.
 - `device`: If every payload stays on the CPU.
 - `fork=true`: With an accelerator.
 - `variants.NAME=null`: Without such a variant.
@@ -16,8 +17,9 @@ A file may spell out a default, and an override may take the effect from one of 
 file, so these are refused only as overrides:
 
 - `run`: `budget_s`, `tolerance` and `paired=true`, if nothing is compared.
-- `ab`: `reference`, `check`, a variant's `transferqueue`.
-- `tune`: `rounds`, `reference`, `check`, `ceilings`, `soak_s`, a key that is also tried.
+- `ab`: `reference`, `check`, `steady`, a variant's `transferqueue`.
+- `bisect`: `steady`.
+- `tune`: `rounds`, `reference`, `check`, `ceilings`, `soak_s`, `steady`, a key that is also tried.
 - `replay`: All but those that it uses.
 """
 
@@ -40,6 +42,12 @@ def check_effects(suite: Suite) -> None:
         for key in keys if overridden.isdisjoint(causes) else ():
             if _value(suite, key) != _value(Suite(), key):
                 raise InputError(f"'{key}' has no effect: {reason}.")
+
+
+def may_be_steady(suite: Suite) -> bool:
+    """What `steady` leaves out is what would make one version slower than another, or a server too slow for a job."""
+    versions = {own.transferqueue for own in suite.variants.values()}
+    return suite.scenario == [CYCLE] and len(versions) == 1 and not (suite.reference or suite.check or suite.soak_s)
 
 
 def refuse_overrides(suite: Suite, keys: Collection[str], reason: str) -> None:
@@ -76,7 +84,8 @@ def check_replay(suite: Suite, variant: str, clients: int) -> None:
         "reference",
         "paired",
     )
-    unused_switches = [key for key in ("soak_s", "ceilings", "check", "hotspots", "trim_heap") if getattr(suite, key)]
+    switches = "soak_s", "ceilings", "check", "hotspots", "trim_heap", "steady"
+    unused_switches = [key for key in switches if getattr(suite, key)]
     refuse_overrides(suite, [*OF_THE_CYCLE, *unused, *unused_switches], "a replay plays its trace once, as it is")
     others = [f"variants.{name}" for name in suite.variants if name != variant]
     refuse_overrides(suite, others, f"the replay drives '{variant}'. --variant chooses another")
@@ -88,6 +97,9 @@ def _idle(suite: Suite) -> Iterator[tuple[Collection[str], Collection[str], str]
     """Keys without effect in this suite, the keys that make it so, and the reason."""
     if CYCLE not in suite.scenario:
         yield OF_THE_CYCLE, ["scenario"], "it belongs to the scenario cycle. 'step' sizes rl-step and stream"
+    if not may_be_steady(suite):
+        causes = "scenario", "variants", "reference", "check", "soak_s"
+        yield ["steady"], causes, "it is for the scenario cycle of one version, without a soak or a check"
     yield from _idle_in_steps(suite)
     yield from _idle_in_sweeps(suite)
     if suite.hotspots and not suite.probes:

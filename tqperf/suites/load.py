@@ -25,7 +25,7 @@ from pydantic import ValidationError
 
 from tqperf.errors import InputError, suggest
 from tqperf.redaction import HIDDEN, conceal, fingerprint, redact_override, redact_text
-from tqperf.suites.effects import OF_THE_CYCLE, check_effects
+from tqperf.suites.effects import OF_THE_CYCLE, check_effects, may_be_steady
 from tqperf.suites.interpolation import Interpolation, Key
 from tqperf.suites.references import with_enough_rounds
 from tqperf.suites.schema import (
@@ -78,7 +78,7 @@ def load_suite(suite: str | Path = "quick", overrides: Sequence[str] = ()) -> Su
         conceal(interpolation.variables, from_environment=True)
         raise InputError(redact_text(str(error))) from None
     _conceal(loaded, interpolation)
-    return with_enough_rounds(loaded)
+    return with_enough_rounds(dataclasses.replace(loaded, steady=loaded.steady and may_be_steady(loaded)))
 
 
 def _narrowed(suite: Suite, changed: Set[str]) -> Suite:

@@ -1,10 +1,11 @@
 # Both CPU backends at `tiny` and `small`, within three minutes. Without Mooncake, SimpleStorage alone.
 scales: [tiny, small]
-# At `small`, SimpleStorage's second PUT still faults its buffers in, and its third GET has a full collection.
+# At `small`, SimpleStorage's second PUT still faults its buffers in.
 warmup: 2
-iterations: 4
+iterations: 6
 rounds: 2
 budget_s: 175
+steady: true
 variants:
   simple: {backend: SimpleStorage}
   mooncake: {backend: MooncakeStore, config: {protocol: tcp}, optional: true}

@@ -62,7 +62,8 @@ def two_versions(
         prefix = f"{name}@" if len(variants) > 1 else ""
         sides[f"{prefix}base"] = twin(_with_libraries(variant, base_libraries), f"{prefix}new", base)
         sides[f"{prefix}new"] = dataclasses.replace(_with_libraries(variant, new_libraries), transferqueue=new)
-    return with_enough_rounds(dataclasses.replace(with_fixed(suite, "ab", reference=None, check=False), variants=sides))
+    plain = with_fixed(suite, "ab", reference=None, check=False, steady=False)
+    return with_enough_rounds(dataclasses.replace(plain, variants=sides))
 
 
 def split_git_source(requested: str) -> tuple[str, str]:

@@ -194,6 +194,7 @@ class Suite:
     scenario: Names = field(default_factory=lambda: [CYCLE])
     step: TrainingStep = field(default_factory=TrainingStep)  # the size of `rl-step` and `stream`
     job: TrainingJob | None = None  # with it, or with a sweep over workers, a run tells the servers' capacity
+    steady: bool = False  # in the cycle, keeps full garbage collections out of the timed calls, and repeats the list
     if TYPE_CHECKING:
         given: Given = Given()
     else:  # no field, so that `asdict` does not store it, while `replace` keeps it

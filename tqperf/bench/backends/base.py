@@ -68,6 +68,12 @@ class Backend:
     uses_transferqueue: ClassVar[bool] = True
     splits_transfer: ClassVar[bool] = False  # by the counters of its own client
     planned: ClassVar[Mapping[str, type]] = {}  # the keys of the config that tqperf itself reads
+    actors_hold_values: ClassVar[bool] = False  # then `values_held` saves `storage_counter` its round trip
+
+    @staticmethod
+    def values_held(actor: Any) -> int:
+        """Run in each of `actors`."""
+        return 0
 
     @classmethod
     def with_defaults(cls, config: Config, defaults: Config) -> Config:

@@ -12,6 +12,13 @@ from tqperf.errors import InputError, PreflightError
 class SimpleStorage(Backend):
     name = "SimpleStorage"
     planned: ClassVar = {"num_data_storage_units": int, "required_node_resource": str}
+    actors_hold_values = True
+
+    @staticmethod
+    def values_held(actor: Any) -> int:
+        # A release that keeps its data elsewhere counts as holding nothing, which is noticed after the first PUT.
+        columns = getattr(getattr(actor, "storage_data", None), "field_data", {})
+        return sum(map(len, columns.values()))
 
     @classmethod
     def requested_path(cls, config: Config) -> Path:
@@ -42,7 +49,7 @@ class SimpleStorage(Backend):
         return super().actors() | self._storage_units()
 
     def storage_counter(self, keys: Sequence[str], partition: str, fields: Sequence[str]) -> Callable[[], int]:
-        return lambda: sum(self.ask_actors(_values_held, self._storage_units()).values())
+        return lambda: sum(self.ask_actors(self.values_held, self._storage_units()).values())
 
     def explain(self, error: str) -> str | None:
         if "Storage capacity exceeded" in error:
@@ -60,9 +67,3 @@ def _units(config: Config) -> int:
     if "num_data_storage_units" not in config:
         raise InputError("The config.yaml of its TransferQueue has no backend.SimpleStorage.num_data_storage_units.")
     return int(config["num_data_storage_units"])
-
-
-def _values_held(unit: Any) -> int:
-    # A release that keeps its data elsewhere counts as holding nothing, which is noticed after the first PUT.
-    columns = getattr(getattr(unit, "storage_data", None), "field_data", {})
-    return sum(map(len, columns.values()))

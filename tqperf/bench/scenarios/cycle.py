@@ -85,7 +85,11 @@ def clear(iteration: LiveIteration) -> None:
     verifying = Request.to_all("Verifying the clear", "verify_clear", writers)
     ending = session.ending_iteration(writers[0])
     iteration.operations += session.time("clear", writers, "clear", then=[verifying, ending])
-    iteration.logs = ending.replies[0].value
+    if left := iteration.end(ending) or max(reply.value for reply in verifying.replies):
+        raise MeasurementError(
+            f"Verifying the clear failed: Storage still holds {left} values after clear, "
+            "though the controller lists none."
+        )
 
 
 def _preparing(iteration: LiveIteration) -> Request:
@@ -97,10 +101,10 @@ def _expecting(iteration: LiveIteration, writers: Mapping[RemoteClient, int]) ->
     return Request("Preparing the data", "expect", {client: _batch(iteration, own) for client, own in writers.items()})
 
 
-def _batch(iteration: LiveIteration, writer: int) -> tuple[Workload, int, int, str, str, bool]:
+def _batch(iteration: LiveIteration, writer: int) -> tuple[Workload, int, int, str, str]:
     """The arguments with which a client finds that writer's batch."""
     identity, suite = f"{iteration.variant}/{iteration.work.scale}/{iteration.turn}", iteration.session.plan.suite
-    return iteration.work, suite.seed, writer, identity, iteration.stamp, suite.trim_heap
+    return iteration.work, suite.seed, writer, identity, iteration.stamp
 
 
 def _checking_path(iteration: LiveIteration, what: str, operations: list[Operation]) -> list[Operation]:

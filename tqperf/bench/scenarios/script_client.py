@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nested._internal.nested_tensor import NestedTensor
 
 from tqperf.bench.actor import Liveness
 from tqperf.bench.backends.base import KeyValueBackend
@@ -201,8 +202,7 @@ class ScriptClient(Client):
     def _finished(self, operation: OpenOperation, size: int) -> Operation:
         seen = operation.fields()
         seen["started_at"] -= self._phase.started_at
-        # An operation and its spans refer to each other, and collecting them would fall into a later call.
-        operation.calls, operation.messages = [], []
+        operation.forget()
         return Operation(**seen, bytes=size)
 
 
@@ -230,16 +230,21 @@ def _listed(listing: Mapping[str, Mapping[str, Any]]) -> dict[tuple[str, str | i
 def _values(column: Any) -> list[Value]:
     if not isinstance(column, torch.Tensor):
         return [_pieces(value) for value in column.tolist()]
-    if column.layout == torch.jagged:  # `unbind` would take longer than the call
-        nested: Any = column
-        values = nested.values()
-        return [_pieces(values[start:end]) for start, end in pairwise(nested.offsets().tolist())]
-    return [_pieces(value) for value in column.unbind()]
+    # Each of torch's methods takes as long as checking a small value, and those of a nested tensor far longer.
+    if isinstance(column, NestedTensor):
+        values, offsets = column._values, column._offsets.tolist()
+    elif column.is_nested:
+        return [_pieces(value) for value in column.unbind()]
+    else:
+        values, offsets = column, list(range(len(column) + 1))
+    ((kind, data),), width = _pieces(values), values.nbytes // max(1, len(values))
+    return [[(kind, data[start * width : end * width])] for start, end in pairwise(offsets)]
 
 
 def _pieces(value: Any) -> Value:
     if isinstance(value, torch.Tensor):
-        return [(str(value.dtype), value.reshape(-1).view(torch.uint8).numpy().data)]
+        flat = value.contiguous().as_strided([value.numel()], [1])  # `reshape` may keep a stride
+        return [(str(value.dtype), flat.view(torch.uint8).numpy().data)]
     if isinstance(value, dict):
         return [(f"{name} {kind}", piece) for name in sorted(value) for kind, piece in _pieces(value[name])]
     if isinstance(value, list):

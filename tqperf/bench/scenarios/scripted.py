@@ -3,19 +3,17 @@
 from dataclasses import replace
 
 from tqperf.bench.iteration import LiveIteration
-from tqperf.bench.launch import Request
+from tqperf.bench.launch import RemoteClient, Request
 from tqperf.bench.scenarios.ledger import Ledger
 from tqperf.bench.scenarios.script import TRAINER, Done, ScriptedWork
 from tqperf.probe.operation import Operation
-from tqperf.probe.usage import trim_heap
 
 
 def play(iteration: LiveIteration) -> None:
     """Times every call, and for each phase one operation of the kind `step`, which has what it cost the processes."""
     assert isinstance(iteration.work, ScriptedWork)
     session, suite, script, ledger = iteration.session, iteration.session.plan.suite, iteration.work.script, Ledger()
-    if suite.trim_heap:
-        session.ask_all(trim_heap)
+    begun = set[RemoteClient]()
     for number, phase in enumerate(script.phases):
         parts = {
             session.readers[0] if process == TRAINER else session.writers[process]: [
@@ -30,11 +28,12 @@ def play(iteration: LiveIteration) -> None:
         arguments = {client: (part, f"{identity}/{client.name}", ledger.indexes) for client, part in parts.items()}
         what = f"phase {number + 1} of {iteration.work.scale}"
         taking = Request.to_all(f"Verifying {what}", "take", clients)
-        first, then = (
-            [Request("Preparing the data", "rehearse", arguments)],
-            [session.reading_counters(clients), taking],
+        trimming = Request.to_all(
+            "Preparing the data", "trim", [each for each in clients if suite.trim_heap and each not in begun]
         )
-        wholes = session.time(what.capitalize(), clients, "perform", first, then)
+        begun.update(clients)
+        first = trimming, Request("Preparing the data", "rehearse", arguments)
+        wholes = session.time(what.capitalize(), clients, "perform", first, [session.reading_counters(clients), taking])
         made = [
             (call, _on_the_drivers_clock(done, whole))
             for whole, part, taken in zip(wholes, parts.values(), taking.replies, strict=True)
@@ -44,8 +43,11 @@ def play(iteration: LiveIteration) -> None:
         if number >= script.untimed:
             iteration.operations += [each for _, done in made for each in (*done.tries, done.operation)]
             iteration.operations.append(_together(wholes))
-    (left,) = session.call("Clearing up", session.readers[:1], "tidy", ledger.occupied())
-    ledger.check_tags("After the step, kv_list", left)
+    trainer = session.readers[0]
+    tidying, ending = Request("Clearing up", "tidy", {trainer: [ledger.occupied()]}), session.ending_iteration(trainer)
+    session.request(tidying, ending)
+    iteration.end(ending)
+    ledger.check_tags("After the step, kv_list", tidying.replies[0].value)
 
 
 def _on_the_drivers_clock(done: Done, whole: Operation) -> Done:

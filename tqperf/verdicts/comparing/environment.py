@@ -165,7 +165,7 @@ def _settings(manifest: Manifest, variant: str) -> dict[str, Any]:
     nested = {f"{part}.{key}": value for part in parts for key, value in (own.get(part) or {}).items()}
     if libraries := (manifest.environment.get("libraries") or {}).get(variant):
         nested["libraries"] = [f"{name} ({digest:.8})" for name, digest in libraries.items()]
-    switches = {name: bool(manifest.suite.get(name)) for name in ("trim_heap", "fork", "paired")}
+    switches = {name: bool(manifest.suite.get(name)) for name in ("trim_heap", "steady", "fork", "paired")}
     scripted = set(manifest.suite.get("scenario") or ()) & {RL_STEP, STREAM}
     step = {f"step.{key}": value for key, value in (manifest.suite.get("step") or {}).items() if scripted}
     return {name: manifest.suite.get(name) for name in SUITE_SETTINGS} | switches | step | nested

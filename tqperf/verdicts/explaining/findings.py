@@ -14,6 +14,8 @@ A run's answer has the largest. These are the kinds:
   others. Rule: It does if it takes over 50 ms, and another call waits behind it for a tenth of that.
 - `spikes`. Says: Why some iterations are slow. Rule: They take 1.3 times their round's median, and either a collection
   is half of the excess, or they recur at one iteration more often than chance allows.
+- `collections`. Says: What the full garbage collections cost that `steady` held back. Rule: Their CPU time
+  comes to a twentieth of the time of the calls or more.
 - `master`. Says: What Mooncake's master did. Rule: Its counters are read in the untimed iterations.
 - `master_wait`. Says: That a call waits for Mooncake's master, whether that is busy or far, and what to try. Rule: Its
   parts are a quarter of the call or more. It is busy if its CPU time is half of that.
@@ -50,13 +52,14 @@ _BLOCKING_S = 0.05  # far longer than it takes to answer that there is nothing
 _SPIKE = 1.3  # times the median of its round
 _CHANCE = 0.005  # of a recurrence by chance, in one cell
 _LOWEST_RATE = 0.05
+_MUCH_COLLECTING = 0.05  # of the time of the calls
 _LONG_MASTER_WAIT = 0.25  # of a call's time
 _SMALL_VALUE_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finding(OfCell):
-    kind: str  # cost, bottleneck, queue, sockets, starved, spikes, master, master_wait or small_values
+    kind: str  # one of those above
     seconds: float  # of a call, that it is about
     text: str
     evidence: dict[str, Any]  # the figures that `text` rests on
@@ -87,6 +90,8 @@ def findings(
         if cell.op == STEP or (cell.bytes == largest and moves_payload(cell.op)):
             found += _bottleneck(cell)
         found += [*_queue(cell), *_sockets(cell), *_spikes(cell, spikes[cell.key], run), *_master(cell, run)]
+    for cells in grouped(run.cells, lambda cell: cell.key[:3]).values():
+        found += _collections(cells, run)
     return sorted(found, key=lambda each: -each.seconds)
 
 
@@ -103,8 +108,11 @@ def _finding(kind: str, cell: Cell, seconds: float, text: str, **evidence: Any) 
 
 
 def _name(cell: Cell) -> str:
-    payload = f" {cell.payload}" * (cell.payload != "dense" and not cell.calls)
-    return f"{cell.variant}'s {operation(cell.op).label} at {cell.scale}{payload}"
+    return f"{cell.variant}'s {operation(cell.op).label} at {cell.scale}{_payload(cell)}"
+
+
+def _payload(cell: Cell) -> str:
+    return f" {cell.payload}" * (cell.payload != "dense" and not cell.calls)
 
 
 def _cost(cause: Cause, shares: Sequence[Share]) -> Finding:
@@ -214,6 +222,24 @@ def _spikes(cell: Cell, spikes: Spikes, run: Run) -> Iterator[Finding]:
         text += f" They recur at iteration {' and '.join(map(str, places))} of a round, so the host is not the cause."
     seconds = (mean_s - spikes.median_s) * len(rows) / cell.n
     yield _finding("spikes", cell, seconds, text, count=len(rows), gc_process=process, iterations=places)
+
+
+def _collections(cells: Sequence[Cell], run: Run) -> Iterator[Finding]:
+    """`cells` are the calls of one variant's workload. The longest stands for them."""
+    cell = max(cells, key=lambda each: each.total_s)
+    rows = [row for row in run.measured[cell.key] if row.deferred_gc_s]
+    pauses = grouped((each for row in rows for each in row.deferred_gc_s.items()), lambda each: role_of(each[0]))
+    # The first in a forked process takes longer, since it copies the pages that it writes to.
+    added = {role: len(own) * min(seconds for _, seconds in own) / cell.n for role, own in pauses.items()}
+    added_s, calls_s = sum(added.values()), sum(each.total_s for each in cells)
+    if added and added_s >= _MUCH_COLLECTING * calls_s:
+        process = max(added, key=added.__getitem__)
+        text = (
+            f"The times of {cell.variant} at {cell.scale}{_payload(cell)} leave out full garbage collections, which "
+            f"came due in {len(rows)} of {cell.n} iterations, most of all in the {process}. They take at least "
+            f"{format_seconds(added_s)} of CPU time for each {format_seconds(calls_s)} of calls."
+        )
+        yield _finding("collections", cell, added_s, text, count=len(rows), gc_process=process, cpu_s=added)
 
 
 def _master(cell: Cell, run: Run) -> Iterator[Finding]:

@@ -3,8 +3,8 @@
 A series is one cell's `total_s` over the finished runs, named `SUITE/VARIANT/SCALE/PAYLOAD/OP`. The TransferQueue under
 test varies within it. A change in any of these starts a new series, named with `#2` and announced in a warning:
 
-- `warmup`, `iterations`, `rounds`, `probes`, `trim_heap` or `seed`, or the variant's backend, device, `config`,
-  `settings`, `env` or `libraries`;
+- `warmup`, `iterations`, `rounds`, `probes`, `trim_heap`, `steady` or `seed`, or the variant's backend, device,
+  `config`, `settings`, `env` or `libraries`;
 - the payload's size or shape, or the number of clients;
 - the observed transport or GDR path, the number of client nodes, or their hardware. Addresses do not count;
 - the method: tqperf's release (but not its patch number), `fork`, `paired`, whether the processes really were forked
@@ -242,7 +242,7 @@ def _settings(manifest: Manifest, variant: str) -> tuple[str, str]:
     """With the variables hidden as they are today, and as the run stored them."""
     own = (manifest.suite.get("variants") or {}).get(variant) or {}
     chosen = {key: manifest.suite.get(key) for key in SUITE_SETTINGS} | {key: own.get(key) for key in VARIANT_SETTINGS}
-    chosen["trim_heap"] = manifest.suite.get("trim_heap") or None  # runs that do not know the key did not trim
+    chosen |= {key: manifest.suite.get(key) or None for key in ("trim_heap", "steady")}  # off, or not known to the run
     stored = {key: value for key, value in chosen.items() if value not in (None, {}, [])}
     as_stored = canonical(stored)
     return canonical(stored | {"env": redact_variables(stored["env"])}) if "env" in stored else as_stored, as_stored
