@@ -30,6 +30,7 @@ from tqperf.cluster import head
 from tqperf.cluster.child import Child, accepts
 from tqperf.durations import STARTUP_DEADLINE_S
 from tqperf.errors import InputError, MeasurementError, PreflightError
+from tqperf.redaction import redact_text
 from tqperf.results.files import replacing
 
 _START_ATTEMPTS = 2  # on a loaded host Ray sometimes fails to start, and works when tried again
@@ -110,9 +111,19 @@ def connected(address: str | None = None, cpus: int = 8, deadline_s: float = STA
             constants.ENABLE_RAY_CLUSTER = False
             stack.callback(_set_auth_mode, os.environ.get(_AUTH_MODE))
             _set_auth_mode("token")
+        worker: Any = ray._private.worker
+        stack.callback(setattr, worker, "print_to_stdstream", worker.print_to_stdstream)
+        worker.print_to_stdstream = _tell_notice
         stack.callback(_leave)
         _join(address)
         yield
+
+
+def _tell_notice(notice: Mapping[str, Any], ignore_prefix: bool = False) -> None:
+    """Ray would print it to stdout, into a command's JSON. Its advice against starting many actors is left out."""
+    for line in notice["lines"]:
+        if "worker processes have been started" not in line:
+            print(f"Ray: {redact_text(line)}", file=sys.stderr)
 
 
 def _spawn_head(cpus: int, resources: Mapping[str, float], deadline_s: float) -> Child:
