@@ -44,7 +44,7 @@ def compare(title, measure, seconds, sides=(OFF, ON)):
 
 @cache
 def instruments(checkout=None):
-    """The modules that probe and record: this tqperf's, or those of another checkout, loaded beside them."""
+    """The modules that probe and record: this tqperf's, or those of a checkout with the same files, beside them."""
     own = {name: importlib.import_module(name) for name in _INSTRUMENTS}
     try:
         for name in _INSTRUMENTS if checkout else ():

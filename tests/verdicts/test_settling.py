@@ -11,7 +11,8 @@ from tqperf.bench.strategy import SuiteRounds
 from tqperf.report.comparison import comparison_json, verdict_lines
 from tqperf.verdicts.assessment import assess
 from tqperf.verdicts.compare import compare_matches
-from tqperf.verdicts.comparing.settling import compared_pairs, rows_of, unsettled
+from tqperf.verdicts.comparing.settling import compared_pairs, rows_of, seeming_slower, unsettled
+from tqperf.verdicts.comparing.work import Work
 
 
 def settle(host, budget_s=300, variants=None, rounds=3):
@@ -132,3 +133,20 @@ def test_two_backends_that_are_surely_close_are_within_15_percent(backend, toler
     found = compare_matches(rows_of([("a", "b")], rows), tolerance)
     assert {(each.verdict, each.tolerance) for each in found} == {expected}
     assert ("Within 15% of each other: PUT at s, GET at s." in verdict_lines(found)) == (expected[0] == "same")
+
+
+def test_untouched_cells_are_sampled_for_a_real_slowdown_and_seldom_by_chance():
+    suite = {"variants": {"a": {"reference_of": "b"}, "b": {}}, "tolerance": 0.01}
+    untouched = Work(lines=(1, 1), requests=(1, 1), request_bytes=(1, 1))
+
+    def sampled(seed, factor, work):
+        host = Host(slowed(factor, "0"), seed=seed)
+        host.scales = tuple(map(str, range(20)))
+        host.follow(SuiteRounds(["a", "b"], 8))
+        return {match.a[0].scale for match in seeming_slower(suite, host.rows, {row.key: work for row in host.rows})}
+
+    assert all("0" in sampled(seed, 1.5, untouched) for seed in range(2))
+    by_chance = [
+        sum(bool(sampled(seed, 1, work)) for seed in range(12)) for work in (untouched, replace(untouched, doubt="x"))
+    ]
+    assert by_chance[0] <= 1 < by_chance[1]

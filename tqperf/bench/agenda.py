@@ -70,7 +70,7 @@ class Agenda:
 
     def sampling(self, rows: Sequence[Iteration], failed: Collection[str] = ()) -> Trial:
         """Of everything if the suite says so, and otherwise of what is slower than its reference."""
-        slower, able = seeming_slower(self._suite, rows), set(self._probed()).difference(failed)
+        slower, able = seeming_slower(self._suite, rows, self.counted), set(self._probed()).difference(failed)
         wanted = rows if self._plan.suite.hotspots else [side[0] for match in slower for side in (match.a, match.b)]
         only = {row.key[:3] for row in wanted if row.variant in able}
         return Trial(

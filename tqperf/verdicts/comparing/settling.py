@@ -68,13 +68,23 @@ def unsettled(
     return {side[0].key[:3] for match, own in judged if not is_settled(match, *own) for side in (match.a, match.b)}
 
 
-def seeming_slower(suite: Mapping[str, Any], rows: Sequence[Iteration]) -> list[Match]:
-    """Where a variant's whole time is likely to be called slower than its reference's. It is quicker than a verdict."""
+def seeming_slower(suite: Mapping[str, Any], rows: Sequence[Iteration], counted: Counted) -> list[Match]:
+    """Where a variant's whole time is likely to be called slower than its reference's. It is quicker than a verdict.
+
+    Among twenty cells, one often seems so by chance. So where no changed code runs, their number is allowed for.
+    """
     found, limit = rows_of(list(references(suite).items()), rows), 1 + suite.get("tolerance", TOLERANCE)
+    estimates = pooled([match.estimate() for match in found])
+    among_many = min(LOOKING_ERROR_RATE, 1 - joint_confidence(estimates))
+
+    def level(match: Match) -> float:
+        work = counted.get(match.a[0].key)
+        return among_many if work and not work.changed else LOOKING_ERROR_RATE
+
     return [
         match
-        for match, estimate in zip(found, pooled([match.estimate() for match in found]), strict=True)
-        if estimate.spans_rounds and estimate.ratio > limit and estimate.p_value() < LOOKING_ERROR_RATE
+        for match, estimate in zip(found, estimates, strict=True)
+        if estimate.spans_rounds and estimate.ratio > limit and estimate.p_value() < level(match)
     ]
 
 
