@@ -2,9 +2,9 @@
 
 `steady`, which `quick` uses, does two things:
 
-- A full garbage collection takes a third of a second in any process that has imported torch, and falls into whichever
-  call is under way. Each process holds it back until the iteration has ended, and then makes it if Python's own rule
-  says that it is due. It is stored in `deferred_gc_s`, and reported as the finding `collections`.
+- A full garbage collection takes a tenth of a second or more in any process that has imported torch, and falls into
+  whichever call is under way. Each process holds it back until the iteration has ended, and then makes it if Python's
+  own rule says that it is due. It is stored in `deferred_gc_s`, and reported as the finding `collections`.
 - A single list varies by half, and an iteration of seconds has only one. So a lone reader lists five times, as a
   trainer that polls would, and the call of median time is kept.
 
