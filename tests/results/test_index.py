@@ -93,6 +93,21 @@ def test_the_index_follows_whatever_happens_to_runs_and_notes(store, nights, che
         assert (summary(found), check("--reread")) == (expected, found)
 
 
+@pytest.mark.parametrize("has_index", [False, True])
+def test_a_file_rewritten_at_its_size_right_after_it_was_read_is_read_again(store, has_index):
+    def read():
+        with indexed(store) as view:
+            return view.location.read("runs/one/status.json")
+
+    if has_index:
+        store.location.write("runs/one/status.json", b"")
+        read()
+    time.sleep(1.01 - time.time() % 1)  # so that both writes would be listed with the same second
+    for content in (b"first", b"other"):
+        store.location.write("runs/one/status.json", content)
+        assert read() == content
+
+
 def test_in_a_large_bucket_a_run_that_ends_late_is_seen_at_once_and_an_edit_in_its_turn(store, check, monkeypatch):
     monkeypatch.setattr(index, "MOST_FILES_LISTED", 0)
     [late] = add_nights(store, 1, outcome=None)

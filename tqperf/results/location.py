@@ -47,6 +47,7 @@ _EMPTY_PREFIX = re.compile(r"\[Errno 2\] Path does not exist|No such file or dir
 # A bucket that is busy says so at once, and waiting helps. One that does not answer has had its seconds already.
 _BUSY = re.compile(r"SLOW_DOWN|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|THROTTLING|HTTP status (429|5\d\d)")
 _PAUSES_S = (0.25, 1, 3)
+_CLOCKS_DIFFER_S = 2  # a bucket's and this host's, at most
 
 Answer = TypeVar("Answer")
 
@@ -186,8 +187,11 @@ class Location:
         return sorted(self._list(name, fs.FileType.File, recursive=True))
 
     def stamps(self, name: str) -> dict[str, str]:
-        """The same files, each with a text that changes when the file does."""
+        """The same files, each with a text that changes when the file is written after this returns."""
         found = self._list(name, fs.FileType.File, recursive=True)
+        # S3 lists whole seconds, so a new file could be rewritten under the same stamp until its second has ended.
+        newest = max((info.mtime_ns for info in found.values()), default=0) / 1e9
+        time.sleep(max(0, min(1, newest + 1 + _CLOCKS_DIFFER_S - time.time())))
         return {file: f"{info.size} {info.mtime_ns}" for file, info in found.items()}
 
     def _list(self, name: str, kind: object, recursive: bool) -> dict[str, Any]:
