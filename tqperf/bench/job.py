@@ -20,7 +20,8 @@ from tqperf.bench.live_run import LiveRun
 from tqperf.bench.plan import Group, Plan
 from tqperf.bench.progress import follower
 from tqperf.bench.round import Round
-from tqperf.bench.session import Session, begin_stopping, finish_stopping, together
+from tqperf.bench.session import Session
+from tqperf.bench.sessions import Sessions
 from tqperf.bench.strategy import FEWEST_ROUNDS, Strategy, Trial, Work
 from tqperf.cluster.connection import connected, resolve_address, starting_ahead
 from tqperf.cluster.forks import fork_servers
@@ -67,8 +68,7 @@ class Job:
         self.checked: Checked | None = None  # the flow sets it, if the suite asks for a check
         self._held = contextlib.ExitStack()  # the lock, then Ray
         self._has_lock = self._is_connected = False
-        self._sessions: dict[str, Session] = {}  # by variant
-        self._stopping: list[Future[None]] = []
+        self._sessions = Sessions()
         self._launcher = Launcher()
         self._drawn: Assessment | None = None
 
@@ -78,8 +78,8 @@ class Job:
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
         with _signals_held(), contextlib.closing(self):
-            self._stopping += begin_stopping(self._sessions, self._sessions, politely=error is None)
-            finish_stopping(self._stopping)
+            self._sessions.stop(self._sessions.alive, politely=error is None)
+            self._sessions.wait()
             if error is None or not self.has_begun or self.live.state == "closed":
                 return
             live = self.live
@@ -156,7 +156,7 @@ class Job:
     def set_up(self, suite: Suite | None = None) -> None:
         """Begin a stored run. A job may make several, each of a `suite` that differs from its own in the variants."""
         plan = self.plan if suite is None else preflight.plan(suite, self.plan.site, self.demand())
-        finish_stopping(self._stopping)
+        self._sessions.wait()
         if not self._is_connected:
             follower().doing("Starting Ray")
             self._connect(None, self.plan.ray_cpus)
@@ -188,15 +188,15 @@ class Job:
         """One for each team of variants that fit together, and each number of clients. The trial gets the results."""
         live, before = self.live, len(self.live.iterations)
         if not trial.reuse:
-            self._stopping += begin_stopping(self._sessions, self._sessions)
+            self._sessions.stop(self._sessions.alive)
         parts = list(trial.divided(live.plan))
         trial.parts = len(parts)
         for team, group, works in parts:
             if names := [name for name in team if name not in trial.errors]:
                 self._keep_only(names, group)
-                if self._sessions.keys() >= set(names):  # otherwise those that start wait for it
-                    finish_stopping(self._stopping)
-                for session in self._sessions.values():
+                if self._sessions.alive.keys() >= set(names):  # otherwise those that start wait for it
+                    self._sessions.wait()
+                for session in self._sessions.alive.values():
                     live.add_start(session)
                 yield Round(live, trial, names, works, self._sessions, partial(self._open, group))
                 self._keep_only(trial.keep, group)
@@ -208,7 +208,7 @@ class Job:
         with _signals_held():
             self.live.state = "reporting"
             self.live.doing("drawing the report")
-            finish_stopping(self._stopping)
+            self._sessions.wait()
             self.live.store_logs()
             self.files = self._draw()
             for name, data in self.files.items():
@@ -219,7 +219,7 @@ class Job:
     def close(self) -> None:
         """Leave Ray and unlock the host."""
         with self._held:
-            finish_stopping(self._stopping)
+            self._sessions.wait()
 
     def _fewest_rounds(self) -> int:
         return min(FEWEST_ROUNDS, self.suite.rounds)
@@ -242,8 +242,8 @@ class Job:
         self._is_connected = True
 
     def _keep_only(self, names: Collection[str], group: Group) -> None:
-        others = [name for name, session in self._sessions.items() if name not in names or session.group != group]
-        self._stopping += begin_stopping(self._sessions, others)
+        alive = self._sessions.alive
+        self._sessions.stop([name for name in alive if name not in names or alive[name].group != group])
 
     def _open(self, group: Group, round: Round) -> dict[str, "Future[Session]"]:
         plan = self.live.plan
@@ -254,8 +254,7 @@ class Job:
             def log(process: str, text: str) -> None:
                 self.live.log.add(f"{name}, {round.label}, {process}", text)
 
-            how = self._launcher, round.is_counted, self._stopping
-            return Session(plan, variant, group, self.client_class, round.number, log, *how)
+            return Session(plan, variant, group, self.client_class, round.number, log, self._launcher, round.is_counted)
 
         # The driver is idle while the actors start, so it loads matplotlib then, and never during a measurement.
         with ThreadPoolExecutor() as meanwhile:
@@ -263,13 +262,11 @@ class Job:
             if plan.forks and not self._launcher.executable:
                 forking = fork_servers(plan.nodes, plan.suite.startup_deadline_s)
                 self._launcher.executable = self._held.enter_context(forking)
-            sessions = [session(name) for name in round.to_start]
-            starts = together(sessions, Session.__enter__)
-            for each in sessions:
-                if not starts[each.variant.name].exception():
-                    self._sessions[each.variant.name] = each
-                    self.live.add_start(each)
-            finish_stopping(self._stopping)
+            starts = self._sessions.start([session(name) for name in round.to_start])
+            for start in starts.values():
+                if not start.exception():
+                    self.live.add_start(start.result())
+            self._sessions.wait()
         return starts
 
 

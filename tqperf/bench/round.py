@@ -13,7 +13,8 @@ from tqperf.bench.budget import FEWEST_SOAKED, iterations_due
 from tqperf.bench.iteration import LiveIteration
 from tqperf.bench.live_run import LiveRun
 from tqperf.bench.scenarios.choose import play
-from tqperf.bench.session import Session, begin_stopping, finish_stopping, together
+from tqperf.bench.session import Session
+from tqperf.bench.sessions import Sessions, together
 from tqperf.bench.strategy import Trial
 from tqperf.errors import MeasurementError, PreflightError
 from tqperf.stats.summary import grouped
@@ -29,7 +30,7 @@ _LOOK_EVERY = 24  # iterations of a review's soak
 
 
 class Round:
-    """`sessions` is the job's own mapping of those that are alive, to which `open_sessions` adds."""
+    """`sessions` are the job's own, to which `open_sessions` adds."""
 
     def __init__(
         self,
@@ -37,13 +38,13 @@ class Round:
         trial: Trial,
         variants: Sequence[str],
         workloads: Sequence[Workload],
-        sessions: dict[str, Session],
+        sessions: Sessions,
         open_sessions: Callable[["Round"], dict[str, "Future[Session]"]],
     ) -> None:
         self.live, self.number = live, trial.round
         self.label = f"round {trial.round + 1}" if trial.purpose == "timing" else f"for {trial.purpose}"
         self.is_counted = trial.purpose == "counting"
-        self.to_start = [name for name in variants if name not in sessions]
+        self.to_start = [name for name in variants if name not in sessions.alive]
         self._trial, self._workloads, self._sessions, self._open = trial, workloads, sessions, open_sessions
         self._suite = suite = live.plan.suite
         self._due = suite.warmup + suite.iterations  # at the workload in hand
@@ -98,7 +99,8 @@ class Round:
             else:
                 self.live.errors.append(message)
                 self.live.failed.add(variant)
-            finish_stopping(begin_stopping(self._sessions, [variant], politely=False))
+            self._sessions.stop([variant], politely=False)
+            self._sessions.wait()
 
     def start(self, variant: str) -> Session:
         """All of `to_start` start together, at the first call."""
@@ -113,12 +115,12 @@ class Round:
 
     @property
     def alive(self) -> list[str]:
-        return list(self._sessions)
+        return list(self._sessions.alive)
 
     def workloads(self) -> Iterator[Workload]:
         """Each gets its share of the time for further turns as it comes up."""
         wanted = list(filter(self._variants_at, self._workloads))
-        start_s = max([_SHORTEST_START_S, *(session.start_s for session in self._sessions.values())])
+        start_s = max([_SHORTEST_START_S, *(session.start_s for session in self._sessions.alive.values())])
         turns_s = start_s * min(_TURNS_TO_A_START + _MORE_EACH_ROUND * self.number, _MOST_TURNS_TO_A_START)
         for work in wanted:
             spare_s = self._share_s(len(wanted))
@@ -148,10 +150,10 @@ class Round:
 
     def measure_ceilings_and_shapes(self) -> None:
         suite = self._suite
-        for session in self._sessions.values() if suite.ceilings else ():
+        for session in self._sessions.alive.values() if suite.ceilings else ():
             untimed.measure_ceilings(session, self.live)
         if suite.probes and (suite.ceilings or suite.hotspots) and not self.number:
-            for name, session in list(self._sessions.items()):
+            for name, session in list(self._sessions.alive.items()):
                 if not session.variant.requested.reference_of:
                     with self.guarding(name):
                         untimed.measure_shapes(session, list(filter(self._variants_at, self._workloads)), self.live)
@@ -160,7 +162,7 @@ class Round:
         """All that are alive count together, at the first call."""
         self.live.doing(f"counting the work of {variant}")
         count = partial(counting.count_work, works=self._workloads)
-        self._counts = self._counts or together(list(self._sessions.values()), count)
+        self._counts = self._counts or together(list(self._sessions.alive.values()), count)
         self._counts[variant].result().store(variant, self.live)
 
     def soak_at(self, work: Workload) -> None:
@@ -183,16 +185,16 @@ class Round:
             soak.store()
         for (variant, *_), readings in grouped(soak.readings, lambda reading: reading.key).items():
             leaking = [str(each.process) for each in soak_drifts(readings) if each.metric == MEMORY and each.is_growing]
-            if variant in self._sessions and variant not in twins and not soak.is_out_of_room:
+            if variant in self._sessions.alive and variant not in twins and not soak.is_out_of_room:
                 with self.guarding(variant):
-                    soaking.trace_kept_memory(self._sessions[variant], work, leaking, self.live)
+                    soaking.trace_kept_memory(self._sessions.alive[variant], work, leaking, self.live)
 
     def to_sample(self) -> Iterator[tuple[str, Workload]]:
         return ((variant, work) for work in self._workloads for variant in self._variants_at(work))
 
     def sample_stacks(self, variant: str, work: Workload) -> None:
         slower = [op for *place, op in self._trial.slower if place == [work.scale, work.payload]]
-        untimed.sample_stacks(self._sessions[variant], work, self.live, slower, self._sampling_s)
+        untimed.sample_stacks(self._sessions.alive[variant], work, self.live, slower, self._sampling_s)
 
     @cached_property
     def _soak_end(self) -> float:
@@ -201,7 +203,7 @@ class Round:
     @cached_property
     def _sampling_s(self) -> float:
         """For each variant and workload."""
-        start_s = max(session.start_s for session in self._sessions.values())
+        start_s = max(session.start_s for session in self._sessions.alive.values())
         return (self._share_s(1) - start_s) / len(list(self.to_sample()))
 
     def _share_s(self, workloads: int) -> float:
@@ -215,7 +217,7 @@ class Round:
 
     def _variants_at(self, work: Workload) -> list[str]:
         """Those that are alive, and wanted there."""
-        return [name for name in self._sessions if self._trial.wants(name, work.scale, work.payload)]
+        return [name for name in self._sessions.alive if self._trial.wants(name, work.scale, work.payload)]
 
     def _turns(self, work: Workload, first: int, stop: int, until: float) -> Iterator[LiveIteration]:
         """In a turn every variant has one iteration, in a new order. Turns go on beyond `stop` while there is time."""
@@ -227,7 +229,7 @@ class Round:
             turn, self.live.turns = self.live.turns, self.live.turns + 1
             random.Random(f"{self._suite.seed}/{turn}").shuffle(names)
             for name in names:
-                iteration = LiveIteration(self._sessions[name], work, self.number, index, turn)
+                iteration = LiveIteration(self._sessions.alive[name], work, self.number, index, turn)
                 self.live.doing(f"measuring {iteration.label}")
                 yield iteration
             if index >= stop:

@@ -17,7 +17,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent import futures
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import ray
 
@@ -36,15 +36,12 @@ from tqperf.probe.steady import collect_if_due
 from tqperf.probe.transfers import Readings
 from tqperf.suites.workload import is_under_load
 
-Result = TypeVar("Result")
-
 NO_MESSAGES = (
     "This TransferQueue does not pass its messages as releases 0.1.8 to 0.1.11 do, so the stages that wait for a "
     "server are not split into parts."
 )
 _CLOSE_DEADLINE_S = 10
 _LAST_WORDS_S = 20
-_MOST_AT_ONCE = 4
 # Long enough for the order to start to reach every client.
 _START_DELAY_S, _START_DELAY_ACROSS_NODES_S, _START_DELAY_PER_CLIENT_S = 0.01, 0.05, 0.005
 
@@ -66,8 +63,7 @@ def _ending(values_held: Callable[[Any], int], trims: bool, server: Any) -> Endi
 class Session(Processes):
     """`client_class` names the class that each actor runs, as module:name, since the driver must not import torch.
 
-    In a `counted` session every line is traced, so none of its times is true. Sessions that are stopping
-    (`earlier`) may still hold their ports and memory while its clients load, but not when its servers start.
+    In a `counted` session every line is traced, so none of its times is true.
     """
 
     observed: Observed
@@ -83,7 +79,6 @@ class Session(Processes):
         log: Callable[[str, str], None] = lambda name, text: None,
         launcher: Launcher | None = None,
         counted: bool = False,
-        earlier: Collection["futures.Future[None]"] = (),
     ) -> None:
         super().__init__(plan.suite.deadline_s, log)
         self.plan, self.variant, self.group, self.round = plan, variant, group, round_number
@@ -95,14 +90,20 @@ class Session(Processes):
         self._client_class, self._launcher = client_class, launcher or Launcher()
         self._clock_offsets: dict[RemoteClient, float] = {}  # each client's clock less the driver's
         self._splits_transfer = plan.suite.probes and variant.backend.splits_transfer
-        self._earlier = list(earlier)
         self.is_steady = plan.suite.steady and not counted
         self.iterations = 0  # so far, of any kind
 
     def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self.stop(politely=failure is None)
+
+    def start(self, stopping: Collection["futures.Future[None]"] = ()) -> Self:
+        """Its clients load at once. Its servers wait for the ports and memory of the sessions that are `stopping`."""
         began = time.monotonic()
         try:
-            self._start()
+            self._start(stopping)
             self._start_instruments()
             self._check_libraries()
         except BaseException:
@@ -110,9 +111,6 @@ class Session(Processes):
             raise
         self.start_s = time.monotonic() - began
         return self
-
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        self.stop(politely=failure is None)
 
     def time(
         self,
@@ -200,7 +198,7 @@ class Session(Processes):
                 if process.placement_group is not None:
                     ray.util.remove_placement_group(process.placement_group)
 
-    def _start(self) -> None:
+    def _start(self, stopping: Collection["futures.Future[None]"]) -> None:
         variant, suite, placement, token = self.variant, self.plan.suite, self.group.placement, secrets.token_hex(4)
         deadline_s = suite.startup_deadline_s
         variables = variant.backend.environment(self.config, placement.writers[0].address == "127.0.0.1")
@@ -222,7 +220,7 @@ class Session(Processes):
         )
         loading = {client: client.actor.load.remote(self._client_class, setup) for client in clients}
         self.wait("Starting the clients", loading, deadline_s)
-        futures.wait(self._earlier)
+        futures.wait(stopping)
         # The client gives up on its server first, since only it can show the server's last output.
         patient_s = deadline_s + _LAST_WORDS_S
         for index, node in enumerate(placement.nodes):
@@ -279,33 +277,3 @@ class Session(Processes):
             back = time.time()
             trips.append((back - sent, theirs - (sent + back) / 2))
         return float(min(trips)[1])
-
-
-def together(sessions: Sequence[Session], action: Callable[[Session], Result]) -> dict[str, "futures.Future[Result]"]:
-    """For what is not timed and is mostly waiting. Returns, by variant, once each is done or has failed."""
-    with futures.ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
-        try:
-            begun = {session.variant.name: pool.submit(action, session) for session in sessions}
-            futures.wait(begun.values())
-        except BaseException:  # a thread that outlived the job would start another Ray by its next call
-            pool.shutdown(wait=False, cancel_futures=True)
-            for session in sessions:
-                session.kill_clients()
-            raise
-    return begun
-
-
-def begin_stopping(
-    sessions: dict[str, Session], names: Collection[str], politely: bool = True
-) -> list["futures.Future[None]"]:
-    """Remove those of these variants, and stop them all at once in the background, since closing is mostly waiting."""
-    pool = futures.ThreadPoolExecutor()
-    begun = [pool.submit(sessions.pop(name).stop, politely) for name in list(names) if name in sessions]
-    pool.shutdown(wait=False)
-    return begun
-
-
-def finish_stopping(begun: list["futures.Future[None]"]) -> None:
-    futures.wait(begun)
-    while begun:
-        begun.pop().result()
