@@ -11,7 +11,7 @@ from support.browser import RENDERED_CHARTS, browser
 from support.made_runs import iterations, run_of
 
 from tqperf.probe.stages import STAGES, stage
-from tqperf.report import breakdown, words
+from tqperf.report import breakdown, comparison_charts, words
 from tqperf.report.document import run_document
 from tqperf.report.markdown import run_markdown
 from tqperf.report.publish import publish, render_files
@@ -146,6 +146,17 @@ def test_the_chart_has_each_stage_in_its_colour_and_no_labels_collide(drawn):
     assert shown >= {"transfer", "merge", "alloc", "notify"}
     assert not shown & {"d2h", "d2d", "h2d"}
     assert [(a, b) for i, (a, box) in enumerate(texts) for b, other in texts[:i] if box.overlaps(other)] == []
+
+
+def test_a_comparison_names_each_scale_once_however_many_rows_it_takes(monkeypatch):
+    texts = []
+    monkeypatch.setattr(comparison_charts, "to_png", lambda figure: texts.append([t.get_text() for t in figure.texts]))
+    rows = []
+    for scale in ("tiny", "small"):
+        rows += iterations("a", scale, rounds=3, noise=0.01) + iterations("b", scale, slower=2, rounds=3, noise=0.01)
+    comparison_charts.comparison_charts(assess(run_of(rows)).comparisons)
+    shown = [found[0] for text in texts[0] if (found := re.match("tiny|small|PUT|GET|list|clear", text))]
+    assert shown == ["tiny", "PUT", "GET", "list", "clear", "small", "PUT", "GET", "list", "clear"]
 
 
 def test_the_json_has_the_promised_keys(hostile):

@@ -52,9 +52,17 @@ def save_charts(comparisons: Sequence[Comparison], output: Path | None, results:
 
 def _rows(pair: Sequence[Comparison]) -> Rows:
     """Two panels a row. An operation without a payload is drawn only if it changed, or if there is nothing else."""
-    shown = [found for found in pair if is_chief(found.op) or found.verdict in _VERDICT_COLOURS] or pair
-    rows = grouped(shown, lambda found: (found.payload, found.scale, is_chief(found.op)))
-    return [part for row in rows.values() for part in parts(row, 2)]
+    shown = [found for found in pair if _is_chief(found) or found.verdict in _VERDICT_COLOURS] or pair
+    rows = (row for own in grouped(shown, _workload).values() for row in grouped(own, _is_chief).values())
+    return [part for row in rows for part in parts(row, 2)]
+
+
+def _workload(found: Comparison) -> tuple[str, str]:
+    return found.payload, found.scale
+
+
+def _is_chief(found: Comparison) -> bool:
+    return is_chief(found.op)
 
 
 def _side_by_side(rows: Rows) -> bytes:
@@ -64,7 +72,8 @@ def _side_by_side(rows: Rows) -> bytes:
     with sheet(label(spell.pair_title(pair), 100), _what_ran(pair), row_height * len(rows), cells) as (figure, header):
         for index, row in enumerate(rows):
             top = header + row_height * index
-            write(figure, MARGIN, top + 0.1, label(words.scale_title([row[0].a]), 120), size=10.5, weight="bold")
+            if not index or _workload(row[0]) != _workload(rows[index - 1][0]):
+                write(figure, MARGIN, top + 0.1, label(words.scale_title([row[0].a]), 120), size=10.5, weight="bold")
             top += _ABOVE_PANEL
             for side, (letter, cell) in enumerate((("A", row[0].a), ("B", row[0].b))):
                 middle = top + _TWO_BARS * (side + 0.35) / 2
