@@ -20,8 +20,7 @@ class Sessions:
 
     def start(self, new: Sequence[Session]) -> dict[str, "futures.Future[Session]"]:
         """Their clients load while the earlier sessions stop. Those that start are then alive."""
-        earlier = list(self._stopping)
-        starts = together(new, lambda session: session.start(earlier))
+        starts = together(new, lambda session: session.start(self._stopping))
         self.alive |= {name: start.result() for name, start in starts.items() if not start.exception()}
         return starts
 
