@@ -1,13 +1,13 @@
 """A bucket's index: one file that holds a copy of everything that the last check of the history read.
 
-It keeps the files themselves and nothing computed from them, so it stays right when tqperf reads them in a new way. A
-copy is used only while the bucket's listing gives its file the same size and time. The index is replaced whole, so of
-two writers one wins, and the next check reads whatever that one had not seen.
-
 `tqperf check` keeps a copy of the manifests, statuses, cells and notes that it has read in `history/index-1.parquet`.
 It uses a copy only while the bucket lists that file with the same size and time, so a nightly check downloads the index
-and the new run. The index holds nothing computed. You may delete it, a damaged one is rebuilt, two checks may write it
-at once, and keys that may only read get the same result. A folder has no index, and is read whole every time.
+and the new run. S3 lists whole seconds, so a listing that holds a brand-new file waits up to a second before anything
+is read. That needs this host's clock to be at most two seconds ahead of the bucket's.
+
+The index holds nothing computed, so it stays right when tqperf reads the files in a new way. You may delete it, a
+damaged one is rebuilt, and keys that may only read get the same result. It is replaced whole, so of two writers one
+wins, and the next check reads whatever that one had not seen. A folder has no index, and is read whole every time.
 
 Listing a bucket costs a request for each 1,000 files, and a nightly run with references has a few hundred. So every
 file is listed only up to 20,000 files. Beyond that, new, deleted and renamed runs and all notes are still seen at once,
